@@ -1,0 +1,103 @@
+"""The one photo loader: any file becomes an upright RGB picture, or an error that says why not."""
+
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from tuwen.errors import UserError, first_line
+from tuwen.stages import cached_each, file_fingerprint
+
+Photo = str | os.PathLike[str] | Image.Image
+
+MAX_MEGAPIXELS = 175
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"}
+_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF"]
+_TOO_LARGE = f"it is over the limit of {MAX_MEGAPIXELS} megapixels"
+
+# Pillow warns from 89 megapixels, which a phone passes; MAX_MEGAPIXELS is the guard here.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class BadPhotoError(UserError):
+    def __init__(self, path: object, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+def load_photo(photo: Photo, at_least: int | None = None) -> Image.Image:
+    """With `at_least`, a large JPEG is decoded at a smaller scale that keeps that many pixels a side."""
+    if isinstance(photo, Image.Image):
+        return _to_rgb(ImageOps.exif_transpose(photo))
+    try:
+        with Image.open(photo, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+                raise BadPhotoError(photo, _TOO_LARGE)
+            if at_least:
+                image.draft(None, (at_least, at_least))
+            return _to_rgb(ImageOps.exif_transpose(image))
+    except FileNotFoundError:
+        raise BadPhotoError(photo, "the file is missing") from None
+    except UnidentifiedImageError:
+        reason = f"it is not a picture ({', '.join(_FORMATS)})"
+        raise BadPhotoError(photo, reason if os.path.getsize(photo) else "it is empty") from None
+    except Image.DecompressionBombError:
+        raise BadPhotoError(photo, _TOO_LARGE) from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise BadPhotoError(photo, f"it cannot be read ({first_line(error)})") from None
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def find_photos(folder: Path) -> list[Path]:
+    """Photos at any depth, without hidden files such as macOS's `._name.jpg`."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in PHOTO_SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def inspect_photos(paths: Sequence[Path]) -> list[str | BadPhotoError]:
+    """For each photo, a fingerprint of its bytes or what is wrong with it.
+
+    Each is decoded once for as long as its file stays the same; only decoding finds half a JPEG.
+    """
+
+    def identity(path: Path) -> str:
+        try:
+            stat = path.stat()
+        except (OSError, ValueError):
+            return json.dumps([str(path.absolute())])
+        return json.dumps([str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+
+    def inspect(identity: str) -> tuple[bool, str]:
+        path = Path(json.loads(identity)[0])
+        try:
+            load_photo(path, at_least=8)
+        except BadPhotoError as error:
+            return False, error.reason
+        return True, file_fingerprint(path)
+
+    identities = [identity(path) for path in paths]
+    key = [MAX_MEGAPIXELS, _FORMATS, Image.__version__]
+    findings = cached_each("photo-checks", key, identities, inspect, os.cpu_count() or 1)
+    return [
+        finding if is_good else BadPhotoError(path, finding)
+        for path, (is_good, finding) in zip(paths, findings, strict=True)
+    ]
