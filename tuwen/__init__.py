@@ -1,0 +1,24 @@
+"""tuwen (图文): pictures and text."""
+
+import os
+from typing import TYPE_CHECKING
+
+from tuwen.errors import UserError
+
+if TYPE_CHECKING:
+    from tuwen.pipelines.captioner import Captioner
+
+__all__ = ["UserError", "load"]
+__version__ = "0.1.0"
+
+
+def load(
+    model: str | os.PathLike[str],
+    device: str = "auto",
+    allow_custom_code: bool = False,
+    precision: str | None = None,
+) -> "Captioner":
+    """Open a `model/` folder, or its run's folder. `precision` replaces the backbone's own."""
+    from tuwen.pipelines.storage import load_model  # here, so that `tuwen --help` needs no torch
+
+    return load_model(model, device, allow_custom_code, precision)

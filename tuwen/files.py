@@ -74,7 +74,8 @@ def atomically(target: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="\n")
+        # A file name that is not UTF-8 becomes an escape, which JSON reads back as it was.
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def write_json(path: Path, value: object) -> None:

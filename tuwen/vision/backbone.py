@@ -101,7 +101,7 @@ class Backbone(nn.Module):
     def encode(self, pixels: Tensor) -> Features:
         """Features for prediction, rounded to the cache's float16 so that the two paths agree."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bfloat16):
-            vector, grid = self(pixels.to(self.device))
+            vector, grid, _ = self(pixels.to(self.device))
         features = Features(vector.half().float(), grid.half().float().contiguous())
         require(
             features.vector.isfinite().all() and features.grid.isfinite().all(),
@@ -109,6 +109,12 @@ class Backbone(nn.Module):
             "random ones with backbone.finetune=true.",
         )
         return features
+
+    def features_of(self, photos: Features | Tensor) -> Features:
+        """Of cached features or pixels; with gradients while this backbone is being trained."""
+        if isinstance(photos, Features):
+            return Features(photos.vector.to(self.device), photos.grid.to(self.device))
+        return self(photos) if self.training else self.encode(photos)
 
     def weights_fingerprint(self) -> str:
         """Independent of the layers' names and order, which libraries change between releases."""

@@ -55,7 +55,7 @@ def cache_features(backbone: Backbone, photos: Mapping[str, Path]) -> FeatureCac
         rows_path, index_path = entry / "rows.float16", entry / "photos.txt"
         with rows_path.open("ab") as rows, index_path.open("a+b") as index:
             index.seek(0)
-            known = index.read().decode().split("\n")[: -1][: rows_path.stat().st_size // row_bytes]
+            known = index.read().decode().split("\n")[:-1][: rows_path.stat().st_size // row_bytes]
             index.truncate(sum(len(line) + 1 for line in known))
             rows.truncate(len(known) * row_bytes)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 class Features(NamedTuple):
     vector: Tensor  # [photos, vector_size]
     grid: Tensor  # [photos, regions, region_size], a square read row by row
+    labels: Tensor | None = None  # [photos, vocabulary]: 1 at each word that a tagger predicts
 
 
 class FeatureShape(NamedTuple):

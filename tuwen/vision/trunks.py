@@ -161,7 +161,9 @@ class TinyTrunk(Trunk):
         require_choice("backbone.name", name, ["tiny_cnn"])
         require(not pretrained, "tiny_cnn has no published weights. Set backbone.pretrained=false.")
         self.network = nn.Sequential()
-        for stride, (before, after) in zip([2, 2, 2, 1], pairwise([3, 16, 32, 64, 96]), strict=True):
+        for stride, (before, after) in zip(
+            [2, 2, 2, 1], pairwise([3, 16, 32, 64, 96]), strict=True
+        ):
             convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
             self.network.append(nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU()))
         if weights:

@@ -1,0 +1,16 @@
+"""Stop before a loss that is not a number reaches the weights."""
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from tuwen.errors import require
+
+
+class StopOnNaN(Callback):
+    def on_before_backward(self, trainer: Trainer, module: LightningModule, loss: Tensor) -> None:
+        require(
+            loss.isfinite(),
+            f"The loss became NaN or infinite at step {trainer.global_step + 1}, so training stopped. "
+            "The checkpoints of earlier epochs are kept. Lower optimizer.lr, or set "
+            "trainer.gradient_clip_val or scheduler.warmup_steps.",
+        )

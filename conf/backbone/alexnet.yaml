@@ -1,0 +1,3 @@
+# python run.py experiment=deep_nic backbone=alexnet
+source: torchvision
+name: alexnet

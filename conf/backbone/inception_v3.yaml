@@ -1,0 +1,3 @@
+# python run.py experiment=deep_nic backbone=inception_v3
+source: torchvision
+name: inception_v3

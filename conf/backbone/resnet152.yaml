@@ -1,0 +1,3 @@
+# python run.py experiment=deep_nic backbone=resnet152
+source: torchvision
+name: resnet152

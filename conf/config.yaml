@@ -1,0 +1,62 @@
+# python run.py experiment=deep_nic
+# Later wins: experiment, preset, study, command line. See docs/training.md.
+defaults:
+  - _self_
+  # What every choice of a group shares. An experiment can set these, whichever is chosen.
+  - data/_defaults@data
+  - backbone/_defaults@backbone
+  - scheduler/_defaults@scheduler
+  - trainer/_defaults@trainer
+  - data: demo
+  - backbone: inception_v3
+  - model: deep_nic
+  - optimizer: adam
+  - scheduler: constant
+  - trainer: auto
+  - callbacks: default
+  - logger: csv
+  - experiment: null
+  - preset: null
+  - study: null
+  - debug: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+name: run
+presets: null  # the file in preset/demo and preset/cpu that sizes this experiment
+seed: 0
+run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}
+init_from: null  # a model whose vocabulary and weights this run starts from
+monitor: val/cider  # chooses the best epoch, and stops training early
+monitor_mode: max  # follows monitor
+label_smoothing: 0.0
+backbone_lr_scale: 1.0  # a fine-tuned backbone's learning rate, as a share of optimizer.lr
+
+text:
+  tokenizer: auto  # english, thulac, jieba, char or space; auto is english or thulac by language
+  min_count: 5  # rarer training words are unknown
+  max_words: 50  # longer training captions are cut
+
+search:
+  _target_: tuwen.decoding.search.Search
+  beam_size: 3  # 1 is greedy
+  max_length: 30  # in words
+  length_penalty: 0.0  # a caption's score is its log-probability / length ** length_penalty
+  n_best: 1
+  no_repeat_ngram: 0  # no run of this many words occurs twice; 0 is off
+  sample: false
+  temperature: 1.0
+  top_k: 0  # 0 is off
+  top_p: 1.0
+
+scoring:
+  tokenizer: auto  # english, thulac, char or space
+  meteor: true  # in the final scores; it needs Java
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .  # run_dir is made only once the settings have been checked
+  sweep:
+    dir: ${run_dir}
+    subdir: ${hydra.job.num}

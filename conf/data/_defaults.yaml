@@ -1,0 +1,12 @@
+# Settings of every dataset. See docs/data.md.
+root: null
+language: auto  # en or zh
+encoding: utf-8  # of the caption files
+bad_files: error  # or skip: leave out missing and broken photos, and record how many
+batch_size: 32
+batch_unit: caption  # or photo: a photo comes with all its captions, and is encoded once
+eval_batch_size: 32  # in photos
+num_workers: 0
+augment: true  # crop and flip, when the backbone is fine-tuned
+max_photos: null  # use only the first so many of each split
+overfit: false  # validate and test on the training photos

@@ -1,0 +1,6 @@
+# python run.py experiment=chinese_caption_dual_att data=coco_cn data.root=PATH
+_target_: datamodules.coco_cn.CocoCNDataModule
+name: coco_cn
+root: data/coco
+language: zh
+captions: both  # or written; translated covers the test split only

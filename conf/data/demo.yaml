@@ -1,0 +1,4 @@
+# python run.py experiment=deep_nic
+_target_: datamodules.demo.DemoDataModule
+name: demo
+photos: 1500

@@ -1,0 +1,11 @@
+# @package _global_
+# python run.py experiment=deep_nic data=coco data.root=PATH
+defaults:
+  - override /model: deep_nic
+  - override /backbone: inception_v3
+  - override /optimizer: sgd
+
+name: deep_nic
+presets: deep_nic
+optimizer:
+  lr: 0.2

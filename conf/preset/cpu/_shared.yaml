@@ -1,0 +1,17 @@
+# @package _global_
+# What every experiment's cpu preset shares, the cached features above all.
+defaults:
+  - override /backbone: dinov2_small
+  - override /optimizer: adamw
+  - override /scheduler: cosine
+
+backbone:
+  image_size: null
+  grid_size: 4
+data:
+  batch_unit: photo
+  batch_size: 24
+scheduler:
+  warmup_steps: 100
+trainer:
+  gradient_clip_val: 1.0

@@ -1,0 +1,21 @@
+# @package _global_
+# What every experiment's demo preset shares: no download, and about a minute.
+defaults:
+  - override /backbone: tiny_cnn
+  - override /optimizer: adamw
+  - override /scheduler: cosine
+
+backbone:
+  image_size: null
+data:
+  batch_unit: photo
+text:
+  min_count: 1
+optimizer:
+  lr: 0.004
+scheduler:
+  warmup_steps: 20
+trainer:
+  max_epochs: 8
+scoring:
+  meteor: false

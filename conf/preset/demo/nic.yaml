@@ -1,0 +1,9 @@
+# @package _global_
+# python run.py experiment=nic
+defaults:
+  - _shared
+
+model:
+  hidden_size: 128
+trainer:
+  max_epochs: 16

@@ -1,0 +1,10 @@
+# @package _global_
+# python run.py -m study=deep_nic_depth seed=0,1,2
+# One to eight units.
+defaults:
+  - override /experiment: deep_nic
+
+hydra:
+  sweeper:
+    params:
+      model.depth: 1,2,3,4,5,6,7,8

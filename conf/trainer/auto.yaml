@@ -1,0 +1,2 @@
+# python run.py experiment=deep_nic trainer=auto
+accelerator: auto

@@ -1,0 +1,134 @@
+"""Files -> records -> batches. A dataset's own class says only how to read its files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader
+
+from tuwen.data.batches import CaptionDataset, Example, PhotoReader
+from tuwen.data.records import SPLITS, Record
+from tuwen.data.splits import CheckedSplits, check_splits
+from tuwen.errors import UserError, require_choice, require_counts
+from tuwen.text.chinese import language_of
+from tuwen.text.corpus import Corpus
+
+
+class CaptionDataModule(LightningDataModule, ABC):
+    """conf/data/_defaults.yaml explains the settings."""
+
+    layout = ""  # where to get the dataset and how to arrange it, for error messages
+    checked: CheckedSplits
+
+    def __init__(
+        self,
+        name: str,
+        root: str | None = None,
+        language: str = "auto",
+        encoding: str = "utf-8",
+        bad_files: str = "error",
+        batch_size: int = 32,
+        batch_unit: str = "caption",
+        eval_batch_size: int = 32,
+        num_workers: int = 0,
+        augment: bool = True,
+        max_photos: int | None = None,
+        overfit: bool = False,
+    ) -> None:
+        super().__init__()
+        require_choice("data.language", language, ["auto", "en", "zh"])
+        require_choice("data.bad_files", bad_files, ["error", "skip"])
+        require_choice("data.batch_unit", batch_unit, ["caption", "photo"])
+        require_counts(batch_size=batch_size, eval_batch_size=eval_batch_size)
+        require_counts(0, num_workers=num_workers)
+        require_counts(max_photos=1 if max_photos is None else max_photos)
+        self.name, self.root = name, Path(str(root or ".")).expanduser().absolute()
+        self.language, self.encoding, self.bad_files = language, encoding, bad_files
+        self.batch_size, self.batch_unit = batch_size, batch_unit
+        self.eval_batch_size, self.num_workers = eval_batch_size, num_workers
+        self.augment, self.max_photos, self.overfit = augment, max_photos, overfit
+        self.split_source = "official"
+        self.datasets: dict[str, CaptionDataset] = {}
+
+    @abstractmethod
+    def read(self) -> list[Record]:
+        """Every photo with its captions. Those with no split are left out."""
+
+    def find(self, *names: str) -> Path:
+        """The first of these that is under the root."""
+        if found := self.find_optional(*names):
+            return found
+        fault = f"has no {' or '.join(names)}" if self.root.is_dir() else "is not a folder"
+        raise UserError(
+            f"{self.root} {fault}. Set data.root to the dataset's folder.\n{self.layout}"
+        )
+
+    def find_optional(self, *names: str) -> Path | None:
+        """Letter case is ignored, as it is on the Windows or macOS disk that a set came from."""
+        patterns = (
+            "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in n) for n in names
+        )
+        return next(
+            (path for pattern in patterns for path in sorted(self.root.glob(pattern))), None
+        )
+
+    def load(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]:
+        """Read the dataset and check every photo of these splits."""
+        records = self.read()
+        if self.language == "auto":
+            self.language = language_of(text for record in records for text in record.captions)
+        if self.overfit:
+            self.split_source = "the training photos (data.overfit)"
+            records = [replace(r, split=s) for s in splits for r in records if r.split == "train"]
+        chosen = [
+            r for s in splits for r in [r for r in records if r.split == s][: self.max_photos]
+        ]
+        self.checked = check_splits(chosen, splits, self.bad_files == "skip")
+        return self.checked.records
+
+    def protocol(self, split: str) -> dict[str, Any]:
+        protocol = {
+            "dataset": self.name,
+            "split": split,
+            "split_source": self.split_source,
+            "skipped_photos": self.checked.skipped,
+        }
+        if copies := self.checked.also_in_train.get(split):
+            protocol["copies_of_training_photos"] = copies
+        return protocol
+
+    def connect(
+        self, corpus: Corpus, photos: PhotoReader, labels: Mapping[str, list[str]] | None = None
+    ) -> None:
+        """Make the datasets, once the vocabulary and the features exist."""
+        for split in ("train", "val"):
+            records, is_training = self.checked.records[split], split == "train"
+            encoded = iter(corpus.encode([text for record in records for text in record.captions]))
+            examples = [Example(r, list(islice(encoded, len(r.captions)))) for r in records]
+            if is_training and self.batch_unit == "caption":
+                examples = [Example(r, [one]) for r, captions in examples for one in captions]
+            augment = is_training and self.augment
+            self.datasets[split] = CaptionDataset(examples, photos, augment, labels)
+
+    def train_dataloader(self) -> DataLoader[Example]:
+        return self._loader("train", self.batch_size)
+
+    def val_dataloader(self) -> DataLoader[Example]:
+        return self._loader("val", self.eval_batch_size)
+
+    def _loader(self, split: str, batch_size: int) -> DataLoader[Example]:
+        dataset = self.datasets[split]
+        return DataLoader(
+            dataset,
+            batch_size,
+            shuffle=split == "train",
+            collate_fn=dataset.collate,
+            num_workers=self.num_workers,
+            persistent_workers=self.num_workers > 0,
+            pin_memory=self.trainer is not None
+            and self.trainer.strategy.root_device.type == "cuda",
+        )

@@ -1,0 +1,110 @@
+"""The user's own photos, with a file of captions or a `.txt` beside each photo."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from datamodules.base import CaptionDataModule
+from tuwen.console import note
+from tuwen.data.caption_files import read_captions
+from tuwen.data.records import Record, Row, group_by_photo, split_by_name
+from tuwen.errors import listing, require
+from tuwen.files import read_lines
+from tuwen.vision.photos import find_photos
+
+CAPTION_FILES = [
+    *(f"captions.{suffix}" for suffix in ("csv", "tsv", "jsonl", "json", "txt")),
+    *("metadata.csv", "metadata.jsonl", "annotations.json"),
+]
+
+
+class FolderDataModule(CaptionDataModule):
+    layout = (
+        "Expected photos, and one of: captions.csv (columns image,caption and optionally split), "
+        "captions.jsonl, captions.json (COCO), or a .txt beside each photo. "
+        "data.captions=FILE names another file."
+    )
+
+    def __init__(
+        self,
+        captions: str | None = None,
+        images: str | None = None,
+        val_share: float = 0.1,
+        test_share: float = 0.1,
+        **settings: Any,
+    ) -> None:
+        super().__init__(**settings)
+        require(settings.get("root"), f"data=folder needs data.root=PATH.\n{self.layout}")
+        require(
+            val_share > 0 and test_share > 0 and val_share + test_share < 1,
+            "data.val_share and data.test_share must be above 0, and together below 1.",
+        )
+        self.captions, self.images = captions, images
+        self.val_share, self.test_share = val_share, test_share
+
+    def read(self) -> list[Record]:
+        require(self.root.is_dir(), f"data.root, {self.root}, is not a folder.\n{self.layout}")
+        file = self._captions_file()
+        rows = self._located(read_captions(file, self.encoding)) if file else self._sidecar_rows()
+        records = [
+            replace(record, path=Path(os.path.normpath(record.path)))
+            for record in sorted(group_by_photo(rows, self.root), key=lambda record: record.name)
+        ]
+        unassigned = [record.name for record in records if record.split is None]
+        if len(unassigned) == len(records):
+            self.split_source = f"by name (val {self.val_share:g}, test {self.test_share:g})"
+            return split_by_name(records, self.val_share, self.test_share)
+        require(
+            not unassigned,
+            f"{file} gives no split for {len(unassigned):,} photos:\n{listing(unassigned, 5)}\n"
+            "Give one for every photo, or for none.",
+        )
+        self.split_source = "given with the captions"
+        return records
+
+    def _captions_file(self) -> Path | None:
+        if self.captions:
+            return self.root / Path(self.captions).expanduser()
+        found = [path for name in CAPTION_FILES if (path := self.find_optional(name))]
+        require(
+            len(found) <= 1,
+            f"{self.root} has several files of captions:\n{listing([f.name for f in found])}\n"
+            "Choose one with data.captions=FILE.",
+        )
+        return found[0] if found else None
+
+    def _located(self, rows: list[Row]) -> list[Row]:
+        """Name each photo by its path from the root, so that two spellings of it are one photo."""
+        folders = [self.root, *filter(None, map(self.find_optional, ["images", "photos"]))]
+        if self.images:
+            folders = [self.root / Path(self.images).expanduser()]
+
+        def locate(name: str) -> str:
+            places = [Path(os.path.normpath(f / name.replace("\\", "/"))) for f in folders]
+            path = next((place for place in places if os.path.exists(place)), places[0])
+            root = Path(os.path.normpath(self.root))
+            return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+        names = {name: locate(name) for name in {row.image for row in rows}}
+        return [row._replace(image=names[row.image]) for row in rows]
+
+    def _sidecar_rows(self) -> Iterator[Row]:
+        """Each line of `dog.txt` or `dog.jpg.txt` is a caption of `dog.jpg`."""
+        texts = {str(p).lower(): p for p in self.root.rglob("*.[tT][xX][tT]")}
+        photos, uncaptioned = find_photos(self.root), []
+        for photo in photos:
+            names = (f"{photo}.txt".lower(), str(photo.with_suffix(".txt")).lower())
+            file = next((texts[name] for name in names if name in texts), None)
+            lines = list(read_lines(file, self.encoding)) if file else []
+            name = photo.relative_to(self.root).as_posix()
+            uncaptioned += [] if lines else [name]
+            yield from (Row(name, caption, place) for place, caption in lines)
+        require(len(uncaptioned) < len(photos), f"{self.root} has no captions.\n{self.layout}")
+        if uncaptioned:
+            summary = (
+                f"{len(uncaptioned):,} photos have no caption in a .txt:\n{listing(uncaptioned)}\n"
+            )
+            require(self.bad_files == "skip", f"{summary}Write them, or set data.bad_files=skip.")
+            note(f"{summary}They are left out.")

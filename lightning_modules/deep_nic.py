@@ -1,0 +1,45 @@
+"""Deep-NIC: a deep stack of IndRNN and batch norm that reads word2vec. See docs/deep_nic.md."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning_modules.captioning import CaptioningModule
+from tuwen.errors import require, require_choice, require_counts
+from tuwen.networks.deep_nic import DeepNICDecoder
+from tuwen.networks.indrnn import IndRNN
+from tuwen.text.word_vectors import embedding_table, train_word2vec
+from tuwen.training.parts import Parts
+
+
+class DeepNIC(CaptioningModule):
+    def __init__(
+        self,
+        parts: Parts,
+        embedding: str = "word2vec",
+        embedding_file: str | None = None,
+        tune_word2vec: bool = False,
+        word_size: int = 256,
+        **network: Any,
+    ) -> None:
+        require_choice("model.embedding", embedding, ["word2vec", "learned", "one_hot"])
+        require_counts(word_size=word_size)
+        require(
+            embedding == "word2vec" or not embedding_file,
+            "model.embedding_file is read only with model.embedding=word2vec.",
+        )
+        corpus, size = parts.corpus, None if embedding == "one_hot" else word_size
+        decoder = DeepNICDecoder(
+            len(corpus.vocabulary), parts.backbone.shape, word_size=size, **network
+        )
+        if embedding == "word2vec":
+            file = embedding_file or train_word2vec(corpus.sentences, word_size)
+            table = embedding_table(Path(file).expanduser(), corpus.vocabulary, word_size)
+            decoder.embedding.load_state_dict({"weight": table})
+            decoder.embedding.requires_grad_(tune_word2vec)
+        super().__init__(parts, decoder)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        for layer in self.decoder.modules():
+            if isinstance(layer, IndRNN):
+                layer.clamp_recurrent_weights()

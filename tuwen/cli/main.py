@@ -1,0 +1,51 @@
+"""The `tuwen` command. Each subcommand imports what it needs, so that the others start quickly."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from tuwen import __version__
+from tuwen.cli.caption import caption
+from tuwen.cli.scores import evaluate, score
+from tuwen.errors import exit_on_user_error
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Train, use and score image captioners."""
+
+
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    add_help_option=False,
+)
+def train(context: typer.Context) -> None:
+    """Train a model: the same as `python run.py`."""
+    from tuwen.experiment.launch import main
+
+    main(context.args)
+
+
+for command in (caption, score, evaluate):
+    app.command()(command)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with exit_on_user_error():
+        app(prog_name="tuwen")

@@ -1,0 +1,67 @@
+"""The demo's photos: one or two coloured shapes, with true captions in English and Chinese."""
+
+import math
+import random
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from tuwen.files import write_json
+from tuwen.stages import cached_folder
+
+SIZE = 96
+COLOURS = {
+    "red": ("红色", (220, 45, 45)),
+    "green": ("绿色", (40, 165, 70)),
+    "blue": ("蓝色", (45, 90, 220)),
+    "yellow": ("黄色", (240, 200, 30)),
+    "purple": ("紫色", (150, 60, 190)),
+}
+SHAPES = {"circle": "圆形", "square": "正方形", "triangle": "三角形"}
+
+
+def generate_shapes(count: int) -> Path:
+    """A folder of photos, with en.json and zh.json that map their names to captions."""
+
+    def build(folder: Path) -> None:
+        english, chinese = {}, {}
+        for number in range(count):
+            name = f"{number:05}.png"
+            image, things = _scene(random.Random(number))
+            image.save(folder / name)
+            english[name], chinese[name] = _english(things), _chinese(things)
+        write_json(folder / "en.json", english)
+        write_json(folder / "zh.json", chinese)
+
+    return cached_folder("demo", [count, SIZE, COLOURS, SHAPES], build)
+
+
+def _scene(chance: random.Random) -> tuple[Image.Image, list[tuple[str, str]]]:
+    image = Image.new("RGB", (SIZE, SIZE), tuple(chance.randint(228, 250) for _ in "rgb"))
+    canvas = ImageDraw.Draw(image)
+    things = []
+    for height in chance.choice([[0.5], [0.26, 0.74], [0.26, 0.74]]):
+        colour, shape = chance.choice(list(COLOURS)), chance.choice(list(SHAPES))
+        x, y = SIZE * chance.uniform(0.3, 0.7), SIZE * (height + chance.uniform(-0.03, 0.03))
+        radius, fill = SIZE * chance.uniform(0.15, 0.19), COLOURS[colour][1]
+        if shape == "circle":
+            canvas.circle((x, y), radius, fill)
+        elif shape == "square":
+            canvas.regular_polygon((x, y, radius * math.sqrt(1.7)), 4, fill=fill)
+        else:
+            canvas.regular_polygon((x, y + radius / 4, radius * 1.25), 3, fill=fill)
+        things.append((colour, shape))
+    return image, things
+
+
+def _english(things: list[tuple[str, str]]) -> list[str]:
+    """Shapes are never left or right of each other, which augmentation's flip would falsify."""
+    scene = " above ".join(f"a {colour} {shape}" for colour, shape in things)
+    return [scene, f"{scene} on a pale background" if len(things) == 1 else f"there is {scene}"]
+
+
+def _chinese(things: list[tuple[str, str]]) -> list[str]:
+    first, *others = (f"一个{COLOURS[colour][0]}的{SHAPES[shape]}" for colour, shape in things)
+    if not others:
+        return [f"图中有{first}", f"浅色背景上有{first}"]
+    return [f"{first}在{others[0]}上面", f"图中有{first}在{others[0]}上面"]

@@ -1,0 +1,34 @@
+"""What the next word may be."""
+
+import torch
+from torch import Tensor
+
+from tuwen.text.vocabulary import END, PAD, START, UNKNOWN
+
+
+def forbid_tokens(log_probs: Tensor, words: Tensor, max_length: int, no_repeat_ngram: int) -> None:
+    """Set to minus infinity, in place, what may not follow `words`: [rows, length so far]."""
+    length = words.shape[1]
+    log_probs[:, [PAD, START, UNKNOWN]] = -torch.inf
+    if length == 0:
+        log_probs[:, END] = -torch.inf
+    if length == max_length:
+        log_probs[:, END + 1 :] = -torch.inf
+    if 0 < no_repeat_ngram <= length:
+        ngrams = words.unfold(1, no_repeat_ngram, 1)  # [rows, ngrams, n]
+        ending = words[:, None, length - no_repeat_ngram + 1 :]
+        would_repeat = (ngrams[..., :-1] == ending).all(2)
+        log_probs.scatter_(1, ngrams[..., -1].where(would_repeat, PAD), -torch.inf)
+
+
+def sampling_distribution(
+    log_probs: Tensor, temperature: float, top_k: int, top_p: float
+) -> Tensor:
+    ranked, order = log_probs.sort(dim=1, descending=True)
+    ranked = (ranked - ranked[:, :1]) / temperature
+    if top_k:
+        ranked[:, top_k:] = -torch.inf
+    probs = ranked.softmax(1)
+    if top_p < 1:
+        probs = probs.masked_fill(probs.cumsum(1) - probs >= top_p, 0)
+    return torch.zeros_like(probs).scatter(1, order, probs / probs.sum(1, keepdim=True))

@@ -1,0 +1,124 @@
+"""Composing conf/ so that later wins: experiment, preset, study, command line.
+
+Hydra alone cannot: a preset's file depends on the experiment, and an experiment's values beat a
+group that is chosen on the command line. Both need its loader, so pyproject.toml pins Hydra.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import IConfigRepository
+from hydra._internal.utils import create_config_search_path
+from hydra.core.default_element import ResultDefault
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from hydra.version import setbase
+from omegaconf import DictConfig, OmegaConf
+
+from tuwen.errors import UserError, first_line, require, require_choice, suggestion
+from tuwen.experiment.overrides import quote_override
+
+CONF = Path(__file__).parents[2] / "conf"
+PRESETS = ("demo", "cpu", "paper")
+
+
+class ConfigLoader(ConfigLoaderImpl):
+    def __init__(self, extra_folder: Path | None = None) -> None:
+        setbase("1.3")
+        setup_globals()
+        search_path = create_config_search_path(str(CONF))
+        if extra_folder:
+            require(extra_folder.is_dir(), f"--config-dir {extra_folder} is not a folder.")
+            search_path.append("command-line", f"file://{extra_folder.absolute()}")
+        super().__init__(search_path)
+        self._chosen_groups: set[str] = set()
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        lines = [quote_override(line) for line in overrides]
+        return self.load_configuration("config", lines, RunMode.RUN)
+
+    def load_configuration(
+        self,
+        config_name: str | None,
+        overrides: list[str],
+        run_mode: RunMode,
+        from_shell: bool = True,
+        validate_sweep_overrides: bool = True,
+    ) -> DictConfig:
+        """A sweep's own config is that of its first job, with the overrides as they were typed."""
+        try:
+            parsed = OverridesParser.create().parse_overrides(overrides)
+            lines = []
+            for line, override in zip(overrides, parsed, strict=True):
+                if override.is_sweep_override():
+                    require(run_mode == RunMode.MULTIRUN, f"{line} is a sweep. Add -m to run it.")
+                    if override.is_interval_sweep():
+                        continue
+                    first = next(iter(override.sweep_string_iterator()))
+                    line = f"{override.get_key_element()}={first}"
+                lines.append(line)
+            config = self._load_with_preset(config_name, lines)
+        except HydraException as error:
+            raise UserError(first_line(error)) from None
+        typed = zip(overrides, parsed, strict=True)
+        config.hydra.overrides.task = [line for line, o in typed if not o.is_hydra_override()]
+        return config
+
+    def _load_with_preset(self, name: str | None, lines: list[str]) -> DictConfig:
+        choices = {key: value for key, _, value in (line.partition("=") for line in lines)}
+        self._chosen_groups = choices.keys() & set(self.list_groups("")) - {"hydra"}
+        groups = sorted(self._chosen_groups - {"preset"})
+        plain = self._load(name, [f"{group}={choices[group]}" for group in groups])
+        preset = choices.get("preset") or ("demo" if plain.data.name == "demo" else "paper")
+        require_choice("preset", preset, PRESETS)
+        others = [line for line in lines if not line.startswith("preset=")]
+        if preset == "paper" or not plain.presets:
+            return self._load(name, others)
+        return self._load(name, [*others, f"preset={preset}/{plain.presets}"])
+
+    def _load(self, name: str | None, lines: list[str]) -> DictConfig:
+        try:
+            return super().load_configuration(name, lines, RunMode.RUN)
+        except MissingConfigException as error:
+            group, _, typed = (error.missing_cfg_file or "").rpartition("/")
+            options = [option for option in self.get_group_options(group) if option[0] != "_"]
+            require_choice(group, typed, options)
+            raise
+        except HydraException as error:
+            if not (unknown := re.match(r"Could not override '([^']+)'", str(error))):
+                raise
+            key = unknown[1]
+            groups = [line for line in lines if line.partition("=")[0] in self._chosen_groups]
+            if key in self._chosen_groups:
+                raise
+            settings = list(_keys(OmegaConf.to_container(self._load(name, groups))))
+            known = [*self.list_groups(""), *(s for s in settings if not s.startswith("hydra."))]
+            ends_alike = [s for s in known if s.rpartition(".")[2] == key.rpartition(".")[2]]
+            hint = f" Did you mean {ends_alike[0]}?" if ends_alike else suggestion(key, known)
+            raise UserError(
+                f"There is no setting {key}.{hint} --cfg lists them all; +{key}=... adds one."
+            ) from None
+
+    def _compose_config_from_defaults_list(
+        self, defaults: list[ResultDefault], repo: IConfigRepository
+    ) -> DictConfig:
+        def rank(default: ResultDefault) -> int:
+            group = (default.config_path or "").partition("/")[0]
+            if group == "debug":
+                return 2
+            is_layer = group in ("experiment", "preset", "study") or "/_" in str(
+                default.config_path
+            )
+            return int(group in self._chosen_groups and not is_layer)
+
+        return super()._compose_config_from_defaults_list(sorted(defaults, key=rank), repo)
+
+
+def _keys(tree: Any, prefix: str = "") -> Iterator[str]:
+    for key, value in tree.items():
+        yield from _keys(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]

@@ -1,0 +1,83 @@
+"""`tuwen evaluate`: a stored model on any dataset that conf/data can name."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from omegaconf import DictConfig, OmegaConf
+
+from tuwen.data.records import SPLITS
+from tuwen.errors import require, require_choice
+from tuwen.experiment import run_folder
+from tuwen.experiment.building import blaming, build
+from tuwen.experiment.composition import ConfigLoader
+from tuwen.experiment.overrides import quote_override
+from tuwen.files import write_json
+from tuwen.pipelines.evaluation import Evaluation, evaluate, metrics_of
+from tuwen.pipelines.storage import find_model, load_model
+from tuwen.reports.run_report import write_report
+from tuwen.text.chinese import language_of
+
+
+def evaluate_model(
+    model: Path,
+    overrides: Sequence[str] = (),
+    split: str = "test",
+    out: Path | None = None,
+    device: str = "auto",
+    allow_custom_code: bool = False,
+) -> Evaluation:
+    require_choice("--split", split, SPLITS)
+    if out:
+        run_folder.require_unused(out, "--out")
+    keys = [quote_override(line).partition("=")[0] for line in overrides]
+    for key in keys:
+        require_choice("A setting here", key.partition(".")[0], ["data", "search", "scoring"])
+    folder = find_model(model)
+    config = _compose(folder, overrides, keys, allow_custom_code)
+    data = build("data", config.data)
+    records = data.load([split])[split]
+
+    captioner = load_model(folder, device, allow_custom_code)
+    names = [key.removeprefix("search.") for key in keys if key.startswith("search.")]
+    with blaming("search"):
+        captioner.search = replace(
+            captioner.search, **{name: config.search[name] for name in names}
+        )
+    language = language_of(captioner.vocabulary.words)
+    require(
+        language == data.language,
+        f"The model writes {language}, but the captions of {data.name} are {data.language}. "
+        "Choose data in the model's language (for the demo data, set data.language).",
+    )
+    evaluation = evaluate(captioner, records, data.protocol(split), **config.scoring)
+    metrics = metrics_of({split: evaluation}, search=asdict(captioner.search))
+    if out:
+        evaluation.write_predictions(out)
+        write_json(out / "metrics.json", metrics)
+        write_report(out, f"{model.resolve().name} on {data.name}", captioner, evaluation, metrics)
+    return evaluation
+
+
+def _compose(
+    model: Path, overrides: Sequence[str], keys: Sequence[str], allow_custom_code: bool
+) -> DictConfig:
+    """Without `data=...`, the data and scoring are those of the run that the model is in."""
+    if "data" in keys:
+        return ConfigLoader().compose(overrides)
+    file = model.resolve().parent / run_folder.CONFIG
+    require(file.is_file(), "Name the dataset, as in: data=flickr8k data.root=PATH")
+    stored = OmegaConf.load(file)
+    require(
+        allow_custom_code or stored.data._target_.startswith("datamodules."),
+        f"{file} reads its data with {stored.data._target_}, which is not part of tuwen. "
+        "If you trust it, pass --allow-custom-code.",
+    )
+    loader = ConfigLoader()
+    is_built_in = stored.data.name in loader.get_group_options("data")
+    config = loader.compose([f"data={stored.data.name}"] * is_built_in + list(overrides))
+    changes = {key: OmegaConf.select(config, key) for key in keys}
+    config.data, config.scoring = stored.data, stored.scoring
+    for key, value in changes.items():
+        OmegaConf.update(config, key, value, force_add=True)
+    return config

@@ -1,0 +1,91 @@
+"""The command line of `python run.py` and `tuwen train`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from hydra._internal.hydra import Hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from tuwen.errors import exit_on_user_error, require
+from tuwen.experiment.composition import PRESETS, ConfigLoader
+from tuwen.experiment.overrides import quote_override
+from tuwen.experiment.run_folder import require_unused
+from tuwen.files import json_line
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        description="Train a model. Example: experiment=deep_nic data=flickr8k data.root=PATH preset=cpu",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog=_choices(ConfigLoader()),
+    )
+    parser.add_argument("settings", nargs="*", metavar="key=value")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep, as in seed=0,1,2")
+    parser.add_argument(
+        "-c",
+        "--cfg",
+        nargs="?",
+        const="job",
+        choices=["job", "hydra", "all"],
+        help="print the settings and stop",
+    )
+    parser.add_argument("--resolve", action="store_true", help="with --cfg, fill in ${...}")
+    parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own configs")
+    options = parser.parse_intermixed_args(arguments)
+
+    with exit_on_user_error():
+        loader = ConfigLoader(options.config_dir)
+        overrides = [quote_override(line, options.multirun) for line in options.settings]
+        mode = RunMode.MULTIRUN if options.multirun else RunMode.RUN
+        config = loader.load_configuration("config", overrides, mode)
+        if options.cfg:
+            return _show(config, options.cfg, options.resolve)
+        experiments = ", ".join(loader.get_group_options("experiment"))
+        require(config.presets, f"Choose an experiment, as in experiment=deep_nic: {experiments}.")
+        require(
+            options.multirun or not config.hydra.sweeper.get("params"),
+            "A study is a sweep. Add -m to run it.",
+        )
+        hydra = Hydra("tuwen", loader)
+        if options.multirun:
+            require_unused(Path(config.run_dir).expanduser())
+            hydra.multirun("config", _job, overrides, with_log_configuration=False)
+        else:
+            hydra.run("config", _job, overrides, with_log_configuration=False)
+
+
+def _job(config: DictConfig) -> float | None:
+    """Prints the run's folder and scores, and returns the validation CIDEr for a sweeper."""
+    from tuwen.experiment.train import train  # here, so that a typo is answered before torch loads
+
+    hydra = HydraConfig.get()
+    is_sweep = hydra.mode == RunMode.MULTIRUN
+    if is_sweep:
+        config.run_dir = hydra.runtime.output_dir
+    with redirect_stdout(sys.stderr):
+        metrics = train(config, is_sweep)
+    if metrics is None:
+        return None
+    print(json_line({"run_dir": config.run_dir, "val": metrics["val"], "test": metrics["test"]}))
+    return metrics["val"].get("cider")
+
+
+def _show(config: DictConfig, part: str, resolve: bool) -> None:
+    keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
+    print(
+        OmegaConf.to_yaml(OmegaConf.masked_copy(config, keys), resolve=resolve and part == "job"),
+        end="",
+    )
+
+
+def _choices(loader: ConfigLoader) -> str:
+    lines = ["choices:"]
+    for group in sorted(set(loader.list_groups("")) - {"hydra"}):
+        options = PRESETS if group == "preset" else loader.get_group_options(group)
+        lines.append(f"  {group}={'|'.join(option for option in options if option[0] != '_')}")
+    return "\n".join(lines)

@@ -1,0 +1,36 @@
+"""Command-line settings as people type them, in Hydra's stricter grammar."""
+
+import re
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from tuwen.errors import require
+
+TEXT_SETTINGS = ("run_dir", "name", "init_from", "data.root", "data.captions", "data.images")
+
+
+def quote_override(line: str, is_sweep: bool = False) -> str:
+    """Hydra refuses `data.root=照片` and `run_dir=run (1)`, and reads `run_dir=007` as 7."""
+    key, equals, value = line.partition("=")
+    require(equals or line.startswith("~"), f"{line!r} is not a setting. Write key=value.")
+    if not value or value[0] in "'\"" or value == "null" or "${" in value:
+        return line
+    if key.lstrip("+") not in TEXT_SETTINGS:
+        if _parses(line):
+            return line
+        require(
+            not re.match(r"[\[{]|(range|choice|glob|interval)\(", value),
+            f"Cannot read {line!r}. Check its brackets; a list is written key=[1,2].",
+        )
+    values = value.split(",") if is_sweep and key != "run_dir" else [value]
+    return f"{key}={','.join(QuotedString(v, Quote.single).with_quotes() for v in values)}"
+
+
+def _parses(line: str) -> bool:
+    try:
+        OverridesParser.create().parse_override(line)
+    except HydraException:
+        return False
+    return True

@@ -1,0 +1,83 @@
+"""BLEU, METEOR, ROUGE-L and CIDEr by pycocoevalcap, x100, each with its protocol."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import islice
+from typing import Any
+
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from tuwen.errors import require
+from tuwen.metrics import java
+from tuwen.metrics.tokens import choose_tokenizer, tokenize
+from tuwen.stages import fingerprint
+from tuwen.text.chinese import language_of
+
+SCORE_TITLES = {
+    **{f"bleu{n}": f"BLEU-{n}" for n in range(1, 5)},
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+}
+
+
+@dataclass(frozen=True)
+class Scores:
+    values: dict[str, float]
+    protocol: dict[str, Any]  # its "absent" says why a score could not be computed
+    by_photo: dict[str, float]  # CIDEr, if there is one
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.values, "protocol": self.protocol}
+
+    def summary(self) -> str:
+        return "  ".join(f"{SCORE_TITLES[key]} {value:.2f}" for key, value in self.values.items())
+
+
+def score_captions(
+    references: Mapping[str, Sequence[str]],
+    candidates: Mapping[str, str],
+    tokenizer: str = "auto",
+    meteor: bool = True,
+) -> Scores:
+    require(references and all(references.values()), "Each photo needs a reference caption.")
+    require(references.keys() == candidates.keys(), "Each photo needs exactly one candidate.")
+    names = sorted(references)
+    raw = [caption for name in names for caption in references[name]]
+    tokens = tokenize(raw, [candidates[name] for name in names], choose_tokenizer(tokenizer, raw))
+    require(any(tokens.references), "The references hold no words.")
+    remaining = iter(tokens.references)
+    truth = {name: list(islice(remaining, len(references[name]))) for name in names}
+    guesses = {name: [text] for name, text in zip(names, tokens.candidates, strict=True)}
+
+    bleu = Bleu(4).compute_score(truth, guesses, verbose=0)[0]
+    values = {f"bleu{n}": value for n, value in enumerate(bleu, start=1)}
+    absent, by_photo = {}, {}
+    if meteor:
+        try:
+            values["meteor"] = java.meteor(truth, guesses)
+        except java.JavaError as error:
+            absent["meteor"] = str(error)
+    else:
+        absent["meteor"] = "it was not asked for"
+    values["rouge_l"] = Rouge().compute_score(truth, guesses)[0]
+    if len({frozenset(texts) for texts in truth.values()}) > 1:
+        values["cider"], each = Cider().compute_score(truth, guesses)
+        by_photo = {name: 100 * float(value) for name, value in zip(names, each, strict=True)}
+    else:
+        absent["cider"] = "it weighs words by their rarity, so it needs two different photos"
+
+    protocol: dict[str, Any] = {
+        "scorer": f"pycocoevalcap {version('pycocoevalcap')}",
+        "tokenizer": tokens.protocol,
+        "photos": len(names),
+        "references": len(raw),
+        "references_fingerprint": fingerprint(sorted(sorted(references[name]) for name in names)),
+        "absent": absent,
+    }
+    if "meteor" in values and language_of(raw) == "zh":
+        protocol["meteor"] = "English METEOR 1.5, which splits Chinese into characters"
+    return Scores({key: round(100 * float(v), 4) for key, v in values.items()}, protocol, by_photo)

@@ -1,0 +1,102 @@
+"""pycocoevalcap's two Java programs, run so that a failure costs one score and no process."""
+
+import shutil
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from pycocoevalcap.meteor import meteor as coco_meteor
+from pycocoevalcap.tokenizer import ptbtokenizer
+
+from tuwen.errors import first_line
+
+HOW_TO_GET_JAVA = (
+    "install it with `apt install default-jre-headless`, `brew install openjdk` or "
+    "`conda install -c conda-forge openjdk`"
+)
+PATIENCE_SECONDS, SECONDS_PER_CAPTION = 120.0, 0.05
+_PORTABLE = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]
+
+
+class JavaError(Exception):
+    pass
+
+
+def ptb_tokenize(texts: Sequence[str]) -> list[str]:
+    jar = Path(ptbtokenizer.__file__).with_name(ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR)
+    program = ["-cp", str(jar), "edu.stanford.nlp.process.PTBTokenizer"]
+    # Any kind of line break inside a caption would give each later photo the wrong one.
+    text = "".join(" ".join(text.split()) + "\n" for text in texts)
+    with _java([*program, "-preserveLines", "-lowerCase"], len(texts)) as process:
+        lines = process.communicate(text.encode(errors="replace"))[0].decode().split("\n")[:-1]
+        if process.returncode or len(lines) != len(texts):
+            raise ValueError(f"it answered {len(lines)} of {len(texts)} lines")
+    return [
+        " ".join(
+            token for token in line.rstrip().split(" ") if token not in ptbtokenizer.PUNCTUATIONS
+        )
+        for line in lines
+    ]
+
+
+class _Meteor(coco_meteor.Meteor):
+    """pycocoevalcap's dialogue with METEOR, on a process that the caller starts and ends."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.meteor_p, self.lock = process, threading.Lock()
+
+    def __del__(self) -> None:
+        """The inherited one waits for ever on a lock that an error leaves held."""
+
+
+def meteor(references: Mapping[str, list[str]], candidates: Mapping[str, list[str]]) -> float:
+    jar = Path(coco_meteor.__file__).with_name(coco_meteor.METEOR_JAR)
+    program = ["-Xmx2G", "-jar", str(jar), "-", "-", "-stdio", "-l", "en", "-norm"]
+    # ||| separates the fields of METEOR's input; pycocoevalcap removes it only from candidates.
+    safe = {key: [text.replace("|||", "") for text in texts] for key, texts in references.items()}
+    with _java(program, sum(map(len, references.values()))) as process:
+        return _Meteor(process).compute_score(safe, candidates)[0]
+
+
+@contextmanager
+def _java(arguments: list[str], captions: int) -> Iterator[subprocess.Popen[bytes]]:
+    if not (java := shutil.which("java")):
+        raise JavaError(f"Java was not found; {HOW_TO_GET_JAVA}")
+    pipe, seconds = subprocess.PIPE, PATIENCE_SECONDS + SECONDS_PER_CAPTION * captions
+    try:
+        process = subprocess.Popen(
+            [java, *_PORTABLE, *arguments], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+        )
+    except OSError as error:
+        raise JavaError(f"Java did not start: {error}") from None
+
+    timed_out = threading.Event()
+
+    def give_up() -> None:
+        timed_out.set()
+        _kill(process)
+
+    watchdog = threading.Timer(seconds, give_up)
+    watchdog.start()
+    try:
+        yield process
+    except (OSError, ValueError) as error:
+        fault = f"no answer in {seconds:.0f} s" if timed_out.is_set() else first_line(error)
+        raise JavaError(f"Java failed ({fault}); check that `java -version` runs") from None
+    finally:
+        watchdog.cancel()
+        _kill(process)
+        with suppress(OSError, ValueError):
+            process.communicate()
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Its children too: `java` is often a wrapper script, and they would keep the pipes open."""
+    if process.poll() is None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
+        process.kill()

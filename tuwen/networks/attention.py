@@ -1,0 +1,43 @@
+"""Multi-head attention's shared pieces, and the words' attention to the photo (Vaswani et al. 2017)."""
+
+import torch
+from torch import Tensor, nn
+
+from tuwen.networks.layouts import CaptionMajor
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(2, (heads, -1)).transpose(1, 2)  # [rows, heads, length, head_size]
+
+
+def join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)  # [rows, length, size]
+
+
+def distances(queries: int, keys: int, device: torch.device) -> Tensor:
+    """How far each key is behind each query, the queries being the last words: [queries, keys]."""
+    positions = torch.arange(keys, device=device)
+    return positions[keys - queries :, None] - positions
+
+
+def sinusoids(positions: Tensor, size: int) -> Tensor:
+    rates = 10_000 ** (-torch.arange(0, size, 2, device=positions.device) / size)
+    angles = positions[:, None] * rates
+    return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, :size]
+
+
+class CrossAttention(nn.Module):
+    def __init__(self, size: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key_value = nn.Linear(size, size), nn.Linear(size, 2 * size)
+        self.output = nn.Linear(size, size)
+
+    def prepare(self, regions: Tensor) -> Tensor:
+        """Keys in the first `heads` heads, and values in the others."""
+        return split_heads(self.key_value(regions), 2 * self.heads).contiguous()
+
+    def forward(self, x: Tensor, layout: CaptionMajor, photo: Tensor) -> tuple[Tensor, Tensor]:
+        q, (k, v) = split_heads(layout.pad(self.query(x)), self.heads), photo.chunk(2, dim=1)
+        weights = (q @ k.mT * q.shape[3] ** -0.5).softmax(3)  # [rows, heads, length, regions]
+        return self.output(layout.unpad(join_heads(weights @ v))), weights

@@ -1,0 +1,57 @@
+"""The contract that every captioner keeps. Training, search and attention maps know only this."""
+
+import inspect
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+from torch import Tensor, nn
+
+from tuwen.vision.features import Features
+
+Rows = dict[str, Tensor]  # every tensor has a row for each photo, caption or beam
+
+
+def select(rows: Rows, index: Tensor) -> Rows:
+    return {name: tensor.index_select(0, index) for name, tensor in rows.items()}
+
+
+class Step(NamedTuple):
+    logits: Tensor  # [rows, vocabulary]
+    state: Rows
+    attention: Tensor | None = None  # [rows, regions], summing to 1
+    sentinel: Tensor | None = None  # [rows]: how much the word leant on language, not the photo
+
+
+class Decoder(nn.Module, ABC):
+    """A decoder is built from `vocabulary_size`, `shape` and settings that JSON can hold."""
+
+    settings: dict[str, Any]
+    uses_labels = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # Defaults are recorded too, so that changing one never changes a stored model.
+        arguments = inspect.signature(cls.__init__).bind_partial(None, *args, **kwargs)
+        arguments.apply_defaults()
+        decoder = super().__new__(cls)
+        decoder.__dict__["settings"] = {
+            name: value
+            for name, value in arguments.arguments.items()
+            if name not in ("self", "vocabulary_size", "shape")
+        }
+        return decoder
+
+    @abstractmethod
+    def prepare(self, features: Features) -> Rows:
+        """The memory: all that depends on the photo alone. `select` gives each caption its row."""
+
+    @abstractmethod
+    def forward(self, memory: Rows, words: Tensor) -> Tensor:
+        """Logits of the word after each of `words[words != PAD]`: [tokens, vocabulary]."""
+
+    @abstractmethod
+    def start(self, memory: Rows) -> Rows:
+        """The state before START."""
+
+    @abstractmethod
+    def step(self, memory: Rows, state: Rows, words: Tensor) -> Step:
+        """Read one word in each row."""

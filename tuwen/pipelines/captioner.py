@@ -1,0 +1,130 @@
+"""Photo in, caption out."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import islice
+from typing import Any, NamedTuple, Self, overload
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from tuwen.decoding.attention import replay
+from tuwen.decoding.search import Search
+from tuwen.errors import require_choice, require_counts
+from tuwen.networks.decoder import Decoder
+from tuwen.networks.tagger import Tagger
+from tuwen.text.chinese import has_han
+from tuwen.text.tokenizers import Tokenizer
+from tuwen.text.vocabulary import Vocabulary
+from tuwen.vision.backbone import Backbone
+from tuwen.vision.features import Features
+from tuwen.vision.photos import Photo
+
+
+class Caption(NamedTuple):
+    text: str
+    words: list[str]
+    score: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    caption: Caption
+    attention: Tensor | None  # [words, regions]; None if the model has no attention over the photo
+    sentinel: list[float] | None  # for each word, the weight given to language over the photo
+    labels: list[str] | None  # what the tagger predicted
+
+    @property
+    def has_weights(self) -> bool:
+        return self.attention is not None or self.sentinel is not None
+
+
+@dataclass
+class Captioner:
+    backbone: Backbone
+    decoder: Decoder
+    vocabulary: Vocabulary
+    tokenizer: Tokenizer
+    search: Search
+    tagger: Tagger | None = None
+
+    def to(self, device: torch.device) -> Self:
+        for network in filter(None, [self.backbone, self.decoder, self.tagger]):
+            network.to(device)
+        return self
+
+    @overload
+    def caption(self, photos: Photo, **settings: Any) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def caption(self, photos: Iterable[Photo], **settings: Any) -> list[str]: ...
+    def caption(self, photos: Photo | Iterable[Photo], **settings: Any) -> str | list[str]:
+        """A caption for each path or Pillow image. The settings are those of `candidates`."""
+        if isinstance(photos, str | os.PathLike | Image.Image):
+            return self.caption([photos], **settings)[0]
+        return [found[0].text for found in self.candidates(photos, **settings)]
+
+    def candidates(
+        self, photos: Iterable[Photo], batch_size: int = 16, seed: int | None = None, **search: Any
+    ) -> Iterator[list[Caption]]:
+        """Each photo's `n_best` captions. `search` changes any of the model's `Search` settings."""
+        require_counts(batch_size=batch_size)
+        for name in search:
+            require_choice("A search setting", name, [field.name for field in fields(Search)])
+        settings = replace(self.search, **search)
+        generator = (
+            None if seed is None else torch.Generator(self.backbone.device).manual_seed(seed)
+        )
+        remaining = iter(photos)
+        while batch := list(islice(remaining, batch_size)):
+            yield from self.describe(self.with_labels(*self._see(batch)), settings, generator)
+
+    def explain(self, photo: Photo, caption: Caption | None = None) -> Explanation:
+        seen, labels = self._see([photo])
+        features = self.with_labels(seen, labels)
+        caption = caption or self.describe(features)[0][0]
+        steps = replay(self.decoder, features, self.vocabulary.encode(caption.words))
+        attention = [step.attention.cpu() for step in steps if step.attention is not None]
+        sentinel = [step.sentinel.item() for step in steps if step.sentinel is not None]
+        return Explanation(
+            caption,
+            torch.cat(attention) if attention else None,
+            sentinel or None,
+            labels[0] if labels else None,
+        )
+
+    def describe(
+        self,
+        features: Features,
+        search: Search | None = None,
+        generator: torch.Generator | None = None,
+    ) -> list[list[Caption]]:
+        def spell(numbers: list[int], score: float) -> Caption:
+            words = self.vocabulary.decode(numbers)
+            return Caption(self.tokenizer.join(words), words, score)
+
+        found = (search or self.search)(self.decoder, features, generator)
+        return [[spell(*hypothesis) for hypothesis in hypotheses] for hypotheses in found]
+
+    def with_labels(self, features: Features, labels: Sequence[Sequence[str]] | None) -> Features:
+        """A Chinese label that is no word of the vocabulary stands for those characters that are."""
+        if labels is None:
+            return features
+        known = self.vocabulary.numbers
+        marks = torch.zeros(len(labels), len(self.vocabulary))
+        for row, words in zip(marks, labels, strict=True):
+            pieces = [p for w in words for p in (w if w not in known and has_han(w) else [w])]
+            row[[known[piece] for piece in pieces if piece in known]] = 1
+        return features._replace(labels=marks.to(features.vector.device))
+
+    def _see(self, photos: Sequence[Photo]) -> tuple[Features, list[list[str]] | None]:
+        def encode(backbone: Backbone) -> Features:
+            return backbone.encode(torch.stack([backbone.preprocessing(p) for p in photos]))
+
+        features = encode(self.backbone)
+        if self.tagger is None:
+            return features, None
+        is_shared = self.tagger.backbone is self.backbone
+        seen = features if is_shared else encode(self.tagger.backbone)
+        return features, self.tagger.words(self.tagger.probabilities(seen))

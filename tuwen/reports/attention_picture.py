@@ -1,0 +1,89 @@
+"""A caption's explanation as one picture: the photo, then where the model looked for each word."""
+
+import math
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from torch import Tensor
+
+from tuwen.errors import require
+from tuwen.files import atomically
+from tuwen.pipelines.captioner import Explanation
+from tuwen.reports.fonts import picture_font
+from tuwen.vision.photos import Photo, load_photo
+
+TILE, GAP, LINE, COLUMNS = 176, 8, 26, 6
+INK, FAINT, ACCENT = "#1c1e21", "#5f6670", "#d9730d"
+
+
+def save_explanation(photo: Path, explanation: Explanation, folder: Path) -> Path:
+    """Never over another file: photos of two folders can share a name, and `folder` may hold them."""
+    require(
+        explanation.has_weights,
+        "This model has no attention to draw. Drop --explain, or use a model of the "
+        "dual-attention or Transformer experiments.",
+    )
+    names = (f"{photo.stem}-{n}.png" if n > 1 else f"{photo.stem}.png" for n in count(1))
+    path = next(folder / name for name in names if not (folder / name).exists())
+    with atomically(path) as partial:
+        draw_explanation(photo, explanation).save(partial)
+    return path
+
+
+def draw_explanation(photo: Photo, explanation: Explanation) -> Image.Image:
+    image = ImageOps.contain(load_photo(photo, at_least=TILE), (TILE, TILE))
+    words, attention, sentinel = (
+        explanation.caption.words,
+        explanation.attention,
+        explanation.sentinel,
+    )
+    tiles = [image] + [
+        image if attention is None else _spotlight(image, attention[n]) for n in range(len(words))
+    ]
+    width = GAP + COLUMNS * (TILE + GAP)
+    heading = list(_heading(explanation, width - 2 * GAP))
+    top, row_height = 2 * GAP + LINE * len(heading), image.height + LINE + 2 * GAP
+    sheet = Image.new("RGB", (width, top + row_height * math.ceil(len(tiles) / COLUMNS)), "white")
+    canvas = ImageDraw.Draw(sheet)
+    for number, (line, size, colour) in enumerate(heading):
+        canvas.text((GAP, GAP + number * LINE), line, colour, picture_font(size))
+
+    for number, (tile, word) in enumerate(zip(tiles, ["", *words], strict=True)):
+        x, y = GAP + number % COLUMNS * (TILE + GAP), top + number // COLUMNS * row_height
+        sheet.paste(tile, (x, y))
+        bottom = y + tile.height
+        canvas.text((x, bottom + 5), word, INK, picture_font(17))
+        if sentinel and number:
+            weight = sentinel[number - 1]
+            canvas.rectangle((x, bottom + 1, x + weight * TILE, bottom + 5), ACCENT)
+            canvas.text((x + TILE, bottom + 8), f"{weight:.2f}", ACCENT, picture_font(14), "ra")
+    return sheet
+
+
+def _spotlight(image: Image.Image, weights: Tensor) -> Image.Image:
+    """The backbone saw the whole photo squashed to a square, so its grid stretches back over it."""
+    side = math.isqrt(len(weights))
+    levels = (255 * weights / weights.max().clamp(min=1e-12)).byte().view(side, side)
+    mask = Image.fromarray(levels.numpy()).resize(image.size, Image.Resampling.BICUBIC)
+    return Image.composite(image, ImageEnhance.Brightness(image).enhance(0.15), mask)
+
+
+def _heading(explanation: Explanation, width: int) -> Iterator[tuple[str, int, str]]:
+    paragraphs = [(explanation.caption.text, 20, INK)]
+    if explanation.labels is not None:
+        paragraphs.append(
+            (f"Predicted labels: {'  '.join(explanation.labels) or 'none'}", 15, FAINT)
+        )
+    if explanation.sentinel:
+        paragraphs.append(("Sentinel: the weight on language rather than the photo", 15, ACCENT))
+    for text, size, colour in paragraphs:
+        line = ""
+        for character in text:
+            if picture_font(size).getlength(line + character) > width:
+                head, space, tail = line.rpartition(" ")
+                yield (head if space else line), size, colour
+                line = tail if space else ""
+            line += character
+        yield line, size, colour

@@ -1,0 +1,32 @@
+"""A run's learning curves, from its history.csv."""
+
+import csv
+import io
+from pathlib import Path
+
+from PIL import Image
+
+PANELS = {
+    "Loss": ["train/loss", "val/loss"],
+    "Token accuracy (%)": ["train/accuracy", "val/accuracy"],
+    "Validation scores": ["val/cider", "val/bleu4"],
+}
+
+
+def draw_curves(history: Path) -> Image.Image:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    rows = list(csv.DictReader(history.read_text(encoding="utf-8").splitlines()))
+    figure = Figure(figsize=(11, 2.9), dpi=130, layout="constrained")
+    for axes, (title, columns) in zip(figure.subplots(1, len(PANELS)), PANELS.items(), strict=True):
+        for column in columns:
+            if points := [(float(r["epoch"]), float(r[column])) for r in rows if r.get(column)]:
+                axes.plot(*zip(*points, strict=True), marker=".", label=column)
+                axes.legend(frameon=False)
+        axes.set(title=title, xlabel="epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.spines[["top", "right"]].set_visible(False)
+    file = io.BytesIO()
+    figure.savefig(file, format="png")
+    return Image.open(file)

@@ -1,0 +1,87 @@
+"""Chinese text: telling it from English, cutting it into words and putting them together again."""
+
+import functools
+import io
+import logging
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+_HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_LATIN = "0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f"
+_LATIN_PAIR = re.compile(f"[{_LATIN}]{{2}}")
+_NEEDLESS_SPACE = re.compile(f"(?<![{_LATIN}]) | (?![{_LATIN}])")
+
+Segmenter = Callable[[str], list[str]]
+
+
+def has_han(text: str) -> bool:
+    return re.search(f"[{_HAN}]", text) is not None
+
+
+def language_of(captions: Iterable[str]) -> str:
+    are_chinese = [has_han(caption) for caption in captions]
+    return "zh" if 2 * sum(are_chinese) > len(are_chinese) else "en"
+
+
+def tidy(text: str) -> str:
+    """Single spaces, and no invisible characters such as the zero-width space."""
+    visible = "".join(c for c in text if c.isspace() or unicodedata.category(c) not in ("Cf", "Cc"))
+    return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+def is_word(token: str) -> bool:
+    return any(character.isalnum() for character in token)
+
+
+def unspaced_chunks(text: str) -> list[str]:
+    """The text, cut only at spaces between Latin words or numbers. Other spaces mean nothing."""
+    return _NEEDLESS_SPACE.sub("", tidy(text)).split()
+
+
+def split_words(text: str, segment: Segmenter) -> list[str]:
+    """Words to train on: Latin words and numbers whole, and no punctuation at the end."""
+    words: list[str] = []
+    for chunk in unspaced_chunks(text):
+        for place, piece in enumerate(segment(chunk)):
+            if place and _meet_in_latin(words[-1], piece):
+                words[-1] += piece
+            else:
+                words.append(piece)
+    while words and words[-1] in "。.！!，,；;、":
+        words.pop()
+    return words
+
+
+def join_words(words: Sequence[str]) -> str:
+    text = ""
+    for word in words:
+        text += f" {word}" if _meet_in_latin(text, word) else word
+    return text
+
+
+def _meet_in_latin(left: str, right: str) -> bool:
+    return _LATIN_PAIR.fullmatch(left[-1:] + right[:1]) is not None
+
+
+def load_thulac(with_tags: bool) -> Any:
+    import thulac
+
+    with redirect_stdout(io.StringIO()):  # it announces itself on standard output
+        return thulac.thulac(seg_only=not with_tags)
+
+
+_thulac_segmenter = functools.cache(lambda: load_thulac(with_tags=False))
+
+
+def thulac_words(text: str) -> list[str]:
+    return [word for word, _ in _thulac_segmenter().cut(text) if word.strip()]
+
+
+def jieba_words(text: str) -> list[str]:
+    import jieba
+
+    jieba.setLogLevel(logging.WARNING)
+    return jieba.lcut(text)

@@ -1,0 +1,42 @@
+"""The training captions as words, and the vocabulary that comes from them."""
+
+from collections.abc import Sequence
+
+from tuwen.console import note
+from tuwen.errors import require_counts
+from tuwen.text.tokenizers import Tokenizer
+from tuwen.text.vocabulary import END, START, Vocabulary
+
+NOTABLE_UNKNOWN_SHARE = 0.1
+
+
+class Corpus:
+    def __init__(
+        self,
+        captions: Sequence[str],
+        language: str,
+        tokenizer: str = "auto",
+        min_count: int = 5,
+        max_words: int = 50,
+        vocabulary: Vocabulary | None = None,
+    ) -> None:
+        require_counts(max_words=max_words)
+        self.language, self.max_words = language, max_words
+        self.tokenizer = Tokenizer.for_language(language, tokenizer)
+        self.sentences = self.tokenizer.split_all(captions)
+        self.vocabulary = vocabulary or Vocabulary.from_sentences(self.sentences, min_count)
+
+        known = [word in self.vocabulary.numbers for words in self.sentences for word in words]
+        if (unknown_share := known.count(False) / max(1, len(known))) > NOTABLE_UNKNOWN_SHARE:
+            remedy = "init_from keeps its model's" if vocabulary else "text.min_count sets the"
+            note(f"{unknown_share:.0%} of the training words are unknown; {remedy} vocabulary.")
+        if long := sum(len(words) > max_words for words in self.sentences):
+            note(f"{long:,} training captions are cut to text.max_words={max_words}.")
+
+    def encode(self, captions: Sequence[str]) -> list[list[int]]:
+        """A caption that is cut gets no END, which would teach the model to stop mid-sentence."""
+        return [
+            [START, *self.vocabulary.encode(words[: self.max_words])]
+            + [END] * (len(words) <= self.max_words)
+            for words in self.tokenizer.split_all(captions)
+        ]

@@ -1,0 +1,59 @@
+"""How the learning rate moves, and the optimiser that follows it."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+
+from tuwen.errors import UserError, first_line, require, require_choice, require_counts
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """conf/scheduler/_defaults.yaml explains the settings."""
+
+    kind: str = "constant"
+    warmup_steps: int = 0
+    every_epochs: int = 8
+    factor: float = 0.8
+
+    def __post_init__(self) -> None:
+        require_choice("scheduler.kind", self.kind, ["constant", "step", "cosine"])
+        require_counts(0, warmup_steps=self.warmup_steps)
+        require_counts(every_epochs=self.every_epochs)
+        require(self.factor > 0, "scheduler.factor must be above 0.")
+
+    def multiplier(self, step: int, steps_per_epoch: int, total_steps: float) -> float:
+        warmth = min(1.0, (step + 1) / max(1, self.warmup_steps))
+        if self.kind == "step":
+            return warmth * self.factor ** (step // (steps_per_epoch * self.every_epochs))
+        if self.kind == "cosine":
+            done = max(0, step - self.warmup_steps) / max(1, total_steps - self.warmup_steps)
+            return warmth * (1 + math.cos(math.pi * min(1.0, done))) / 2
+        return warmth
+
+
+@dataclass(frozen=True)
+class Optimization:
+    optimizer: Callable[[list[dict[str, Any]]], Optimizer]
+    schedule: Schedule = Schedule()
+    backbone_lr_scale: float = 1.0
+
+    def build(self, own: Iterable[Tensor], backbone: Iterable[Tensor]) -> Optimizer:
+        tuned = [parameter for parameter in backbone if parameter.requires_grad]
+        groups = [[parameter for parameter in own if parameter.requires_grad], tuned]
+        try:
+            optimizer = self.optimizer([{"params": group} for group in groups if group])
+        except (TypeError, ValueError) as error:
+            raise UserError(f"The optimizer settings are wrong: {first_line(error)}") from None
+        if tuned:
+            optimizer.param_groups[-1]["lr"] *= self.backbone_lr_scale
+        return optimizer
+
+    def scheduler(self, optimizer: Optimizer, steps_per_epoch: int, total_steps: float) -> LambdaLR:
+        schedule = self.schedule
+        return LambdaLR(optimizer, lambda n: schedule.multiplier(n, steps_per_epoch, total_steps))

@@ -1,0 +1,18 @@
+"""What a captioner is built from, apart from its decoder."""
+
+from dataclasses import dataclass
+
+from tuwen.decoding.search import Search
+from tuwen.text.corpus import Corpus
+from tuwen.training.optimization import Optimization
+from tuwen.vision.backbone import Backbone
+
+
+@dataclass(frozen=True)
+class Parts:
+    backbone: Backbone
+    corpus: Corpus
+    search: Search
+    optimization: Optimization
+    label_smoothing: float = 0.0
+    scoring_tokenizer: str = "auto"
