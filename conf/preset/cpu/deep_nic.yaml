@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=deep_nic data=flickr8k data.root=PATH preset=cpu
 defaults:
-  - _shared
+  - cpu/_shared
 
 model:
   tune_word2vec: true

@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=chinese_caption_dual_att data=flickr8k_cn data.root=PATH preset=cpu
 defaults:
-  - _shared
+  - cpu/_shared
 
 model:
   word_size: 256

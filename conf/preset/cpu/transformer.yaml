@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=transformer_vba_rpa data=flickr8k data.root=PATH preset=cpu
 defaults:
-  - _shared
+  - cpu/_shared
 
 model:
   depth: 2

@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=deep_nic
 defaults:
-  - _shared
+  - demo/_shared
 
 model:
   depth: 3

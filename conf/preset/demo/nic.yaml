@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=nic
 defaults:
-  - _shared
+  - demo/_shared
 
 model:
   hidden_size: 128

@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=transformer_vba_rpa
 defaults:
-  - _shared
+  - demo/_shared
 
 model:
   depth: 2
