@@ -10,7 +10,7 @@ class StopOnNaN(Callback):
     def on_before_backward(self, trainer: Trainer, module: LightningModule, loss: Tensor) -> None:
         require(
             loss.isfinite(),
-            f"The loss became NaN or infinite at step {trainer.global_step + 1}, so training stopped. "
-            "The checkpoints of earlier epochs are kept. Lower optimizer.lr, or set "
+            f"The loss became NaN or infinite at step {trainer.global_step + 1}, so training "
+            "stopped. The checkpoints of earlier epochs are kept. Lower optimizer.lr, or set "
             "trainer.gradient_clip_val or scheduler.warmup_steps.",
         )

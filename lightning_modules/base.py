@@ -1,4 +1,4 @@
-"""What every module here shares: a backbone, an optimiser, and checkpoints without frozen weights."""
+"""What every module shares: a backbone, an optimiser, and checkpoints with no frozen weights."""
 
 import math
 from typing import Any

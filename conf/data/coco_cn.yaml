@@ -3,4 +3,4 @@ _target_: datamodules.coco_cn.CocoCNDataModule
 name: coco_cn
 root: data/coco
 language: zh
-captions: both  # or written; translated covers the test split only
+captions: both  # written, or translated (the test references only)

@@ -74,6 +74,7 @@ class ConfigLoader(ConfigLoaderImpl):
         self._chosen_groups = choices.keys() & set(self.list_groups("")) - {"hydra"}
         groups = sorted(self._chosen_groups - {"preset"})
         plain = self._load(name, [f"{group}={choices[group]}" for group in groups])
+        _require_switches(plain, choices)
         preset = choices.get("preset") or ("demo" if plain.data.name == "demo" else "paper")
         require_choice("preset", preset, PRESETS)
         others = [line for line in lines if not line.startswith("preset=")]
@@ -93,10 +94,10 @@ class ConfigLoader(ConfigLoaderImpl):
             if not (unknown := re.match(r"Could not override '([^']+)'", str(error))):
                 raise
             key = unknown[1]
-            groups = [line for line in lines if line.partition("=")[0] in self._chosen_groups]
             if key in self._chosen_groups:
                 raise
-            settings = list(_keys(OmegaConf.to_container(self._load(name, groups))))
+            groups = [line for line in lines if line.partition("=")[0] in self._chosen_groups]
+            settings = dict(_settings(OmegaConf.to_container(self._load(name, groups))))
             known = [*self.list_groups(""), *(s for s in settings if not s.startswith("hydra."))]
             ends_alike = [s for s in known if s.rpartition(".")[2] == key.rpartition(".")[2]]
             hint = f" Did you mean {ends_alike[0]}?" if ends_alike else suggestion(key, known)
@@ -119,6 +120,15 @@ class ConfigLoader(ConfigLoaderImpl):
         return super()._compose_config_from_defaults_list(sorted(defaults, key=rank), repo)
 
 
-def _keys(tree: Any, prefix: str = "") -> Iterator[str]:
+def _require_switches(config: DictConfig, choices: dict[str, str]) -> None:
+    """Hydra reads `model.batch_norm=no` as text, and any text counts as true."""
+    settings = dict(_settings(OmegaConf.to_container(config)))
+    for key, value in choices.items():
+        if isinstance(settings.get(key), bool) and "${" not in value:
+            require_choice(key, value.lower(), ["true", "false"])
+
+
+def _settings(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        yield from _keys(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
+        name = f"{prefix}{key}"
+        yield from _settings(value, f"{name}.") if isinstance(value, dict) else [(name, value)]

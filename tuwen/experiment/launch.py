@@ -20,7 +20,7 @@ from tuwen.files import json_line
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
-        description="Train a model. Example: experiment=deep_nic data=flickr8k data.root=PATH preset=cpu",
+        description="Train a model: experiment=deep_nic data=flickr8k data.root=PATH preset=cpu",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog=_choices(ConfigLoader()),
     )

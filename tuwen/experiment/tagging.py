@@ -1,4 +1,4 @@
-"""The tagger as a cached stage: trained when first needed, and the same for every captioner's seed."""
+"""The tagger as a cached stage: trained when first needed, and shared by a captioner's seeds."""
 
 import shutil
 import sys

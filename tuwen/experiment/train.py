@@ -13,17 +13,13 @@ from tuwen.console import note
 from tuwen.data.batches import PhotoReader
 from tuwen.errors import UserError, first_line, require, require_choice
 from tuwen.experiment import run_folder
-from tuwen.experiment.building import blaming, build, factory, plain
+from tuwen.experiment.building import build
+from tuwen.experiment.captioners import build_captioning_module
 from tuwen.experiment.results import write_results
 from tuwen.experiment.tagging import TaggerStage
 from tuwen.experiment.trainers import build_trainer, quieten_lightning
 from tuwen.metrics.captions import SCORE_TITLES
-from tuwen.metrics.tokens import choose_tokenizer
 from tuwen.pipelines.captioner import Captioner
-from tuwen.pipelines.storage import load_model
-from tuwen.text.corpus import Corpus
-from tuwen.training.optimization import Optimization
-from tuwen.training.parts import Parts
 
 MONITORS = [f"val/{name}" for name in (*SCORE_TITLES, "accuracy", "loss") if name != "meteor"]
 
@@ -48,7 +44,7 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
         "A sweep's jobs cannot use several devices each. Set trainer.devices=1, or drop -m.",
     )
     seed_everything(config.seed, workers=True, verbose=False)
-    module, corpus = _build_module(config, data)
+    module, corpus = build_captioning_module(config, data)
     stage = TaggerStage(config, module.backbone, data) if module.decoder.uses_labels else None
 
     device, backbone = trainer.strategy.root_device, module.backbone
@@ -108,42 +104,6 @@ def _choose_monitor(config: DictConfig, different_photos: int) -> None:
         note("CIDEr needs two different validation photos, so ROUGE-L chooses the best epoch.")
         config.monitor = "val/rouge_l"
     config.monitor_mode = "min" if config.monitor == "val/loss" else "max"
-
-
-def _build_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]:
-    start = load_model(config.init_from, "cpu") if config.init_from else None
-    captions = [text for record in data.checked.records["train"] for text in record.captions]
-    search, schedule = build("search", config.search), build("scheduler", config.scheduler)
-    scoring = choose_tokenizer(config.scoring.tokenizer, captions)
-    backbone = build("backbone", config.backbone)
-    with blaming("text"):
-        vocabulary = start.vocabulary if start else None
-        corpus = Corpus(captions, data.language, vocabulary=vocabulary, **plain(config.text))
-    optimization = Optimization(
-        factory("optimizer", config.optimizer), schedule, config.backbone_lr_scale
-    )
-    parts = Parts(backbone, corpus, search, optimization, config.label_smoothing, scoring)
-    module = build("model", config.model, parts=parts)
-    optimization.build(module.own_parameters(), backbone.parameters())  # refuses a wrong setting
-    if start:
-        _copy_weights(start, module.captioner, config.init_from)
-    return module, corpus
-
-
-def _copy_weights(source: Captioner, target: Captioner, path: str) -> None:
-    try:
-        target.decoder.load_state_dict(source.decoder.state_dict())
-        if target.backbone.finetune or not source.backbone.is_published:
-            target.backbone.load_state_dict(source.backbone.state_dict())
-            target.backbone.is_published = False
-        fits = (source.backbone.name, source.tokenizer) == (target.backbone.name, target.tokenizer)
-    except RuntimeError:
-        fits = False
-    require(
-        fits,
-        f"init_from={path} does not fit this run. Use the experiment, preset, backbone, tokenizer "
-        "and model sizes that it was trained with; its model.json lists them.",
-    )
 
 
 def _facts(captioner: Captioner, trainer: Trainer) -> dict[str, Any]:

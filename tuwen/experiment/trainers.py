@@ -1,4 +1,4 @@
-"""Lightning's trainer, with a precision that suits the machine and checkpoints that survive a kill."""
+"""Lightning's trainer, in a precision that suits the machine, with atomic checkpoints."""
 
 import logging
 import sys

@@ -1,4 +1,4 @@
-"""Multi-head attention's shared pieces, and the words' attention to the photo (Vaswani et al. 2017)."""
+"""Multi-head attention (Vaswani et al. 2017): shared pieces, and the words' look at the photo."""
 
 import torch
 from torch import Tensor, nn

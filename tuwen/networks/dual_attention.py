@@ -1,4 +1,4 @@
-"""Dual attention with labels: 融合双注意力与多标签的图像中文描述生成方法. See docs/dual_attention.md."""
+"""融合双注意力与多标签的图像中文描述生成方法. See docs/dual_attention.md."""
 
 import torch
 from torch import Tensor, nn
@@ -118,7 +118,7 @@ class DualAttentionDecoder(Decoder):
         return Step(self.output(self.dropout(output)), {"h": h, "cell": cell}, attention, alpha)
 
     def _drive(self, x: Tensor, photo: Tensor) -> Tensor:
-        """The terms of equation 4 that need no earlier step. The photo enters only the candidate."""
+        """The terms of equation 4 that need no earlier step. The photo enters the candidate."""
         return self.input_gates(x) + F.pad(photo, (3 * photo.shape[1], 0))
 
     def _recur(self, drive: Tensor, h: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""RPA: causal self-attention with the relative positions of Shaw et al. 2018, on keys and values."""
+"""RPA: causal self-attention with relative positions on keys and values (Shaw et al. 2018)."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""Spatial attention with a visual sentinel (Lu et al. 2017): equation 7 of the dual-attention paper."""
+"""Spatial attention with a visual sentinel (Lu et al. 2017): dual attention's equation 7."""
 
 import torch
 from torch import Tensor, nn

@@ -1,6 +1,7 @@
 """The Transformer captioner with VBA and RPA of Lin, Qu and Luo. See docs/transformer.md."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -68,7 +69,7 @@ class DecoderLayer(nn.Module):
     def forward(
         self, x: Tensor, layout: CaptionMajor, memory: Rows, cache: Rows
     ) -> tuple[Tensor, Tensor]:
-        """Adds these words to `cache`. Returns them transformed, and their attention to the photo."""
+        """Adds these words to `cache`. Returns them transformed, and their weights on the photo."""
         past = cache.get(self.words_key)
         update, cache[self.words_key] = self.words(self.around_words.enter(x), layout, past)
         x = self.around_words.leave(x, update)
@@ -140,7 +141,7 @@ class TransformerDecoder(Decoder):
             whole = self.whole_photo(self.photo_dropout(features.vector))
             regions = torch.cat([regions, whole[:, None]], dim=1)
         regions = self.encoder(regions)  # [photos, regions, hidden_size]
-        layers: Sequence[DecoderLayer] = list(self.layers)  # type: ignore[arg-type]
+        layers = cast(Sequence[DecoderLayer], self.layers)
         return {key: value for layer in layers for key, value in layer.prepare(regions).items()}
 
     def forward(self, memory: Rows, words: Tensor) -> Tensor:
@@ -179,7 +180,7 @@ def _layer_numbers(chosen: Sequence[int] | int | str, depth: int) -> Sequence[in
     numbers = named.get(str(chosen), chosen if isinstance(chosen, list | tuple) else [chosen])
     require(
         all(type(number) is int and number in every for number in numbers),
-        f"model.vba_layers cannot be {chosen!r}. Give none, last, all, or layers from 1 to {depth}, "
-        "such as 2 or [1,2].",
+        f"model.vba_layers cannot be {chosen!r}. Give none, last, all, or layers from 1 to "
+        f"{depth}, such as 2 or [1,2].",
     )
     return numbers

@@ -108,7 +108,7 @@ class Captioner:
         return [[spell(*hypothesis) for hypothesis in hypotheses] for hypotheses in found]
 
     def with_labels(self, features: Features, labels: Sequence[Sequence[str]] | None) -> Features:
-        """A Chinese label that is no word of the vocabulary stands for those characters that are."""
+        """A Chinese label that is not in the vocabulary stands for its characters that are."""
         if labels is None:
             return features
         known = self.vocabulary.numbers

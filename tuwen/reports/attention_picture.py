@@ -19,7 +19,7 @@ INK, FAINT, ACCENT = "#1c1e21", "#5f6670", "#d9730d"
 
 
 def save_explanation(photo: Path, explanation: Explanation, folder: Path) -> Path:
-    """Never over another file: photos of two folders can share a name, and `folder` may hold them."""
+    """Never over another file: two photos can share a name, and `folder` may hold them."""
     require(
         explanation.has_weights,
         "This model has no attention to draw. Drop --explain, or use a model of the "

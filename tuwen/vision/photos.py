@@ -33,7 +33,7 @@ class BadPhotoError(UserError):
 
 
 def load_photo(photo: Photo, at_least: int | None = None) -> Image.Image:
-    """With `at_least`, a large JPEG is decoded at a smaller scale that keeps that many pixels a side."""
+    """A large JPEG is decoded at a smaller scale, that keeps `at_least` pixels a side."""
     if isinstance(photo, Image.Image):
         return _to_rgb(ImageOps.exif_transpose(photo))
     try:

@@ -13,7 +13,7 @@ from tuwen.vision.photos import Photo, load_photo
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Squashes the whole photo to a square, since a crop would cut off things that captions name."""
+    """Squashes the whole photo to a square, since a crop would cut off what captions name."""
 
     size: int
     mean: Sequence[float]

@@ -1,0 +1,138 @@
+"""Every decoder, in every form, is held to the one contract."""
+
+import json
+
+import pytest
+import torch
+
+from tuwen.decoding.search import Search
+from tuwen.networks.decoder import select
+from tuwen.networks.deep_nic import DeepNICDecoder
+from tuwen.networks.dual_attention import DualAttentionDecoder
+from tuwen.networks.transformer import TransformerDecoder
+from tuwen.text.vocabulary import PAD, START
+from tuwen.vision.features import Features, FeatureShape
+
+WORDS, SHAPE = 17, FeatureShape(vector_size=10, regions=9, region_size=6)
+SMALL = {
+    DeepNICDecoder: {"depth": 3, "hidden_size": 16, "word_size": 8},
+    DualAttentionDecoder: {
+        "hidden_size": 16,
+        "word_size": 8,
+        "attention_size": 5,
+        "channel_size": 4,
+    },
+    TransformerDecoder: {
+        "depth": 2,
+        "encoder_depth": 1,
+        "heads": 2,
+        "hidden_size": 16,
+        "feedforward_size": 8,
+        "max_distance": 3,
+    },
+}
+NO_ATTENTION = {"channel_attention": False, "spatial_attention": False, "sentinel": False}
+FORMS = [
+    *((DeepNICDecoder, {"cell": cell}) for cell in ("indrnn", "lstm", "gru", "rnn")),
+    (DeepNICDecoder, {"batch_norm": False, "word_size": None, "depth": 1}),
+    (DeepNICDecoder, {"photo_every_step": True, "residual": True, "dropout": 0.2}),
+    (DualAttentionDecoder, {}),
+    *((DualAttentionDecoder, {switch: False}) for switch in (*NO_ATTENTION, "labels")),
+    (DualAttentionDecoder, {**NO_ATTENTION, "labels": False, "photo_every_step": False}),
+    (DualAttentionDecoder, {"output_reads_hidden": True}),
+    *((TransformerDecoder, {"positions": kind}) for kind in ("none", "absolute", "relative")),
+    *((TransformerDecoder, {"vba_layers": layers}) for layers in ("none", 1, "all")),
+    (TransformerDecoder, {"norm_first": True, "global_token": True, "encoder_depth": 0}),
+]
+
+
+@pytest.fixture(params=FORMS, ids=lambda form: f"{form[0].__name__}{list(form[1].items())}")
+def decoder(request, features, words):
+    kind, settings = request.param
+    decoder = kind(WORDS, SHAPE, **SMALL[kind] | settings)
+    logits_of(decoder, features, words)  # moves batch norm's statistics off their start
+    return decoder.eval()
+
+
+@pytest.fixture
+def features(seeded):
+    return Features(torch.randn(3, 10), torch.randn(3, 9, 6), (torch.rand(3, WORDS) < 0.2).float())
+
+
+@pytest.fixture
+def words(seeded):
+    words = torch.randint(4, WORDS, (5, 8))
+    words[:, 0] = START
+    return words.masked_fill(torch.arange(8) >= torch.tensor([3, 8, 1, 6, 8])[:, None], PAD)
+
+
+OWNERS = torch.tensor([0, 0, 1, 2, 2])
+
+
+def logits_of(decoder, features, words):
+    logits = torch.zeros(*words.shape, WORDS)
+    logits[words != PAD] = decoder(select(decoder.prepare(features), OWNERS), words).float()
+    return logits
+
+
+def test_step_by_step_equals_whole_caption(decoder, features, words):
+    whole = logits_of(decoder, features, words)
+    memory = select(decoder.prepare(features), OWNERS)
+    state = decoder.start(memory)
+    for position, column in enumerate(words.T):
+        logits, state, attention, sentinel = decoder.step(memory, state, column)
+        real = column != PAD
+        torch.testing.assert_close(logits[real], whole[real, position], atol=2e-5, rtol=1e-4)
+        if attention is not None:
+            assert attention.shape == (5, SHAPE.regions)
+            torch.testing.assert_close(attention.sum(1), torch.ones(5))
+        assert sentinel is None or ((sentinel > 0) & (sentinel < 1)).all()
+
+
+def test_no_token_sees_a_later_one(decoder, features, words):
+    changed = words.clone()
+    changed[:, 4:] = torch.where(words[:, 4:] == PAD, PAD, 4 + (words[:, 4:] - 3) % (WORDS - 4))
+    before, after = logits_of(decoder, features, words), logits_of(decoder, features, changed)
+    torch.testing.assert_close(before[:, :4], after[:, :4], atol=1e-6, rtol=0)
+    assert not torch.allclose(before[:, 4:], after[:, 4:], atol=1e-4)
+
+
+def test_a_caption_sees_its_own_photo_only(decoder, features, words):
+    changed = Features(*(part.clone() for part in features))
+    changed.vector[0], changed.grid[0] = 3 * torch.randn(10), 3 * torch.randn(9, 6)
+    before, after = logits_of(decoder, features, words), logits_of(decoder, changed, words)
+    torch.testing.assert_close(before[2:], after[2:], atol=1e-6, rtol=0)
+    assert not torch.allclose(before[:2], after[:2], atol=1e-5)
+
+
+def test_padding_changes_nothing_in_training(decoder, features, words):
+    decoder.train()
+    results = []
+    for padded in (words, torch.nn.functional.pad(words, (0, 5), value=PAD)):
+        torch.manual_seed(1)
+        results.append(logits_of(decoder, features, padded)[:, :8])
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_every_weight_gets_a_gradient(decoder, features, words, mixed):
+    """Distributed training stops at a weight that the loss does not reach."""
+    with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+        loss = logits_of(decoder.train(), features, words).square().mean()
+    loss.backward()
+    weights = decoder.named_parameters()
+    assert [name for name, p in weights if p.grad is None or not p.grad.isfinite().all()] == []
+
+
+def test_a_photo_has_one_caption_alone_or_in_a_batch(decoder, features):
+    search = Search(beam_size=3, max_length=6, length_penalty=1.0)
+    together = search(decoder, features)
+    for photo in range(3):
+        (alone,) = search(decoder, Features(*(part[[photo]] for part in features)))
+        assert alone[0].words == together[photo][0].words
+
+
+def test_settings_rebuild_the_decoder(decoder, features, words):
+    twin = type(decoder)(WORDS, SHAPE, **json.loads(json.dumps(decoder.settings))).eval()
+    twin.load_state_dict(decoder.state_dict())
+    assert torch.equal(logits_of(twin, features, words), logits_of(decoder, features, words))

@@ -1,0 +1,268 @@
+import multiprocessing
+
+import pytest
+import torch
+from helpers import (
+    PROJECT,
+    compose,
+    make_photos,
+    quick,
+    read_history,
+    read_json,
+    read_predictions,
+    run_python,
+    run_training,
+    write,
+)
+from pytorch_lightning import Trainer
+from safetensors.torch import load_file
+
+import tuwen
+from lightning_modules.captioning import CaptioningModule
+from tuwen import UserError
+from tuwen.data.batches import PhotoReader
+from tuwen.experiment.building import build
+from tuwen.experiment.captioners import build_captioning_module
+
+
+def weights(folder):
+    return load_file(folder / "model/weights.safetensors")
+
+
+def test_the_demo_learns_and_fills_its_folder(english_run):
+    names = {
+        "config.yaml",
+        "history.csv",
+        "checkpoints",
+        "predictions.jsonl",
+        "report.html",
+        "model",
+    }
+    assert names <= {path.name for path in english_run.iterdir()}
+    metrics, history = read_json(english_run / "metrics.json"), read_history(english_run)
+    assert metrics["test"]["cider"] > 300
+    assert metrics["val"]["cider"] == pytest.approx(
+        max(float(r["val/cider"]) for r in history), abs=1e-3
+    )
+    assert (metrics["protocol"]["test"]["photos"], len(history)) == (40, 5)
+
+
+def test_checkpoints_load_without_pickle_and_the_best_is_exported(english_run):
+    best, last = (
+        torch.load(english_run / f"checkpoints/{n}.ckpt", weights_only=True)
+        for n in ("best", "last")
+    )
+    torch.testing.assert_close(best["state_dict"], weights(english_run), atol=0, rtol=0)
+    assert (last["epoch"], last["format_version"]) == (4, 1)
+
+
+def test_seed_0_is_a_seed(tmp_path, empty_cache):
+    for name, seed in (("first", 0), ("again", 0), ("other", 1)):
+        run_training(tmp_path / name, f"seed={seed}")
+    first, again, other = (weights(tmp_path / name) for name in ("first", "again", "other"))
+    torch.testing.assert_close(first, again, atol=0, rtol=0)
+    assert not torch.equal(first["decoder.output.weight"], other["decoder.output.weight"])
+
+
+@pytest.mark.parametrize(
+    "experiment", ["deep_nic", "transformer_vba_rpa", "chinese_caption_dual_att"]
+)
+def test_five_overfitted_captions_come_back(tmp_path, experiment):
+    captions = ["a dog runs", "a cat sleeps", "two birds fly", "a dog eats food", "one zebra"]
+    photos = make_photos(tmp_path, [f"{n}.png" for n in range(6)])
+    rows = [f"{n}.png,{caption},train\n" for n, caption in enumerate(captions)]
+    write(tmp_path / "captions.csv", f"image,caption,split\n{''.join(rows)}5.png,a unicorn,test")
+    data = ["data=folder", f"data.root={tmp_path}", "preset=demo", "debug=overfit"]
+    length = [
+        "trainer.max_epochs=75",
+        "trainer.check_val_every_n_epoch=75",
+        "callbacks.last_checkpoint=null",
+    ]
+    run_training(
+        tmp_path / "run", f"experiment={experiment}", *data, *length, "scoring.tokenizer=space"
+    )
+    model = tuwen.load(tmp_path / "run")
+    assert model.caption(photos[:5]) == captions
+    assert model.vocabulary.words[-1] == "zebra" and "unicorn" not in model.vocabulary.words
+
+
+def prepared(*overrides):
+    config = compose(*quick("unused", *overrides))
+    data = build("data", config.data)
+    data.load()
+    module, corpus = build_captioning_module(config, data)
+    labels = {
+        r.fingerprint: corpus.vocabulary.words[:2]
+        for rs in data.checked.records.values()
+        for r in rs
+    }
+    data.connect(corpus, PhotoReader(module.backbone.preprocessing), labels)
+    return module, data
+
+
+def fit(module, data, **settings):
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    Trainer(accelerator="cpu", num_sanity_val_steps=0, **quiet, **settings).fit(module, data)
+
+
+def test_frozen_parts_stay_as_they_are_and_recurrent_weights_stay_bounded():
+    module, data = prepared(
+        "backbone.finetune=false", "model.recurrent_bound=0.1", "optimizer.lr=1"
+    )
+    frozen = torch.nn.ModuleList([module.backbone, module.decoder.embedding])
+    before = {name: tensor.clone() for name, tensor in frozen.state_dict().items()}
+    fit(module.train(), data, max_epochs=2)
+    torch.testing.assert_close(frozen.state_dict(), before, atol=0, rtol=0)
+    assert [unit.cell.u.abs().max().item() for unit in module.decoder.units] == pytest.approx(
+        [0.1] * 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("experiment", "shape"),
+    [
+        ("deep_nic", (2048, 64, 2048)),
+        ("chinese_caption_dual_att", (2048, 64, 2048)),
+        ("transformer_vba_rpa", (2048, 49, 2048)),
+    ],
+)
+def test_the_papers_size_takes_a_step(experiment, shape):
+    random_weights = ["backbone.pretrained=false", "backbone.finetune=true"]
+    module, data = prepared(
+        f"experiment={experiment}", "preset=paper", "data.batch_size=2", *random_weights
+    )
+    before = module.decoder.output.weight.clone()
+    fit(module, data, max_steps=1, limit_val_batches=0)
+    assert module.backbone.shape == shape
+    assert module.decoder.output.weight.isfinite().all()
+    assert not torch.equal(module.decoder.output.weight, before)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["experiment=nic", "trainer.precision=bf16-mixed", "backbone.precision=bfloat16"],
+        [
+            "experiment=transformer",
+            "data.language=zh",
+            "text.tokenizer=jieba",
+            "scoring.tokenizer=char",
+            "optimizer=ranger",
+        ],
+        ["experiment=sca_cnn", "backbone.finetune=false", "logger=none", "debug=profile"],
+        ["experiment=cs_nic", "text.tokenizer=char", "debug=one_batch", "data.photos=10"],
+    ],
+    ids=lambda settings: settings[0],
+)
+def test_baselines_run_and_their_exports_repeat_their_captions(tmp_path, settings):
+    run_training(tmp_path / "run", *settings)
+    lines = read_predictions(tmp_path / "run")
+    captions = tuwen.load(tmp_path / "run").caption([line["image"] for line in lines])
+    assert captions == [line["caption"] for line in lines]
+
+
+def test_a_start_from_saved_weights_uses_the_new_rate(tmp_path, english_run):
+    rate = ["optimizer.lr=1e-9", "scheduler=constant", "scheduler.warmup_steps=0"]
+    run_training(tmp_path / "run", f"init_from={english_run}", *rate)
+    assert float(read_history(tmp_path / "run")[0]["lr"]) == 1e-9
+    for name in (
+        "decoder.output.weight",
+        "decoder.embedding.weight",
+        "backbone.trunk.network.0.0.weight",
+    ):
+        torch.testing.assert_close(weights(tmp_path / "run")[name], weights(english_run)[name])
+    with pytest.raises(UserError, match="does not fit"):
+        run_training(tmp_path / "other", f"init_from={english_run}", "model.depth=2")
+
+
+def test_training_stops_early(tmp_path):
+    still = ["optimizer.lr=0", "model.batch_norm=false", "backbone.finetune=false"]
+    run_training(
+        tmp_path / "run", *still, "trainer.max_epochs=9", "callbacks.early_stopping.patience=2"
+    )
+    assert len(read_history(tmp_path / "run")) == 3
+
+
+def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_model(tmp_path, monkeypatch):
+    step = CaptioningModule.training_step
+
+    def diverge(self, *arguments):
+        return step(self, *arguments) * (torch.nan if self.current_epoch else 1)
+
+    monkeypatch.setattr(CaptioningModule, "training_step", diverge)
+    with pytest.raises(UserError, match="NaN"):
+        run_training(tmp_path / "run", "trainer.max_epochs=3")
+    assert torch.load(tmp_path / "run/checkpoints/last.ckpt")["epoch"] == 0
+    assert all(tensor.isfinite().all() for tensor in weights(tmp_path / "run").values())
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *(
+            "model.cell=lstn",
+            "model.depth=0",
+            "model.batch_norm=maybe",
+            "+model.wings=2",
+            "optimizer.lr=-1",
+        ),
+        *(
+            "data.batch_size=0",
+            "seed=abc",
+            "search.top_p=much",
+            "trainer.precision=7",
+            "monitor=cider",
+        ),
+        *(
+            "text.min_count=9999",
+            "scoring.tokenizer=bpe",
+            "backbone.image_size=0",
+            "trainer.max_epochs=0",
+        ),
+    ],
+)
+def test_a_wrong_setting_is_named_and_leaves_no_folder(tmp_path, setting):
+    key = setting.partition("=")[0].rpartition(".")[2]
+    with pytest.raises(UserError, match=f"(?i){'learning rate' if key == 'lr' else key}"):
+        run_training(tmp_path / "run", setting)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_earlier_run_is_never_written_over(english_run):
+    before = (english_run / "metrics.json").stat().st_mtime_ns
+    with pytest.raises(UserError, match="not empty"):
+        run_training(english_run)
+    assert (english_run / "metrics.json").stat().st_mtime_ns == before
+
+
+def test_loader_workers_can_be_spawned(tmp_path):
+    method = multiprocessing.get_start_method()
+    multiprocessing.set_start_method("spawn", force=True)
+    try:
+        metrics = run_training(tmp_path / "run", "data.num_workers=1", "backbone.finetune=false")
+    finally:
+        multiprocessing.set_start_method(method, force=True)
+    assert metrics["protocol"]["test"]["photos"] == 4
+
+
+def test_two_processes_count_each_of_seven_photos_once(tmp_path):
+    settings = quick(
+        "run (1)", "trainer=ddp", "trainer.devices=2", "data.photos=70", "data.batch_size=4"
+    )
+    result = run_python(PROJECT / "run.py", *settings, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["run (1)"]
+    metrics, (row,) = (
+        read_json(tmp_path / "run (1)/metrics.json"),
+        read_history(tmp_path / "run (1)"),
+    )
+    assert float(row["val/cider"]) == pytest.approx(metrics["val"]["cider"], abs=1e-3)
+    assert len(read_predictions(tmp_path / "run (1)")) == 7 and len(result.stdout.splitlines()) == 1
+
+
+def test_a_sweep_gives_each_job_a_folder(tmp_path):
+    result = run_python("-m", "tuwen", "train", "-m", *quick("扫描", "seed=0,1"), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    for seed in "01":
+        assert f"\nseed: {seed}\n" in (tmp_path / "扫描" / seed / "config.yaml").read_text("utf-8")
+        assert "cider" in read_json(tmp_path / "扫描" / seed / "metrics.json")["test"]

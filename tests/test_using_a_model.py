@@ -1,0 +1,141 @@
+import json
+import shutil
+import sys
+
+import pytest
+from helpers import PROJECT, make_photos, read_json, read_predictions, run_python, write
+from PIL import Image
+
+import tuwen
+from tuwen import UserError
+from tuwen.cli.main import main
+from tuwen.pipelines.storage import save_model
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tuwen", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def model_copy(english_run, tmp_path):
+    return shutil.copytree(english_run / "model", tmp_path / "model")
+
+
+def test_caption_prints_the_evaluations_lines(cli, english_run):
+    photos = [line["image"] for line in read_predictions(english_run)]
+    status, out, _ = cli("caption", english_run, *photos, "--json", "--batch-size", 7)
+    assert (status, out) == (0, (english_run / "predictions.jsonl").read_text("utf-8"))
+
+
+def test_a_bad_photo_costs_no_other_its_caption(cli, english_run, tmp_path):
+    make_photos(tmp_path, ["a.png", "c.png"])
+    write(tmp_path / "b.jpg", "")
+    status, out, error = cli("caption", english_run / "model", tmp_path, "--n-best", 2)
+    assert (status, len(out.splitlines())) == (1, 4) and "b.jpg: it is empty" in error
+
+
+def test_sampling_follows_its_seed(english_run):
+    model, photo = tuwen.load(english_run), Image.new("RGB", (20, 20))
+    first, again, other = (
+        model.caption(photo, sample=True, temperature=9, seed=s) for s in (0, 0, 1)
+    )
+    assert first == again != other
+
+
+def test_explain_draws_each_photo_and_replaces_none(cli, chinese_run, english_run, tmp_path):
+    photos = make_photos(tmp_path, ["a.png", "inner/a.png"])
+    before = photos[0].read_bytes()
+    assert cli("caption", chinese_run, *photos, "--explain", tmp_path)[0] == 0
+    assert sorted(path.name for path in tmp_path.glob("*.png")) == ["a-2.png", "a-3.png", "a.png"]
+    assert photos[0].read_bytes() == before
+    assert "no attention" in cli("caption", english_run, photos[0], "--explain", tmp_path)[2]
+
+
+def test_score_and_evaluate_repeat_the_runs_scores(cli, english_run):
+    files = english_run / "references.json", english_run / "predictions.jsonl"
+    scored = json.loads(cli("score", *files, "--tokenizer", "space", "--no-meteor", "--json")[1])
+    evaluated = json.loads(cli("evaluate", english_run, "--json")[1])
+    for found in (scored, evaluated):
+        assert found.pop("protocol")["photos"] == 40
+        assert found == read_json(english_run / "metrics.json")["test"]
+
+
+def test_evaluate_on_other_data_keeps_text_as_text(cli, model_copy, tmp_path):
+    make_photos(tmp_path / "照片", ["a&b.png", "c.png"])
+    write(
+        tmp_path / "照片/captions.csv",
+        "image,caption,split\na&b.png,<script>x</script>,test\nc.png,b,test",
+    )
+    settings = [
+        "data=folder",
+        f"data.root={tmp_path / '照片'}",
+        "scoring.meteor=false",
+        "search.max_length=2",
+    ]
+    assert cli("evaluate", model_copy, *settings, "--out", tmp_path / "out")[0] == 0
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page and "<script" not in page and "a&amp;b.png" in page
+    assert [len(line["caption"].split()) for line in read_predictions(tmp_path / "out")] == [2, 2]
+    assert "Name the dataset" in cli("evaluate", model_copy)[2]
+
+
+def test_evaluate_refuses_data_in_another_language(cli, english_run):
+    status, out, error = cli("evaluate", english_run, "data.language=zh")
+    assert (status, out) == (1, "") and "writes en" in error
+
+
+def test_a_model_loads_without_lightning_beside_the_users_own_modules(model_copy, tmp_path):
+    write(tmp_path / "callbacks.py", "raise SystemExit('the wrong callbacks')")
+    make_photos(tmp_path, ["a.png"])
+    code = "import sys, tuwen; tuwen.load('model').caption('a.png'); print(*sys.modules)"
+    modules = set(run_python("-c", code, cwd=tmp_path).stdout.split())
+    assert "torch" in modules and not modules & {"pytorch_lightning", "hydra"}
+
+
+def test_a_model_holds_no_path(english_run, chinese_run):
+    for file in [*(english_run / "model").iterdir(), *(chinese_run / "model").iterdir()]:
+        assert file.suffix in (".json", ".md", ".safetensors")
+        assert not any(
+            str(p).encode() in file.read_bytes() for p in (english_run.parents[1], PROJECT)
+        )
+
+
+def test_a_class_from_outside_needs_permission(model_copy, tmp_path, monkeypatch):
+    source = "from tuwen.networks.deep_nic import DeepNICDecoder\nclass Mine(DeepNICDecoder): pass"
+    write(tmp_path / "my_decoder.py", source)
+    monkeypatch.syspath_prepend(tmp_path)
+    description = read_json(model_copy / "model.json")
+    description["decoder"]["class"] = "my_decoder.Mine"
+    write(model_copy / "model.json", description)
+    with pytest.raises(UserError, match="--allow-custom-code"):
+        tuwen.load(model_copy)
+    assert "my_decoder" not in sys.modules
+    assert type(tuwen.load(model_copy, allow_custom_code=True).decoder).__name__ == "Mine"
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("model.json", {"format_version": 2}, "Upgrade tuwen"),
+        ("model.json", {"format_version": 1}, "damaged"),
+        ("vocabulary.json", ["a"], "damaged"),
+        ("weights.safetensors", "half", "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_explained(model_copy, file, content, message):
+    write(model_copy / file, content)
+    with pytest.raises(UserError, match=message):
+        tuwen.load(model_copy)
+
+
+def test_a_loaded_model_saves_as_it_was(chinese_run, tmp_path):
+    save_model(tuwen.load(chinese_run), tmp_path)
+    for name in ("model.json", "vocabulary.json", "weights.safetensors"):
+        assert (tmp_path / name).read_bytes() == (chinese_run / "model" / name).read_bytes()
