@@ -21,5 +21,5 @@ class Samples(Callback):
         dataloader_idx: int = 0,
     ) -> None:
         if batch_idx == 0 and trainer.is_global_zero and not trainer.sanity_checking:
-            for outcome in outputs[: self.count]:
+            for outcome in outputs["outcomes"][: self.count]:
                 note(f"  {outcome.name}: {outcome.caption}  (reference: {outcome.references[0]})")

@@ -91,7 +91,7 @@ class CaptionDataModule(LightningDataModule, ABC):
         return self.checked.records
 
     def protocol(self, split: str) -> dict[str, Any]:
-        protocol = {
+        protocol: dict[str, Any] = {
             "dataset": self.name,
             "split": split,
             "split_source": self.split_source,

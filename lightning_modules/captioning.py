@@ -36,7 +36,7 @@ class CaptioningModule(BackboneModule):
         self.log("loss", loss, prog_bar=True)
         return loss
 
-    def validation_step(self, batch: Batch, batch_index: int) -> list[Outcome]:
+    def validation_step(self, batch: Batch, batch_index: int) -> dict[str, list[Outcome]]:
         features = self._features(batch)
         logits, targets = self._next_words(batch, features)
         losses = F.cross_entropy(logits.float(), targets, reduction="none")
@@ -54,7 +54,7 @@ class CaptioningModule(BackboneModule):
             )
         ]
         self.scores.update(outcomes)
-        return outcomes
+        return {"outcomes": outcomes}
 
     def on_validation_epoch_end(self) -> None:
         for name, value in self.scores.compute().items():  # already the same on every process

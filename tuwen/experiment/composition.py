@@ -12,6 +12,7 @@ from typing import Any
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import IConfigRepository
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import setup_globals
@@ -34,7 +35,8 @@ class ConfigLoader(ConfigLoaderImpl):
         search_path = create_config_search_path(str(CONF))
         if extra_folder:
             require(extra_folder.is_dir(), f"--config-dir {extra_folder} is not a folder.")
-            search_path.append("command-line", f"file://{extra_folder.absolute()}")
+            before = SearchPathQuery(provider="schema")  # which Hydra wants last
+            search_path.prepend("command-line", f"file://{extra_folder.absolute()}", before)
         super().__init__(search_path)
         self._chosen_groups: set[str] = set()
 
@@ -74,7 +76,7 @@ class ConfigLoader(ConfigLoaderImpl):
         self._chosen_groups = choices.keys() & set(self.list_groups("")) - {"hydra"}
         groups = sorted(self._chosen_groups - {"preset"})
         plain = self._load(name, [f"{group}={choices[group]}" for group in groups])
-        _require_switches(plain, choices)
+        _require_kinds(plain, choices)
         preset = choices.get("preset") or ("demo" if plain.data.name == "demo" else "paper")
         require_choice("preset", preset, PRESETS)
         others = [line for line in lines if not line.startswith("preset=")]
@@ -120,12 +122,16 @@ class ConfigLoader(ConfigLoaderImpl):
         return super()._compose_config_from_defaults_list(sorted(defaults, key=rank), repo)
 
 
-def _require_switches(config: DictConfig, choices: dict[str, str]) -> None:
+def _require_kinds(config: DictConfig, choices: dict[str, str]) -> None:
     """Hydra reads `model.batch_norm=no` as text, and any text counts as true."""
     settings = dict(_settings(OmegaConf.to_container(config)))
     for key, value in choices.items():
-        if isinstance(settings.get(key), bool) and "${" not in value:
+        kind = None if "${" in value else type(settings.get(key))
+        if kind is bool:
             require_choice(key, value.lower(), ["true", "false"])
+        if kind is float:
+            is_number = re.fullmatch(r"null|auto|[-+]?([\d_.]+(e[-+]?\d+)?|inf)", value.lower())
+            require(is_number, f"{key} must be a number, not {value!r}.")
 
 
 def _settings(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from hydra._internal.hydra import Hydra
@@ -51,23 +52,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
             options.multirun or not config.hydra.sweeper.get("params"),
             "A study is a sweep. Add -m to run it.",
         )
-        hydra = Hydra("tuwen", loader)
+        hydra, job = Hydra("tuwen", loader), partial(_job, is_sweep=options.multirun)
         if options.multirun:
-            require_unused(Path(config.run_dir).expanduser())
-            hydra.multirun("config", _job, overrides, with_log_configuration=False)
+            require_unused(Path(str(config.hydra.sweep.dir)))
+            hydra.multirun("config", job, overrides, with_log_configuration=False)
         else:
-            hydra.run("config", _job, overrides, with_log_configuration=False)
+            hydra.run("config", job, overrides, with_log_configuration=False)
 
 
-def _job(config: DictConfig) -> float | None:
+def _job(config: DictConfig, is_sweep: bool) -> float | None:
     """Prints the run's folder and scores, and returns the validation CIDEr for a sweeper."""
     from tuwen.experiment.train import train  # here, so that a typo is answered before torch loads
 
-    hydra = HydraConfig.get()
-    is_sweep = hydra.mode == RunMode.MULTIRUN
     if is_sweep:
-        config.run_dir = hydra.runtime.output_dir
-    with redirect_stdout(sys.stderr):
+        config.run_dir = HydraConfig.get().runtime.output_dir
+    with exit_on_user_error(), redirect_stdout(sys.stderr):
         metrics = train(config, is_sweep)
     if metrics is None:
         return None

@@ -10,6 +10,7 @@ from omegaconf import DictConfig
 from tuwen.console import note
 from tuwen.errors import require
 from tuwen.files import write_json
+from tuwen.metrics.captions import SCORE_TITLES
 from tuwen.pipelines.evaluation import evaluate, metrics_of
 from tuwen.pipelines.storage import load_model
 from tuwen.reports.model_card import write_model_card
@@ -39,7 +40,8 @@ def write_results(
     write_report(folder, config.name, captioner, test, metrics)
 
     for name, reason in test.scores.protocol["absent"].items():
-        note(f"No {name}: {reason}.")
+        if config.scoring.get(name, True):
+            note(f"No {SCORE_TITLES[name]}: {reason}.")
     for record, caption in list(zip(test.records, test.captions, strict=True))[:5]:
         note(f"  {record.name}: {caption.text}  (reference: {record.captions[0]})")
     note(f"Report: {folder / 'report.html'}")

@@ -27,7 +27,10 @@ from tuwen.stages import locked_entry
 from tuwen.training.optimization import Optimization
 from tuwen.vision.backbone import Backbone
 
-OPTIMIZERS = {"sgd": partial(torch.optim.SGD, momentum=0.9), "adam": partial(torch.optim.Adam)}
+OPTIMIZERS: dict[str, Any] = {
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+    "adam": torch.optim.Adam,
+}
 
 
 class TaggerStage:

@@ -23,6 +23,7 @@ _NEEDLESS_WARNINGS = [
     ".*smaller than the logging interval",
     ".*recommended to use .*sync_dist=True",
     ".*LeafSpec",
+    "Checkpoint directory .* is not empty",
 ]
 
 

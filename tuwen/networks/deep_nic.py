@@ -1,5 +1,8 @@
 """Deep-NIC: Cao, Wei, Sun and Xu, "基于IndRNN与BN的深层图像描述模型". See docs/deep_nic.md."""
 
+from collections.abc import Sequence
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -26,17 +29,17 @@ class Unit(nn.Module):
         self.norm = nn.BatchNorm1d(size) if batch_norm else nn.Identity()
         self.dropout = nn.Dropout(dropout)
         self.residual = residual
-        self.state_parts = 2 if cell == "lstm" else 1
 
     def forward(self, x: Tensor, batch_sizes: Tensor) -> Tensor:
         hidden, _ = self.cell(PackedSequence(x, batch_sizes))
         return self._output(x, hidden.data)
 
-    def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        parts = state.transpose(0, 1).contiguous().split(1)  # each [1, rows, size]
-        before = parts if self.state_parts > 1 else parts[0]
+    def step(self, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The state is [rows, parts, size]: an LSTM's has two parts, the other cells' one."""
+        parts = [None] if state is None else state.transpose(0, 1).contiguous().split(1)
+        before = parts if len(parts) > 1 else parts[0]
         hidden, after = self.cell(PackedSequence(x, torch.tensor([len(x)])), before)
-        after = torch.cat(after) if self.state_parts > 1 else after
+        after = torch.cat(after) if isinstance(after, tuple) else after
         return self._output(x, hidden.data), after.transpose(0, 1)
 
     def _output(self, x: Tensor, hidden: Tensor) -> Tensor:
@@ -95,21 +98,19 @@ class DeepNICDecoder(Decoder):
 
     def start(self, memory: Rows) -> Rows:
         photo = memory["photo"]
-        rows, size = photo.shape
-        blank = photo.new_zeros(rows, len(self.units), self.units[0].state_parts, size)
-        return self._advance(photo, blank)[1]
+        return self._advance(photo, [None] * len(self.units))[1]
 
     def step(self, memory: Rows, state: Rows, words: Tensor) -> Step:
-        x, state = self._advance(self._word_input(words, memory["photo"]), state["units"])
+        x, state = self._advance(self._word_input(words, memory["photo"]), state["units"].unbind(1))
         return Step(self._logits(x), state)
 
     def _word_input(self, words: Tensor, photo: Tensor) -> Tensor:
         x = self.word(self.dropout(self.embedding(words)))
         return x + photo if self.photo_every_step else x
 
-    def _advance(self, x: Tensor, states: Tensor) -> tuple[Tensor, Rows]:
+    def _advance(self, x: Tensor, states: Sequence[Tensor | None]) -> tuple[Tensor, Rows]:
         advanced = []
-        for unit, state in zip(self.units, states.unbind(1), strict=True):
+        for unit, state in zip(cast(Sequence[Unit], self.units), states, strict=True):
             x, state = unit.step(x, state)
             advanced.append(state)
         return x, {"units": torch.stack(advanced, dim=1)}  # [rows, depth, parts, hidden_size]

@@ -21,7 +21,7 @@ class SpatialAttention(nn.Module):
         scores = self.score((self.region_key(grid) + query[:, None]).tanh())[..., 0]
         weights = scores.softmax(1)  # [rows, regions]
         c = self.context((weights[:, None] @ grid)[:, 0])
-        if self.sentinel_key is None:
+        if self.sentinel_key is None or s is None:
             return c, weights, None
         sentinel_score = self.score((self.sentinel_key(s) + query).tanh())
         alpha = torch.cat([scores, sentinel_score], dim=1).softmax(1)[:, -1:]

@@ -1,7 +1,7 @@
 """The Transformer captioner with VBA and RPA of Lin, Qu and Luo. See docs/transformer.md."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -177,7 +177,8 @@ class TransformerDecoder(Decoder):
 def _layer_numbers(chosen: Sequence[int] | int | str, depth: int) -> Sequence[int]:
     every = range(1, depth + 1)
     named: dict[str, Sequence[int]] = {"none": [], "last": [depth], "all": every}
-    numbers = named.get(str(chosen), chosen if isinstance(chosen, list | tuple) else [chosen])
+    listed: Sequence[Any] = chosen if isinstance(chosen, list | tuple) else [chosen]
+    numbers = named.get(str(chosen), listed)
     require(
         all(type(number) is int and number in every for number in numbers),
         f"model.vba_layers cannot be {chosen!r}. Give none, last, all, or layers from 1 to "

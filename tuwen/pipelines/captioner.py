@@ -56,7 +56,7 @@ class Captioner:
         return self
 
     @overload
-    def caption(self, photos: Photo, **settings: Any) -> str: ...  # type: ignore[overload-overlap]
+    def caption(self, photos: Photo, **settings: Any) -> str: ...
     @overload
     def caption(self, photos: Iterable[Photo], **settings: Any) -> list[str]: ...
     def caption(self, photos: Photo | Iterable[Photo], **settings: Any) -> str | list[str]:

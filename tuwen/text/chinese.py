@@ -11,8 +11,7 @@ from typing import Any
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _LATIN = "0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f"
-_LATIN_PAIR = re.compile(f"[{_LATIN}]{{2}}")
-_NEEDLESS_SPACE = re.compile(f"(?<![{_LATIN}]) | (?![{_LATIN}])")
+_LATIN_RUN = re.compile(f"([{_LATIN}]+)")
 
 Segmenter = Callable[[str], list[str]]
 
@@ -36,20 +35,14 @@ def is_word(token: str) -> bool:
     return any(character.isalnum() for character in token)
 
 
-def unspaced_chunks(text: str) -> list[str]:
-    """The text, cut only at spaces between Latin words or numbers. Other spaces mean nothing."""
-    return _NEEDLESS_SPACE.sub("", tidy(text)).split()
+def runs(text: str) -> list[str]:
+    """Each Latin word or number, and each stretch between them, whose spaces mean nothing."""
+    return [run for part in _LATIN_RUN.split(tidy(text)) if (run := part.replace(" ", ""))]
 
 
 def split_words(text: str, segment: Segmenter) -> list[str]:
     """Words to train on: Latin words and numbers whole, and no punctuation at the end."""
-    words: list[str] = []
-    for chunk in unspaced_chunks(text):
-        for place, piece in enumerate(segment(chunk)):
-            if place and _meet_in_latin(words[-1], piece):
-                words[-1] += piece
-            else:
-                words.append(piece)
+    words = [w for run in runs(text) for w in ([run] if _LATIN_RUN.match(run) else segment(run))]
     while words and words[-1] in "。.！!，,；;、":
         words.pop()
     return words
@@ -58,12 +51,8 @@ def split_words(text: str, segment: Segmenter) -> list[str]:
 def join_words(words: Sequence[str]) -> str:
     text = ""
     for word in words:
-        text += f" {word}" if _meet_in_latin(text, word) else word
+        text += f" {word}" if _LATIN_RUN.match(text[-1:]) and _LATIN_RUN.match(word) else word
     return text
-
-
-def _meet_in_latin(left: str, right: str) -> bool:
-    return _LATIN_PAIR.fullmatch(left[-1:] + right[:1]) is not None
 
 
 def load_thulac(with_tags: bool) -> Any:

@@ -24,7 +24,7 @@ def _tag_chinese(captions: Sequence[str]) -> list[list[list[str]]]:
     model = functools.cache(lambda: chinese.load_thulac(with_tags=True))  # 2 GB, freed on return
 
     def tag(caption: str) -> list[list[str]]:
-        return [pair for chunk in chinese.unspaced_chunks(caption) for pair in model().cut(chunk)]
+        return [pair for run in chinese.runs(caption) for pair in model().cut(run)]
 
     return cached_each("parts-of-speech", ["thulac", version("thulac")], captions, tag)
 
