@@ -1,5 +1,6 @@
 """Notes and progress. They go to standard error, since standard output holds only results."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -7,6 +8,12 @@ from typing import TypeVar
 from tqdm import tqdm
 
 T = TypeVar("T")
+
+
+def print_utf8() -> None:
+    """Results are UTF-8 whatever the locale, since programs read them as JSON."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def note(message: str) -> None:

@@ -1,7 +1,5 @@
 """The `tuwen` command. Each subcommand imports what it needs, so that the others start quickly."""
 
-import io
-import sys
 from typing import Annotated
 
 import typer
@@ -9,6 +7,7 @@ import typer
 from tuwen import __version__
 from tuwen.cli.caption import caption
 from tuwen.cli.scores import evaluate, score
+from tuwen.console import print_utf8
 from tuwen.errors import exit_on_user_error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -45,7 +44,6 @@ for command in (caption, score, evaluate):
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    print_utf8()
     with exit_on_user_error():
         app(prog_name="tuwen")

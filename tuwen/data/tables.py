@@ -77,5 +77,6 @@ def _find_header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]
     require(any(line.strip() for line in lines), f"{path} is empty.")
     raise UserError(
         f"{path} has no header that names an image and a caption column. Start it with the line "
-        "image,caption (a semicolon, a tab or | may separate the cells instead)."
+        "image,caption (a semicolon, a tab or | may separate the cells instead). Only a file in "
+        "which every line is `name#0 caption`, as Flickr8k's are, needs no header."
     )

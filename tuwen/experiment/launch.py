@@ -12,6 +12,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from tuwen.console import print_utf8
 from tuwen.errors import exit_on_user_error, require
 from tuwen.experiment.composition import PRESETS, ConfigLoader
 from tuwen.experiment.overrides import quote_override
@@ -38,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--resolve", action="store_true", help="with --cfg, fill in ${...}")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own configs")
     options = parser.parse_intermixed_args(arguments)
+    print_utf8()
 
     with exit_on_user_error():
         loader = ConfigLoader(options.config_dir)
