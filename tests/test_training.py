@@ -121,7 +121,7 @@ def test_frozen_parts_stay_as_they_are_and_recurrent_weights_stay_bounded():
 @pytest.mark.parametrize(
     ("experiment", "shape"),
     [
-        ("deep_nic", (2048, 64, 2048)),
+        ("deep_nic", (2048, 1, 2048)),
         ("chinese_caption_dual_att", (2048, 64, 2048)),
         ("transformer_vba_rpa", (2048, 49, 2048)),
     ],

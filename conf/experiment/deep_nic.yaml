@@ -7,5 +7,7 @@ defaults:
 
 name: deep_nic
 presets: deep_nic
+backbone:
+  grid_size: 1  # only the global vector is read, so keep the cache small
 optimizer:
   lr: 0.2

@@ -13,5 +13,7 @@ model:
   depth: 1
   batch_norm: false
   embedding: one_hot
+backbone:
+  grid_size: 1  # only the global vector is read, so keep the cache small
 optimizer:
   lr: 0.0002

@@ -7,6 +7,7 @@ defaults:
 
 backbone:
   image_size: null
+  grid_size: null
 data:
   batch_unit: photo
 text:
