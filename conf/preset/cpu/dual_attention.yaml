@@ -20,3 +20,6 @@ optimizer:
   weight_decay: 0.1
 trainer:
   max_epochs: 6
+search:
+  beam_size: 5
+  length_penalty: 0.7
