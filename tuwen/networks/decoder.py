@@ -19,7 +19,7 @@ class Step(NamedTuple):
     logits: Tensor  # [rows, vocabulary]
     state: Rows
     attention: Tensor | None = None  # [rows, regions], summing to 1
-    sentinel: Tensor | None = None  # [rows]: how much the word leant on language, not the photo
+    sentinel: Tensor | None = None  # [rows]: how much the word leant on memory, not on a region
 
 
 class Decoder(nn.Module, ABC):

@@ -33,7 +33,7 @@ class Caption(NamedTuple):
 class Explanation:
     caption: Caption
     attention: Tensor | None  # [words, regions]; None if the model has no attention over the photo
-    sentinel: list[float] | None  # for each word, the weight given to language over the photo
+    sentinel: list[float] | None  # for each word, the weight on memory rather than a region
     labels: list[str] | None  # what the tagger predicted
 
     @property

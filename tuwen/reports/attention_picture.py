@@ -77,7 +77,7 @@ def _heading(explanation: Explanation, width: int) -> Iterator[tuple[str, int, s
             (f"Predicted labels: {'  '.join(explanation.labels) or 'none'}", 15, FAINT)
         )
     if explanation.sentinel:
-        paragraphs.append(("Sentinel: the weight on language rather than the photo", 15, ACCENT))
+        paragraphs.append(("Sentinel: the weight on memory rather than a region", 15, ACCENT))
     for text, size, colour in paragraphs:
         line = ""
         for character in text:
