@@ -5,8 +5,6 @@ from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 
-from tuwen.pipelines.storage import save_model
-
 
 class Export(Callback):
     def __init__(self, folder: str, monitor: str, mode: str) -> None:
@@ -19,7 +17,7 @@ class Export(Callback):
         merit = self.sign * float(trainer.callback_metrics[self.monitor])
         if self.best is None or merit > self.best:
             self.best = merit
-            save_model(module.captioner, self.folder)
+            module.export(self.folder)
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best}

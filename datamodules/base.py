@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
@@ -13,16 +13,18 @@ from torch.utils.data import DataLoader
 from tuwen.data.batches import CaptionDataset, Example, PhotoReader
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.splits import CheckedSplits, check_splits
+from tuwen.data.stories import PhotoSequence
 from tuwen.errors import UserError, require_choice, require_counts
 from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
+
+Item = TypeVar("Item", Record, PhotoSequence)
 
 
 class CaptionDataModule(LightningDataModule, ABC):
     """conf/data/_defaults.yaml explains the settings."""
 
     layout = ""  # where to get the dataset and how to arrange it, for error messages
-    checked: CheckedSplits
 
     def __init__(
         self,
@@ -52,7 +54,8 @@ class CaptionDataModule(LightningDataModule, ABC):
         self.eval_batch_size, self.num_workers = eval_batch_size, num_workers
         self.augment, self.max_photos, self.overfit = augment, max_photos, overfit
         self.split_source = "official"
-        self.datasets: dict[str, CaptionDataset] = {}
+        self.checked = CheckedSplits({}, {}, {})
+        self.datasets: dict[str, Any] = {}  # each has a `collate`
 
     @abstractmethod
     def read(self) -> list[Record]:
@@ -81,22 +84,30 @@ class CaptionDataModule(LightningDataModule, ABC):
         records = self.read()
         if self.language == "auto":
             self.language = language_of(text for record in records for text in record.captions)
-        if self.overfit:
-            self.split_source = "the training photos (data.overfit)"
-            records = [replace(r, split=s) for s in splits for r in records if r.split == "train"]
-        chosen = [
-            r for s in splits for r in [r for r in records if r.split == s][: self.max_photos]
-        ]
+        chosen = [record for records in self.choose(records, splits).values() for record in records]
         self.checked = check_splits(chosen, splits, self.bad_files == "skip")
         return self.checked.records
+
+    def choose(self, items: Sequence[Item], splits: Sequence[str]) -> dict[str, list[Item]]:
+        """The items of each split, as `max_photos` and `overfit` have it. "all" takes every one."""
+        if self.overfit:
+            self.split_source = "the training photos (data.overfit)"
+        return {
+            split: [
+                replace(item, split=split)
+                for item in items
+                if split == "all" or item.split == ("train" if self.overfit else split)
+            ][: self.max_photos]
+            for split in splits
+        }
 
     def protocol(self, split: str) -> dict[str, Any]:
         protocol: dict[str, Any] = {
             "dataset": self.name,
             "split": split,
             "split_source": self.split_source,
-            "skipped_photos": self.checked.skipped,
         }
+        protocol["skipped_photos"] = self.checked.skipped.get(split, 0)
         if copies := self.checked.also_in_train.get(split):
             protocol["copies_of_training_photos"] = copies
         return protocol

@@ -1,19 +1,27 @@
 """Generated shapes, which need no download."""
 
+import random
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from datamodules.base import CaptionDataModule
+from datamodules.stories import StoryDataModule
 from tuwen.console import note
 from tuwen.data.caption_files import read_captions
 from tuwen.data.records import Record, group_by_photo
+from tuwen.data.shape_scenes import generate_scenes
 from tuwen.data.shapes import generate_shapes
+from tuwen.data.stories import PhotoSequence
 from tuwen.errors import require, require_counts
 
 SPLIT_CYCLE = ["train"] * 8 + ["val", "test"]
+LINKS = {
+    "en": ("first came {} .", "then came {} .", "last came {} ."),
+    "zh": ("首先，{}。", "然后，{}。", "最后，{}。"),
+}
 
 
-class DemoDataModule(CaptionDataModule):
+class DemoDataModule(StoryDataModule):
     def __init__(self, photos: int = 1500, root: str | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         require_counts(len(SPLIT_CYCLE), photos=photos)
@@ -26,6 +34,7 @@ class DemoDataModule(CaptionDataModule):
         note(
             "Using the built-in demo data: generated shapes. For real photos, add "
             "data=flickr8k data.root=PATH, or data=folder data.root=PATH for your own."
+            " Stories take data=vist or data=folder."
         )
         folder = generate_shapes(self.photos)
         rows = read_captions(folder / ("zh.json" if self.language == "zh" else "en.json"))
@@ -33,3 +42,19 @@ class DemoDataModule(CaptionDataModule):
             replace(record, split=SPLIT_CYCLE[number % len(SPLIT_CYCLE)])
             for number, record in enumerate(group_by_photo(rows, folder))
         ]
+
+    def read_stories(self) -> list[PhotoSequence]:
+        """Each photo opens a story of two or three, all from its own split."""
+        records, sequences = self.read(), []
+        first, middle, last = LINKS["zh" if self.language == "zh" else "en"]
+        pools = {split: [r for r in records if r.split == split] for split in SPLIT_CYCLE}
+        for number, record in enumerate(records):
+            chance = random.Random(number)
+            photos = (record, *chance.choices(pools[str(record.split)], k=chance.randint(1, 2)))
+            links = [first, *[middle] * (len(photos) - 2), last]
+            story = tuple(link.format(p.captions[0]) for link, p in zip(links, photos, strict=True))
+            sequences.append(PhotoSequence(str(number // 20), photos, (story,), record.split))
+        return sequences
+
+    def visual_genome(self) -> Path:
+        return generate_scenes()

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from datamodules.base import CaptionDataModule
+from datamodules.stories import StoryDataModule
 from tuwen.console import note
 from tuwen.data.caption_files import read_captions
-from tuwen.data.records import Record, Row, group_by_photo, split_by_name
+from tuwen.data.records import SPLIT_NAMES, SPLITS, Record, Row, group_by_photo, split_by_name
+from tuwen.data.stories import PhotoSequence, group_by_sequence
 from tuwen.errors import listing, require
 from tuwen.files import read_lines
 from tuwen.vision.photos import find_photos
@@ -18,9 +19,10 @@ CAPTION_FILES = [
     *(f"captions.{suffix}" for suffix in ("csv", "tsv", "jsonl", "json", "txt")),
     *("metadata.csv", "metadata.jsonl", "annotations.json"),
 ]
+GIVEN = "given with the data"
 
 
-class FolderDataModule(CaptionDataModule):
+class FolderDataModule(StoryDataModule):
     layout = (
         "Expected photos, and one of: captions.csv (columns image,caption and optionally split), "
         "captions.jsonl, captions.json (COCO), or a .txt beside each photo. "
@@ -41,27 +43,55 @@ class FolderDataModule(CaptionDataModule):
             val_share > 0 and test_share > 0 and val_share + test_share < 1,
             "data.val_share and data.test_share must be above 0, and together below 1.",
         )
-        self.captions, self.images = captions, images
+        self.captions, self.images, self.uncaptioned = captions, images, 0
         self.val_share, self.test_share = val_share, test_share
 
     def read(self) -> list[Record]:
+        records = sorted(group_by_photo(self._rows(), self.root), key=lambda record: record.name)
+        return self._divided(records, "photos")
+
+    def read_stories(self) -> list[PhotoSequence]:
+        """Without a split, whole albums are divided, since their stories share photos."""
+        sequences = group_by_sequence(self._rows(), self.root)
+        if all(sequence.split for sequence in sequences):
+            self.split_source = GIVEN
+            return sequences
+        albums = {s.album: Record(s.album, self.root, (), s.split) for s in sequences}
+        splits = {
+            album.name: album.split for album in self._divided(list(albums.values()), "albums")
+        }
+        return [
+            replace(sequence, split=sequence.split or splits[sequence.album])
+            for sequence in sequences
+        ]
+
+    def protocol(self, split: str) -> dict[str, Any]:
+        uncaptioned = {"uncaptioned_photos": self.uncaptioned} if self.uncaptioned else {}
+        return super().protocol(split) | uncaptioned
+
+    def _rows(self) -> list[Row]:
         require(self.root.is_dir(), f"data.root, {self.root}, is not a folder.\n{self.layout}")
         file = self._captions_file()
-        rows = self._located(read_captions(file, self.encoding)) if file else self._sidecar_rows()
-        records = [
-            replace(record, path=Path(os.path.normpath(record.path)))
-            for record in sorted(group_by_photo(rows, self.root), key=lambda record: record.name)
-        ]
-        unassigned = [record.name for record in records if record.split is None]
-        if len(unassigned) == len(records):
-            self.split_source = f"by name (val {self.val_share:g}, test {self.test_share:g})"
-            return split_by_name(records, self.val_share, self.test_share)
-        require(
-            not unassigned,
-            f"{file} gives no split for {len(unassigned):,} photos:\n{listing(unassigned, 5)}\n"
-            "Give one for every photo, or for none.",
+        rows = self._located(
+            read_captions(file, self.encoding) if file else list(self._sidecar_rows())
         )
-        self.split_source = "given with the captions"
+        in_folders = [row._replace(split=_split_folder(row.image)) for row in rows]
+        has_folders = len({row.split for row in in_folders} - {None}) > 1
+        return in_folders if has_folders and not any(row.split for row in rows) else rows
+
+    def _divided(self, records: list[Record], unit: str) -> list[Record]:
+        unassigned = [record.name for record in records if record.split is None]
+        require(
+            len(unassigned) in (0, len(records)),
+            f"{self.root} gives no split for {len(unassigned):,} {unit}:\n"
+            f"{listing(unassigned, 5)}\nGive one for each, or for none.",
+        )
+        self.split_source = GIVEN
+        if unassigned:
+            self.split_source = f"by name (val {self.val_share:g}, test {self.test_share:g})"
+            records = split_by_name(records, self.val_share, self.test_share)
+            counts = ", ".join(f"{sum(r.split == s for r in records):,} {s}" for s in SPLITS)
+            note(f"No split is given, so the {unit} are divided by name: {counts}.")
         return records
 
     def _captions_file(self) -> Path | None:
@@ -92,13 +122,15 @@ class FolderDataModule(CaptionDataModule):
 
     def _sidecar_rows(self) -> Iterator[Row]:
         """Each line of `dog.txt` or `dog.jpg.txt` is a caption of `dog.jpg`."""
-        texts = {str(p).lower(): p for p in self.root.rglob("*.[tT][xX][tT]")}
-        photos, uncaptioned = find_photos(self.root), []
+        folder = self.root / Path(self.images or ".").expanduser()
+        photos, uncaptioned = find_photos(folder), []
+        parents = {photo.parent for photo in photos}
+        texts = {str(p).lower(): p for parent in parents for p in parent.glob("*.[tT][xX][tT]")}
         for photo in photos:
             names = (f"{photo}.txt".lower(), str(photo.with_suffix(".txt")).lower())
             file = next((texts[name] for name in names if name in texts), None)
             lines = list(read_lines(file, self.encoding)) if file else []
-            name = photo.relative_to(self.root).as_posix()
+            name = photo.relative_to(folder).as_posix()
             uncaptioned += [] if lines else [name]
             yield from (Row(name, caption, place) for place, caption in lines)
         require(len(uncaptioned) < len(photos), f"{self.root} has no captions.\n{self.layout}")
@@ -108,3 +140,8 @@ class FolderDataModule(CaptionDataModule):
             )
             require(self.bad_files == "skip", f"{summary}Write them, or set data.bad_files=skip.")
             note(f"{summary}They are left out.")
+            self.uncaptioned = len(uncaptioned)
+
+
+def _split_folder(name: str) -> str | None:
+    return next((p for p in reversed(Path(name).parts[:-1]) if p.lower() in SPLIT_NAMES), None)

@@ -1,11 +1,13 @@
-"""What every module shares: a backbone, an optimiser, and checkpoints with no frozen weights."""
+"""What every module shares: its optimiser, and checkpoints with no frozen weights."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import nn
+from torch.optim import Optimizer
 
 from tuwen.training.optimization import Optimization
 from tuwen.vision.backbone import Backbone
@@ -13,34 +15,42 @@ from tuwen.vision.backbone import Backbone
 CHECKPOINT_FORMAT_VERSION = 1
 
 
-class BackboneModule(LightningModule):
-    def __init__(self, backbone: Backbone, optimization: Optimization) -> None:
-        super().__init__()
-        self.backbone, self.optimization = backbone, optimization
+class OptimizedModule(LightningModule):
+    backbone: Backbone | None
 
-    def own_parameters(self) -> list[nn.Parameter]:
-        return [p for name, p in self.named_parameters() if not name.startswith("backbone.")]
+    def __init__(self, optimization: Optimization, backbone: Backbone | None = None) -> None:
+        super().__init__()
+        self.optimization, self.backbone = optimization, backbone
+
+    def pretrained_parameters(self) -> Iterable[nn.Parameter]:
+        """Those that learn at a rate of their own."""
+        return self.backbone.parameters() if self.backbone else []
+
+    def frozen_weights(self) -> dict[str, Any]:
+        """Those that can be loaded again by name."""
+        if self.backbone and not self.backbone.finetune:
+            return self.backbone.state_dict(prefix="backbone.")
+        return {}
+
+    def build_optimizer(self) -> Optimizer:
+        pretrained = dict.fromkeys(self.pretrained_parameters())
+        return self.optimization.build(
+            [p for p in self.parameters() if p not in pretrained], pretrained
+        )
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        optimizer = self.optimization.build(self.own_parameters(), self.backbone.parameters())
-        self.trainer.fit_loop.setup_data()  # which counts the batches
-        total_steps = self.trainer.estimated_stepping_batches
-        per_epoch = math.ceil(
-            self.trainer.num_training_batches / self.trainer.accumulate_grad_batches
+        optimizer, trainer = self.build_optimizer(), self.trainer
+        trainer.fit_loop.setup_data()  # which counts the batches
+        per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        schedule = self.optimization.scheduler(
+            optimizer, per_epoch, trainer.estimated_stepping_batches
         )
-        scheduler = self.optimization.scheduler(optimizer, per_epoch, total_steps)
-        return {
-            "optimizer": optimizer,
-            "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
-        }
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = CHECKPOINT_FORMAT_VERSION
-        for name in self._frozen_weights():
+        for name in self.frozen_weights():
             del checkpoint["state_dict"][name]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"].update(self._frozen_weights())
-
-    def _frozen_weights(self) -> dict[str, Any]:
-        return {} if self.backbone.finetune else self.backbone.state_dict(prefix="backbone.")
+        checkpoint["state_dict"].update(self.frozen_weights())

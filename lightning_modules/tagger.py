@@ -4,15 +4,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lightning_modules.base import BackboneModule
+from lightning_modules.base import OptimizedModule
 from tuwen.networks.tagger import Tagger
 from tuwen.training.optimization import Optimization
 from tuwen.vision.features import Features
 
 
-class TaggerModule(BackboneModule):
+class TaggerModule(OptimizedModule):
     def __init__(self, tagger: Tagger, optimization: Optimization, frequencies: Tensor) -> None:
-        super().__init__(tagger.backbone, optimization)
+        super().__init__(optimization, tagger.backbone)
         self.hidden, self.output = tagger.hidden, tagger.output
         self.logits = tagger.forward  # not the module, which would list the backbone twice
         with torch.no_grad():  # labels are rare; starting at even odds wastes the first epochs

@@ -16,13 +16,13 @@ from helpers import (
 )
 from pytorch_lightning import Trainer
 from safetensors.torch import load_file
+from tuwen.experiment.captioners import build_captioning_module
 
 import tuwen
 from lightning_modules.captioning import CaptioningModule
 from tuwen import UserError
 from tuwen.data.batches import PhotoReader
 from tuwen.experiment.building import build
-from tuwen.experiment.captioners import build_captioning_module
 
 
 def weights(folder):

@@ -1,12 +1,9 @@
 """tuwen (图文): pictures and text."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import Any
 
 from tuwen.errors import UserError
-
-if TYPE_CHECKING:
-    from tuwen.pipelines.captioner import Captioner
 
 __all__ = ["UserError", "load"]
 __version__ = "0.1.0"
@@ -17,8 +14,11 @@ def load(
     device: str = "auto",
     allow_custom_code: bool = False,
     precision: str | None = None,
-) -> "Captioner":
-    """Open a `model/` folder, or its run's folder. `precision` replaces the backbone's own."""
+) -> Any:
+    """The `Captioner` or `Storyteller` in a `model/` folder, or in its run's folder.
+
+    `precision` replaces the backbone's own.
+    """
     from tuwen.pipelines.storage import load_model  # here, so that `tuwen --help` needs no torch
 
     return load_model(model, device, allow_custom_code, precision)

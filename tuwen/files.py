@@ -21,8 +21,7 @@ ENCODING_REMEDY = (
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
     try:
-        codecs.lookup(encoding)
-        text = path.read_text(encoding=encoding)
+        text = path.read_text(encoding=codecs.lookup(str(encoding)).name)
     except LookupError:
         raise UserError(f"The encoding {encoding!r} is unknown. Try utf-8 or gb18030.") from None
     except UnicodeError:

@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -34,6 +34,13 @@ def fingerprint(value: object) -> str:
 def file_fingerprint(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def weights_fingerprint(tensors: Iterable[Any]) -> str:
+    """Independent of the layers' names and order, which libraries change between releases."""
+    return fingerprint(
+        sorted(hashlib.sha256(t.cpu().numpy().tobytes()).hexdigest() for t in tensors)
+    )
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-# Settings of every backbone. Any other: backbone.source=timm backbone.name=convnext_tiny
+# Settings of every backbone. backbone.source and backbone.name choose any other.
 _target_: tuwen.vision.backbone.Backbone
 source: ???  # torchvision, timm or transformers
 name: ???

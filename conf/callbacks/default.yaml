@@ -29,3 +29,5 @@ samples:
   count: 2
 stop_on_nan:
   _target_: callbacks.stop_on_nan.StopOnNaN
+validate_at_end:
+  _target_: callbacks.validate_at_end.ValidateAtEnd

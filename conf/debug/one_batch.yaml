@@ -11,3 +11,5 @@ trainer:
   limit_val_batches: 1
 scoring:
   meteor: false
+tagger:
+  min_count: 1

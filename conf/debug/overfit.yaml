@@ -17,3 +17,5 @@ callbacks:
   early_stopping: null
 scoring:
   meteor: false
+tagger:
+  min_count: 1

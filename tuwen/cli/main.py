@@ -6,7 +6,9 @@ import typer
 
 from tuwen import __version__
 from tuwen.cli.caption import caption
+from tuwen.cli.compare import compare
 from tuwen.cli.scores import evaluate, score
+from tuwen.cli.story import story
 from tuwen.console import print_utf8
 from tuwen.errors import exit_on_user_error
 
@@ -25,7 +27,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True)
     ] = False,
 ) -> None:
-    """Train, use and score image captioners."""
+    """Train, use and score image captioners and storytellers."""
 
 
 @app.command(
@@ -39,7 +41,7 @@ def train(context: typer.Context) -> None:
     main(context.args)
 
 
-for command in (caption, score, evaluate):
+for command in (caption, story, score, evaluate, compare):
     app.command()(command)
 
 

@@ -1,9 +1,9 @@
 """Arguments that several subcommands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 Model = Annotated[Path, Argument(help="A model/ folder, or its run's folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -11,3 +11,33 @@ Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]
 AllowCustomCode = Annotated[
     bool, Option("--allow-custom-code", help="Let the model import classes from outside tuwen.")
 ]
+Precision = Annotated[str | None, Option(help="The backbone's: float32 or bfloat16.")]
+Concepts = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's concepts.")]
+Graphs = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's scene graph.")]
+Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="Of the sampling.")]
+
+_SEARCH_PANEL = "Search (by default the model's own)"
+
+
+def _search(help: str) -> Any:
+    return Option(help=help, rich_help_panel=_SEARCH_PANEL)
+
+
+BeamSize = Annotated[int | None, _search("1 is greedy.")]
+NBest = Annotated[int | None, _search("Captions for each photo.")]
+LengthPenalty = Annotated[float | None, _search("Above 0 favours longer texts.")]
+MaxLength = Annotated[int | None, _search("A caption's words, or a story sentence's tokens.")]
+NoRepeatNgram = Annotated[int | None, _search("No run of this many words twice.")]
+Sample = Annotated[bool | None, _search("Draw words at random.")]
+Temperature = Annotated[float | None, _search("With --sample; lower is safer.")]
+TopK = Annotated[int | None, _search("With --sample: only the k likeliest words.")]
+TopP = Annotated[float | None, _search("With --sample: the likeliest, up to this mass.")]
+
+
+def search_settings(context: Context) -> dict[str, Any]:
+    """The search options that were given."""
+    options = [
+        p for p in context.command.params if getattr(p, "rich_help_panel", "") == _SEARCH_PANEL
+    ]
+    given = {str(option.name): context.params[str(option.name)] for option in options}
+    return {name: value for name, value in given.items() if value is not None}

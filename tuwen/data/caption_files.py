@@ -1,15 +1,39 @@
 """Every file of captions that tuwen reads, for training and scoring alike, as rows."""
 
+import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tuwen.data.records import Row
-from tuwen.data.tables import find_columns, read_table
+from tuwen.data.tables import Columns, NoHeaderError, read_table
+from tuwen.data.vist import is_vist, vist_rows
 from tuwen.errors import UserError, require
 from tuwen.files import parse_json, read_json, read_lines
 
+COLUMNS = Columns(
+    {
+        "image": [
+            "image",
+            "filename",
+            "imagename",
+            "imagepath",
+            "file",
+            "photo",
+            "图片",
+            "imageid",
+        ],
+        "caption": ["caption", "captions", "sentence", "text", "comment", "描述"],
+        "split": ["split", "set", "subset", "划分"],
+        "story": ["story", "storyid"],
+        "order": ["order"],
+        "album": ["album", "albumid"],
+    },
+    required=2,
+    numbered="caption",
+)
 _NUMBERED_LINE = re.compile(r"(?P<image>[^#\t]+?)(?:#\w+)?#\d+(?:\s+(?P<caption>.*))?")
 
 
@@ -23,10 +47,8 @@ def read_captions(path: Path, encoding: str = "utf-8") -> list[Row]:
         rows = _json_lines(path, encoding)
     elif suffix == ".json":
         rows = _json_document(read_json(path, encoding), path)
-    elif _NUMBERED_LINE.fullmatch(next(read_lines(path, encoding), ("", ""))[1]):
-        rows = read_numbered_lines(path, encoding)
     else:
-        rows = read_table(path, encoding)
+        rows = _table_or_numbered_lines(path, encoding)
     found = list(rows)
     require(found, f"{path} holds no captions.")
     return found
@@ -38,6 +60,35 @@ def read_numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[Row]:
         if not (match := _NUMBERED_LINE.fullmatch(line)):
             raise UserError(f"{place} is not of the form `name#0 caption`.")
         yield Row(match["image"], match["caption"] or "", place)
+
+
+def _table_or_numbered_lines(path: Path, encoding: str) -> Iterator[Row]:
+    try:
+        for place, cells in read_table(path, COLUMNS, encoding):
+            require(cells["image"], f"{place} names no image. Name it on every row.")
+            yield from _row_of_cells({role: _unlisted(cell) for role, cell in cells.items()}, place)
+    except NoHeaderError:
+        if not _NUMBERED_LINE.fullmatch(next(read_lines(path, encoding))[1]):
+            raise
+        yield from read_numbered_lines(path, encoding)
+
+
+def _unlisted(cell: str) -> Any:
+    """pandas saves a list of captions as its Python text."""
+    if re.fullmatch(r"""\[['"].*['"]\]""", cell, re.DOTALL):
+        with suppress(SyntaxError, ValueError):
+            return ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell))  # NumPy's too
+    return cell
+
+
+def _row_of_cells(cells: dict[str, Any], place: str, coco_id: str | None = None) -> Iterator[Row]:
+    given = [cell for role, cell in cells.items() if role.startswith("caption")]
+    story = {
+        k: str(cells[k]) for k in ("story", "order", "album") if cells.get(k) not in (None, "")
+    }
+    for captions in [cell for cell in given if cell] or given[:1]:
+        for row in _rows(cells["image"], captions, place, cells.get("split"), coco_id):
+            yield row._replace(**story)
 
 
 def _json_lines(path: Path, encoding: str) -> Iterator[Row]:
@@ -52,7 +103,9 @@ def _json_document(document: Any, path: Path) -> Iterator[Row]:
         return
     require(isinstance(document, dict), f"{path} holds neither a JSON object nor a list.")
     try:
-        if "annotations" in document:
+        if is_vist(document):
+            yield from vist_rows(document, path)
+        elif "annotations" in document:
             yield from _coco_annotations(document, path)
         elif "images" in document:
             yield from _karpathy(document, path)
@@ -86,14 +139,17 @@ def _karpathy(document: dict[str, Any], path: Path) -> Iterator[Row]:
 
 
 def _entry(entry: Any, place: str) -> Iterator[Row]:
-    columns = find_columns(list(entry), place) if isinstance(entry, dict) else {}
+    columns = COLUMNS.find(list(entry), place) if isinstance(entry, dict) else {}
+    if not columns and isinstance(entry, dict) and entry.keys() >= {"id", "story"}:
+        yield from _rows(entry["id"], entry["story"], place)  # as `tuwen story --json` prints it
+        return
     require(
-        columns.keys() >= {"image", "caption"},
+        columns,
         f'{place} is not of the form {{"image": "a.jpg", "caption": "..."}} (or "image_id").',
     )
     values = {role: list(entry.values())[index] for role, index in columns.items()}
     coco_id = None if entry.get("image_id") is None else _name(entry["image_id"], place)
-    yield from _rows(values["image"], values["caption"], place, values.get("split"), coco_id)
+    yield from _row_of_cells(values, place, coco_id)
 
 
 def _rows(

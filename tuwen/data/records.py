@@ -1,18 +1,19 @@
 """A captioned photo, and how photos are divided into splits."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from tuwen.errors import require
 
 SPLITS = ("train", "val", "test")
-_SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training", "restval"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training", "restval", "训练", "训练集"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "验证", "验证集"], "val"),
+    **dict.fromkeys(["test", "testing", "测试", "测试集"], "test"),
 }
 
 
@@ -24,6 +25,9 @@ class Row(NamedTuple):
     place: str  # for error messages
     split: str | None = None
     id: str | None = None  # COCO's number for the photo
+    story: str | None = None
+    order: str | None = None  # the photo's place in that story
+    album: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,14 @@ class Record:
     fingerprint: str = ""  # of the file's bytes, once it has been checked
 
 
+def split_named(row: Row) -> str | None:
+    split = SPLIT_NAMES.get((row.split or "").strip().lower())
+    require(
+        split or not row.split, f"{row.place}: the split {row.split!r} is not train, val or test."
+    )
+    return split
+
+
 def group_by_photo(rows: Iterable[Row], folder: Path) -> list[Record]:
     captions: dict[str, list[str]] = {}
     splits: dict[str, str] = {}
@@ -42,9 +54,7 @@ def group_by_photo(rows: Iterable[Row], folder: Path) -> list[Record]:
         caption = " ".join(row.caption.split())
         require(caption, f"{row.place}: {row.image} has an empty caption. Fill or remove it.")
         captions.setdefault(row.image, []).append(caption)
-        if row.split:
-            split = _SPLIT_NAMES.get(row.split.strip().lower(), "")
-            require(split, f"{row.place}: the split {row.split!r} is not train, val or test.")
+        if split := split_named(row):
             require(
                 splits.setdefault(row.image, split) == split,
                 f"{row.place}: {row.image} is in both {splits[row.image]} and {split}. "
@@ -57,15 +67,19 @@ def group_by_photo(rows: Iterable[Row], folder: Path) -> list[Record]:
 
 
 def split_by_name(records: Sequence[Record], val_share: float, test_share: float) -> list[Record]:
-    """A photo's name alone decides its split, so neither order, seed nor new photos move it.
+    """A photo's file name decides its split, so neither order, seed, new photos nor a move does.
 
     A set so small that chance leaves a split empty has one photo moved there.
     """
     require(
         len(records) >= len(SPLITS),
-        f"{len(records)} captioned photos are too few: train, val and test each need one.",
+        f"{len(records)} photos or albums are too few: train, val and test each need one.",
     )
-    draws = {record.name: _draw(record.name) for record in records}
+    paths = {record.name: PurePosixPath(record.name) for record in records}
+    uses = Counter(path.name for path in paths.values())  # a name that many share needs its folder
+    draws = {
+        n: _draw(p.name if uses[p.name] == 1 else "/".join(p.parts[-2:])) for n, p in paths.items()
+    }
     members: dict[str, list[str]] = {split: [] for split in SPLITS}
     for name, draw in sorted(draws.items(), key=lambda item: item[1]):
         held_out = "test" if draw < test_share else "val"

@@ -4,6 +4,7 @@ import math
 import random
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from tuwen.files import write_json
@@ -36,6 +37,41 @@ def generate_shapes(count: int) -> Path:
     return cached_folder("demo", [count, SIZE, COLOURS, SHAPES], build)
 
 
+def draw_shape(
+    canvas: ImageDraw.ImageDraw, colour: str, shape: str, x: float, y: float, radius: float
+) -> None:
+    fill = COLOURS[colour][1]
+    if shape == "circle":
+        canvas.circle((x, y), radius, fill)
+    elif shape == "square":
+        canvas.regular_polygon((x, y, radius * math.sqrt(1.7)), 4, fill=fill)
+    else:
+        canvas.regular_polygon((x, y + radius / 4, radius * 1.25), 3, fill=fill)
+
+
+def find_shapes(image: Image.Image) -> list[tuple[str, tuple[float, ...]]]:
+    """The demo's detector: each patch of a known colour, named by how much of its box it fills."""
+    from scipy import ndimage
+
+    pixels, found = np.asarray(image.resize((SIZE, SIZE))).astype(int), []
+    for colour, (_, rgb) in COLOURS.items():
+        patches, _ = ndimage.label(np.abs(pixels - rgb).max(axis=2) < 40)
+        for rows, columns in ndimage.find_objects(patches):
+            filled = patches[rows, columns] > 0
+            shape = (
+                "square"
+                if filled.mean() > 0.9
+                else "circle"
+                if filled.mean() > 0.66
+                else "triangle"
+            )
+            box = tuple(
+                round(x / SIZE, 4) for x in (columns.start, rows.start, columns.stop, rows.stop)
+            )
+            found += [(f"{colour} {shape}", box)] if filled.sum() > 30 else []
+    return sorted(found, key=lambda shape: shape[1][1])  # from the top
+
+
 def _scene(chance: random.Random) -> tuple[Image.Image, list[tuple[str, str]]]:
     image = Image.new("RGB", (SIZE, SIZE), tuple(chance.randint(228, 250) for _ in "rgb"))
     canvas = ImageDraw.Draw(image)
@@ -43,13 +79,7 @@ def _scene(chance: random.Random) -> tuple[Image.Image, list[tuple[str, str]]]:
     for height in chance.choice([[0.5], [0.26, 0.74], [0.26, 0.74]]):
         colour, shape = chance.choice(list(COLOURS)), chance.choice(list(SHAPES))
         x, y = SIZE * chance.uniform(0.3, 0.7), SIZE * (height + chance.uniform(-0.03, 0.03))
-        radius, fill = SIZE * chance.uniform(0.15, 0.19), COLOURS[colour][1]
-        if shape == "circle":
-            canvas.circle((x, y), radius, fill)
-        elif shape == "square":
-            canvas.regular_polygon((x, y, radius * math.sqrt(1.7)), 4, fill=fill)
-        else:
-            canvas.regular_polygon((x, y + radius / 4, radius * 1.25), 3, fill=fill)
+        draw_shape(canvas, colour, shape, x, y, SIZE * chance.uniform(0.15, 0.19))
         things.append((colour, shape))
     return image, things
 

@@ -39,8 +39,8 @@ def check_splits(
     for split in splits:
         require(
             good[split],
-            f"The {split} split has no readable photo. Give it some; in your own captions file, "
-            "you can also remove the split column to have the photos divided.",
+            f"The {split} split has no readable photo. Give it some; your own photos are "
+            "divided for you if neither a split column nor train/ and test/ folders divide them.",
         )
     skipped = {split: len(bad[split]) for split in splits}
     return CheckedSplits(good, skipped, _report_copies(good))

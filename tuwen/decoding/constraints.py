@@ -24,11 +24,8 @@ def forbid_tokens(log_probs: Tensor, words: Tensor, max_length: int, no_repeat_n
 def sampling_distribution(
     log_probs: Tensor, temperature: float, top_k: int, top_p: float
 ) -> Tensor:
-    ranked, order = log_probs.sort(dim=1, descending=True)
-    ranked = (ranked - ranked[:, :1]) / temperature
-    if top_k:
-        ranked[:, top_k:] = -torch.inf
-    probs = ranked.softmax(1)
+    ranked, order = log_probs.topk(min(top_k or log_probs.shape[1], log_probs.shape[1]), dim=1)
+    probs = ((ranked - ranked[:, :1]) / temperature).softmax(1)
     if top_p < 1:
         probs = probs.masked_fill(probs.cumsum(1) - probs >= top_p, 0)
-    return torch.zeros_like(probs).scatter(1, order, probs / probs.sum(1, keepdim=True))
+    return torch.zeros_like(log_probs).scatter(1, order, probs / probs.sum(1, keepdim=True))

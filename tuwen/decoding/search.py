@@ -1,13 +1,13 @@
 """One batched search for every decoder: greedy, beam and sampling."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from tuwen.decoding.constraints import forbid_tokens, sampling_distribution
-from tuwen.errors import require, require_counts
+from tuwen.errors import require, require_choice, require_counts
 from tuwen.networks.decoder import Decoder, select
 from tuwen.text.vocabulary import END, START
 from tuwen.vision.features import Features
@@ -49,8 +49,15 @@ class Search:
         require(
             self.sample or (self.temperature, self.top_k, self.top_p) == (1, 0, 1),
             "temperature, top_k and top_p shape sampling. Turn it on with search.sample=true "
-            "(--sample in `tuwen caption`).",
+            "(--sample in `tuwen caption` and `tuwen story`).",
         )
+
+    def changed(self, **settings: Any) -> "Search":
+        for name in settings:
+            require_choice("A search setting", name, [field.name for field in fields(self)])
+        if settings.get("sample") is False:  # and with it, what shaped the sampling
+            settings = {"temperature": 1.0, "top_k": 0, "top_p": 1.0} | settings
+        return replace(self, **settings)
 
     @property
     def width(self) -> int:

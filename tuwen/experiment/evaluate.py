@@ -1,7 +1,7 @@
 """`tuwen evaluate`: a stored model on any dataset that conf/data can name."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
@@ -12,10 +12,14 @@ from tuwen.experiment import run_folder
 from tuwen.experiment.building import blaming, build
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.overrides import quote_override
-from tuwen.files import write_json
+from tuwen.experiment.results import write_outputs
+from tuwen.experiment.story_task import concepts_file, load_stories
+from tuwen.metrics.captions import Scores
 from tuwen.pipelines.evaluation import Evaluation, evaluate, metrics_of
-from tuwen.pipelines.storage import find_model, load_model
-from tuwen.reports.run_report import write_report
+from tuwen.pipelines.model_folder import find_model
+from tuwen.pipelines.storage import load_model
+from tuwen.pipelines.story_evaluation import StoryEvaluation, evaluate_stories
+from tuwen.pipelines.storyteller import Storyteller
 from tuwen.text.chinese import language_of
 
 
@@ -26,8 +30,12 @@ def evaluate_model(
     out: Path | None = None,
     device: str = "auto",
     allow_custom_code: bool = False,
-) -> Evaluation:
-    require_choice("--split", split, SPLITS)
+    concepts: Path | None = None,
+    graphs: Path | None = None,
+    swap_concepts: bool = False,
+) -> Scores:
+    """The last three are for a storyteller."""
+    require_choice("--split", split, [*SPLITS, "all"])
     if out:
         run_folder.require_unused(out, "--out")
     keys = [quote_override(line).partition("=")[0] for line in overrides]
@@ -36,27 +44,37 @@ def evaluate_model(
     folder = find_model(model)
     config = _compose(folder, overrides, keys, allow_custom_code)
     data = build("data", config.data)
-    records = data.load([split])[split]
-
-    captioner = load_model(folder, device, allow_custom_code)
+    loaded = load_model(folder, device, allow_custom_code)
     names = [key.removeprefix("search.") for key in keys if key.startswith("search.")]
     with blaming("search"):
-        captioner.search = replace(
-            captioner.search, **{name: config.search[name] for name in names}
+        loaded.search = loaded.search.changed(**{name: config.search[name] for name in names})
+
+    evaluation: Evaluation | StoryEvaluation
+    if isinstance(loaded, Storyteller):
+        sources = loaded.perception.sources
+        if sources.concepts == "file":
+            concepts = concepts or concepts_file(OmegaConf.select(config, "concepts.file"), data)
+        if sources.relations == "file":
+            graphs = graphs or OmegaConf.select(config, "relations.file")
+        loaded = loaded.with_files(concepts, graphs, data.encoding)
+        sequences = load_stories(data, [split], loaded.perception.sources)[split]
+        options = {**config.scoring, "swap_concepts": swap_concepts}
+        evaluation = evaluate_stories(loaded, sequences, data.story_protocol(split), **options)
+    else:
+        require(
+            not (concepts or graphs or swap_concepts), "A captioner reads no concepts or graphs."
         )
-    language = language_of(captioner.vocabulary.words)
-    require(
-        language == data.language,
-        f"The model writes {language}, but the captions of {data.name} are {data.language}. "
-        "Choose data in the model's language (for the demo data, set data.language).",
-    )
-    evaluation = evaluate(captioner, records, data.protocol(split), **config.scoring)
-    metrics = metrics_of({split: evaluation}, search=asdict(captioner.search))
+        records, language = data.load([split])[split], language_of(loaded.vocabulary.words)
+        require(
+            language == data.language,
+            f"The model writes {language}, but the captions of {data.name} are {data.language}. "
+            "Choose data in the model's language (for the demo data, set data.language).",
+        )
+        evaluation = evaluate(loaded, records, data.protocol(split), **config.scoring)
     if out:
-        evaluation.write_predictions(out)
-        write_json(out / "metrics.json", metrics)
-        write_report(out, f"{model.resolve().name} on {data.name}", captioner, evaluation, metrics)
-    return evaluation
+        metrics = metrics_of({split: evaluation.scores}, search=asdict(loaded.search))
+        write_outputs(out, f"{model.resolve().name} on {data.name}", loaded, evaluation, metrics)
+    return evaluation.scores
 
 
 def _compose(
@@ -78,6 +96,8 @@ def _compose(
     config = loader.compose([f"data={stored.data.name}"] * is_built_in + list(overrides))
     changes = {key: OmegaConf.select(config, key) for key in keys}
     config.data, config.scoring = stored.data, stored.scoring
+    for part in stored.keys() & {"concepts", "relations"}:  # a storyteller's files
+        OmegaConf.update(config, part, stored[part], force_add=True)
     for key, value in changes.items():
         OmegaConf.update(config, key, value, force_add=True)
     return config

@@ -1,29 +1,22 @@
 """The tagger as a cached stage: trained when first needed, and shared by a captioner's seeds."""
 
-import shutil
-import sys
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from omegaconf import DictConfig
-from pytorch_lightning import LightningModule, Trainer, seed_everything
-from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning import seed_everything
 from torch.utils.data import DataLoader
 
 from tuwen.console import note
 from tuwen.data.batches import PhotoReader
 from tuwen.data.labels import LabelledPhotos, choose_labels, label_targets, words_by_photo
-from tuwen.errors import UserError, require, require_choice, require_counts, require_fractions
+from tuwen.errors import require_choice, require_counts, require_fractions
 from tuwen.experiment.building import build, plain
-from tuwen.experiment.trainers import AtomicCheckpointIO, automatic_precision
-from tuwen.files import atomically
+from tuwen.experiment.stage_training import load_or_train, require_stage_settings
 from tuwen.metrics.labels import THRESHOLDS, threshold_table
 from tuwen.networks.tagger import Tagger
 from tuwen.pipelines.evaluation import label_probabilities
-from tuwen.stages import locked_entry
 from tuwen.training.optimization import Optimization
 from tuwen.vision.backbone import Backbone
 
@@ -38,12 +31,8 @@ class TaggerStage:
         self.settings = settings = config.tagger
         self.data, self.records = data, data.checked.records
         require_choice("tagger.optimizer", settings.optimizer, OPTIMIZERS)
-        require_counts(
-            **{k: settings[k] for k in ("min_count", "max_epochs", "batch_size", "patience")}
-        )
-        require(
-            isinstance(settings.lr, int | float) and settings.lr > 0, "tagger.lr must be above 0."
-        )
+        require_counts(min_count=settings.min_count)
+        require_stage_settings("tagger", settings)
         self.is_automatic = settings.threshold == "auto"
         threshold = 0.5 if self.is_automatic else settings.threshold
         require_fractions(threshold=threshold)
@@ -79,15 +68,7 @@ class TaggerStage:
             optimization=Optimization(optimizer),
             frequencies=self.targets["train"].float().mean(0),
         )
-        with locked_entry("tagger", self.key) as entry:
-            file, work = entry / "weights.safetensors", entry / "checkpoints"
-            if not file.exists():
-                note(f"Training the tagger once, on {len(tagger.labels):,} nouns and verbs.")
-                best = self._fit(module.to(device), work, device)
-                with atomically(file) as partial_file:
-                    safetensors.torch.save_file(torch.load(best, "cpu")["state_dict"], partial_file)
-                shutil.rmtree(work)
-        module.load_state_dict(safetensors.torch.load_file(file), strict=tagger.backbone.finetune)
+        load_or_train("tagger", self.key, module, self._loader, self.settings, device)
         tagger.eval().to(device)
 
         self.probabilities = {s: label_probabilities(tagger, rs) for s, rs in self.records.items()}
@@ -121,34 +102,6 @@ class TaggerStage:
 
     def _table(self, split: str) -> list[dict[str, float]]:
         return threshold_table(self.probabilities[split], self.targets[split], THRESHOLDS)
-
-    def _fit(self, module: LightningModule, work: Path, device: torch.device) -> str:
-        """Returns the best checkpoint. After a kill, goes on from the last finished epoch."""
-        best = ModelCheckpoint(work, "best", "val/loss", enable_version_counter=False)
-        last = ModelCheckpoint(work, "last", enable_version_counter=False)
-        trainer = Trainer(
-            accelerator=device.type,
-            devices=1 if device.index is None else [device.index],
-            precision=automatic_precision(device.type),
-            max_epochs=self.settings.max_epochs,
-            callbacks=[best, last, EarlyStopping("val/loss", patience=self.settings.patience)],
-            plugins=[AtomicCheckpointIO()],
-            logger=False,
-            enable_model_summary=False,
-            enable_progress_bar=sys.stderr.isatty(),
-            num_sanity_val_steps=0,
-        )
-        resume = work / "last.ckpt"
-        trainer.fit(
-            module,
-            self._loader("train"),
-            self._loader("val"),
-            ckpt_path=resume if resume.exists() else None,
-        )
-        if not trainer.callback_metrics.get("val/loss", torch.zeros(())).isfinite():
-            shutil.rmtree(work)
-            raise UserError("The tagger's loss became NaN or infinite. Lower tagger.lr.")
-        return best.best_model_path
 
     def _loader(self, split: str) -> DataLoader[int]:
         backbone, records, is_training = self.tagger.backbone, self.records[split], split == "train"

@@ -1,6 +1,7 @@
 """Lightning's trainer, in a precision that suits the machine, with atomic checkpoints."""
 
 import logging
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -11,7 +12,7 @@ from omegaconf import DictConfig
 from pytorch_lightning import Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from tuwen.errors import require
+from tuwen.errors import require, require_counts
 from tuwen.experiment.building import build
 from tuwen.files import atomically
 from tuwen.hardware import has_fast_bfloat16
@@ -49,8 +50,26 @@ def automatic_precision(accelerator: str) -> Any:
     return "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
 
 
+def _require_sound(settings: DictConfig) -> None:
+    """What Lightning accepts at first, and fails on once training has started."""
+    require_counts(accumulate_grad_batches=settings.accumulate_grad_batches)
+    for name in ("max_epochs", "max_steps", "limit_train_batches", "limit_val_batches"):
+        require(settings[name] != 0, f"trainer.{name} cannot be 0: a run trains and validates.")
+    require(
+        not str(settings.precision).startswith(("16-true", "bf16-true", "64")),
+        "trainer.precision may be auto, 32-true, bf16-mixed or 16-mixed.",
+    )
+    require(
+        settings.max_time is None or re.fullmatch(r"\d+(:\d+){3}", str(settings.max_time)),
+        "trainer.max_time is days:hours:minutes:seconds, such as 00:01:30:00.",
+    )
+
+
 def build_trainer(config: DictConfig) -> Trainer:
     settings = config.trainer
+    _require_sound(settings)
+    if settings.strategy == "ddp" and config.backbone.finetune:  # such as DINOv2's mask token
+        settings.strategy = "ddp_find_unused_parameters_true"
     if settings.precision == "auto":
         settings.precision = automatic_precision(settings.accelerator)
     if settings.enable_progress_bar == "auto":

@@ -29,12 +29,18 @@ class Scores:
     values: dict[str, float]
     protocol: dict[str, Any]  # its "absent" says why a score could not be computed
     by_photo: dict[str, float]  # CIDEr, if there is one
+    reference_tokens: list[list[str]]
+    candidate_tokens: list[str]
 
     def to_json(self) -> dict[str, Any]:
         return {**self.values, "protocol": self.protocol}
 
     def summary(self) -> str:
-        return "  ".join(f"{SCORE_TITLES[key]} {value:.2f}" for key, value in self.values.items())
+        return "  ".join(
+            f"{SCORE_TITLES[key]} {value:.2f}"
+            for key, value in self.values.items()
+            if key in SCORE_TITLES
+        )
 
 
 def score_captions(
@@ -80,4 +86,5 @@ def score_captions(
     }
     if "meteor" in values and language_of(raw) == "zh":
         protocol["meteor"] = "English METEOR 1.5, which splits Chinese into characters"
-    return Scores({key: round(100 * float(v), 4) for key, v in values.items()}, protocol, by_photo)
+    scaled = {key: round(100 * float(value), 4) for key, value in values.items()}
+    return Scores(scaled, protocol, by_photo, list(truth.values()), tokens.candidates)

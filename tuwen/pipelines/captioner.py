@@ -1,18 +1,16 @@
 """Photo in, caption out."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, Self, overload
 
 import torch
-from PIL import Image
 from torch import Tensor
 
 from tuwen.decoding.attention import replay
 from tuwen.decoding.search import Search
-from tuwen.errors import require_choice, require_counts
+from tuwen.errors import require_counts
 from tuwen.networks.decoder import Decoder
 from tuwen.networks.tagger import Tagger
 from tuwen.text.chinese import has_han
@@ -20,7 +18,7 @@ from tuwen.text.tokenizers import Tokenizer
 from tuwen.text.vocabulary import Vocabulary
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features
-from tuwen.vision.photos import Photo
+from tuwen.vision.photos import ONE_PHOTO, Photo, each_photo
 
 
 class Caption(NamedTuple):
@@ -61,22 +59,23 @@ class Captioner:
     def caption(self, photos: Iterable[Photo], **settings: Any) -> list[str]: ...
     def caption(self, photos: Photo | Iterable[Photo], **settings: Any) -> str | list[str]:
         """A caption for each path or Pillow image. The settings are those of `candidates`."""
-        if isinstance(photos, str | os.PathLike | Image.Image):
-            return self.caption([photos], **settings)[0]
-        return [found[0].text for found in self.candidates(photos, **settings)]
+        captions = [found[0].text for found in self.candidates(photos, **settings)]
+        return captions[0] if isinstance(photos, ONE_PHOTO) else captions
 
     def candidates(
-        self, photos: Iterable[Photo], batch_size: int = 16, seed: int | None = None, **search: Any
+        self,
+        photos: Photo | Iterable[Photo],
+        batch_size: int = 16,
+        seed: int | None = None,
+        **search: Any,
     ) -> Iterator[list[Caption]]:
         """Each photo's `n_best` captions. `search` changes any of the model's `Search` settings."""
         require_counts(batch_size=batch_size)
-        for name in search:
-            require_choice("A search setting", name, [field.name for field in fields(Search)])
-        settings = replace(self.search, **search)
+        settings = self.search.changed(**search)
         generator = (
             None if seed is None else torch.Generator(self.backbone.device).manual_seed(seed)
         )
-        remaining = iter(photos)
+        remaining = iter(each_photo(photos))
         while batch := list(islice(remaining, batch_size)):
             yield from self.describe(self.with_labels(*self._see(batch)), settings, generator)
 

@@ -28,6 +28,10 @@ class Evaluation:
     captions: list[Caption]
     scores: Scores
 
+    def samples(self) -> Iterator[str]:
+        for record, caption in zip(self.records, self.captions, strict=True):
+            yield f"{record.name}: {caption.text}  (reference: {record.captions[0]})"
+
     def write_predictions(self, folder: Path) -> None:
         """With the references beside them, so that `tuwen score` can repeat the scores."""
         lines = [
@@ -65,13 +69,11 @@ def label_probabilities(tagger: Tagger, records: Sequence[Record]) -> Tensor:
     return torch.cat([tagger.probabilities(features) for features in batches])
 
 
-def metrics_of(evaluations: dict[str, Evaluation], **more: Any) -> dict[str, Any]:
+def metrics_of(scores: dict[str, Scores], **more: Any) -> dict[str, Any]:
     """The contents of metrics.json."""
     return {
-        **{split: evaluation.scores.values for split, evaluation in evaluations.items()},
-        "protocol": {
-            split: evaluation.scores.protocol for split, evaluation in evaluations.items()
-        },
+        **{split: found.values for split, found in scores.items()},
+        "protocol": {split: found.protocol for split, found in scores.items()},
         **more,
         "format_version": METRICS_FORMAT_VERSION,
     }

@@ -9,8 +9,6 @@ from tuwen.pipelines.captioner import Captioner
 from tuwen.reports.rendering import render
 
 
-def write_model_card(
-    folder: Path, name: str, captioner: Captioner, metrics: dict[str, Any]
-) -> None:
-    card = render("model_card.md", metrics, name=name, captioner=captioner, version=__version__)
-    write_text(folder / "README.md", card)
+def write_model_card(folder: Path, name: str, model: Any, metrics: dict[str, Any]) -> None:
+    values = {"captioner": model if isinstance(model, Captioner) else None, "version": __version__}
+    write_text(folder / "README.md", render("model_card.md", metrics=metrics, name=name, **values))

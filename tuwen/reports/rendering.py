@@ -1,11 +1,20 @@
 """The templates beside this file. In a page, users' text is always escaped."""
 
+import base64
+import io
+import random
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from PIL import Image
 
 from tuwen.data.records import SPLITS
-from tuwen.metrics.captions import SCORE_TITLES
+from tuwen.files import write_text
+from tuwen.metrics.captions import SCORE_TITLES, Scores
+from tuwen.reports.curves import draw_curves
+from tuwen.reports.fonts import web_font
 
 _templates = Environment(
     loader=PackageLoader("tuwen.reports"),
@@ -17,7 +26,38 @@ _templates = Environment(
 )
 
 
-def render(template: str, metrics: dict[str, Any], **values: Any) -> str:
-    splits = [split for split in SPLITS if split in metrics]
+def render(template: str, **values: Any) -> str:
+    splits = [split for split in (*SPLITS, "all") if split in values.get("metrics", {})]
     page = _templates.get_template(f"{template}.jinja")
-    return page.render(metrics=metrics, splits=splits, titles=SCORE_TITLES, **values)
+    return page.render(splits=splits, titles=SCORE_TITLES, **values)
+
+
+def render_page(template: str, **values: Any) -> str:
+    """With a font for its Chinese, so that it needs no other file and no connection."""
+    return render(template, font=web_font(render(template, font=None, **values)), **values)
+
+
+def write_run_page(folder: Path, template: str, metrics: dict[str, Any], **values: Any) -> None:
+    history = folder / "history.csv"
+    curves = data_url(draw_curves(history), "png") if history.exists() else None
+    write_text(
+        folder / "report.html", render_page(template, metrics=metrics, curves=curves, **values)
+    )
+
+
+def choose_examples(names: Sequence[str], scores: Scores, count: int) -> dict[str, list[int]]:
+    """The rows of the best and worst by CIDEr, and of some at random."""
+    rows, groups = list(range(len(names))), {}
+    if scores.by_photo:
+        ranked, few = (
+            sorted(rows, key=lambda row: -scores.by_photo[names[row]]),
+            min(count, len(rows) // 2),
+        )
+        groups = {"Best": ranked[:few], "Worst": ranked[::-1][:few]}
+    return groups | {"Random": random.Random(0).sample(rows, min(count, len(rows)))}
+
+
+def data_url(image: Image.Image, kind: str = "jpeg") -> str:
+    file = io.BytesIO()
+    image.save(file, kind, quality=80)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -41,17 +41,17 @@ class Schedule:
 class Optimization:
     optimizer: Callable[[list[dict[str, Any]]], Optimizer]
     schedule: Schedule = Schedule()
-    backbone_lr_scale: float = 1.0
+    pretrained_lr_scale: float = 1.0
 
-    def build(self, own: Iterable[Tensor], backbone: Iterable[Tensor]) -> Optimizer:
-        tuned = [parameter for parameter in backbone if parameter.requires_grad]
+    def build(self, own: Iterable[Tensor], pretrained: Iterable[Tensor]) -> Optimizer:
+        tuned = [parameter for parameter in pretrained if parameter.requires_grad]
         groups = [[parameter for parameter in own if parameter.requires_grad], tuned]
         try:
             optimizer = self.optimizer([{"params": group} for group in groups if group])
         except (TypeError, ValueError) as error:
             raise UserError(f"The optimizer settings are wrong: {first_line(error)}") from None
         if tuned:
-            optimizer.param_groups[-1]["lr"] *= self.backbone_lr_scale
+            optimizer.param_groups[-1]["lr"] *= self.pretrained_lr_scale
         return optimizer
 
     def scheduler(self, optimizer: Optimizer, steps_per_epoch: int, total_steps: float) -> LambdaLR:

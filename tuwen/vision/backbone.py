@@ -1,6 +1,5 @@
 """An image network by name, frozen or fine-tuned, that gives a global vector and a grid."""
 
-import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +10,7 @@ from torch.nn import functional as F
 
 from tuwen.errors import UserError, first_line, require, require_choice, require_counts
 from tuwen.hardware import has_fast_bfloat16
-from tuwen.stages import fingerprint
+from tuwen.stages import weights_fingerprint
 from tuwen.vision.features import Features, FeatureShape
 from tuwen.vision.preprocessing import Preprocessing
 from tuwen.vision.trunks import TRUNKS, Architecture
@@ -117,9 +116,7 @@ class Backbone(nn.Module):
         return self(photos) if self.training else self.encode(photos)
 
     def weights_fingerprint(self) -> str:
-        """Independent of the layers' names and order, which libraries change between releases."""
-        arrays = (tensor.cpu().numpy() for tensor in self.state_dict().values())
-        return fingerprint(sorted(hashlib.sha256(array.tobytes()).hexdigest() for array in arrays))
+        return weights_fingerprint(self.state_dict().values())
 
     def description(self) -> dict[str, Any]:
         """Arguments that rebuild this backbone, with its weights if they are published."""

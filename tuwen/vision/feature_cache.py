@@ -19,6 +19,7 @@ from tuwen.errors import require
 from tuwen.stages import locked_entry
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features, FeatureShape
+from tuwen.vision.photos import Crop, Photo
 
 BATCH_SIZE = 16
 
@@ -40,8 +41,8 @@ class FeatureCache:
         )
 
 
-def cache_features(backbone: Backbone, photos: Mapping[str, Path]) -> FeatureCache:
-    """`photos` maps a fingerprint of each file's bytes to its path."""
+def cache_features(backbone: Backbone, photos: Mapping[str, Photo | Crop]) -> FeatureCache:
+    """`photos` are keyed by a fingerprint of each file's bytes, and a crop's by its box too."""
     key = [
         backbone.source,
         backbone.weights_fingerprint(),
@@ -84,13 +85,13 @@ def _announce(backbone: Backbone, count: int, size: int, entry: Path) -> None:
         f"{free / 1e6:,.0f} MB free. Point TUWEN_CACHE at a larger disk, or lower "
         "backbone.grid_size.",
     )
-    note(f"Running {backbone.name} once over {count:,} photos: {size / 1e6:,.0f} MB in {entry}")
+    note(f"Running {backbone.name} once over {count:,} pictures: {size / 1e6:,.0f} MB in {entry}")
 
 
-def _encode(backbone: Backbone, paths: Sequence[Path]) -> Iterator[np.ndarray]:
+def _encode(backbone: Backbone, photos: Sequence[Photo | Crop]) -> Iterator[np.ndarray]:
     with ThreadPoolExecutor() as pool:
-        for start in range(0, len(paths), BATCH_SIZE):
-            pixels = list(pool.map(backbone.preprocessing, paths[start : start + BATCH_SIZE]))
+        for start in range(0, len(photos), BATCH_SIZE):
+            pixels = list(pool.map(backbone.preprocessing, photos[start : start + BATCH_SIZE]))
             features = backbone.encode(torch.stack(pixels))
             rows = torch.cat([features.vector, features.grid.flatten(1)], dim=1)
             yield from rows.half().cpu().numpy()

@@ -1,10 +1,12 @@
 """The one photo loader: any file becomes an upright RGB picture, or an error that says why not."""
 
+import functools
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -13,9 +15,24 @@ from tuwen.errors import UserError, first_line
 from tuwen.stages import cached_each, file_fingerprint
 
 Photo = str | os.PathLike[str] | Image.Image
+Box = tuple[float, ...]  # left, top, right and bottom, as shares of the upright photo
+ONE_PHOTO = (str, os.PathLike, Image.Image)
 
 MAX_MEGAPIXELS = 175
-PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"}
+PHOTO_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".avif",
+}
+# Found too, so that they are named as unreadable rather than passed over.
+PHOTO_SUFFIXES |= {".heic", ".heif", ".jxl", ".dng"}
 _FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF"]
 _TOO_LARGE = f"it is over the limit of {MAX_MEGAPIXELS} megapixels"
 
@@ -32,8 +49,15 @@ class BadPhotoError(UserError):
         return f"{self.path}: {self.reason}"
 
 
-def load_photo(photo: Photo, at_least: int | None = None) -> Image.Image:
+class Crop(NamedTuple):
+    photo: Photo
+    box: Box
+
+
+def load_photo(photo: Photo | Crop, at_least: int | None = None) -> Image.Image:
     """A large JPEG is decoded at a smaller scale, that keeps `at_least` pixels a side."""
+    if isinstance(photo, Crop):
+        return _crop(*photo)
     if isinstance(photo, Image.Image):
         return _to_rgb(ImageOps.exif_transpose(photo))
     try:
@@ -54,6 +78,25 @@ def load_photo(photo: Photo, at_least: int | None = None) -> Image.Image:
         raise BadPhotoError(photo, f"it cannot be read ({first_line(error)})") from None
 
 
+def _crop(photo: Photo, box: Box) -> Image.Image:
+    image = (
+        load_photo(photo)
+        if isinstance(photo, Image.Image)
+        else _recent(photo, os.stat(photo).st_ctime_ns)
+    )
+    left, top, right, bottom = (
+        round(x * side) for x, side in zip(box, image.size * 2, strict=True)
+    )
+    left, top = min(left, image.width - 1), min(top, image.height - 1)
+    return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+
+
+@functools.lru_cache(maxsize=4)
+def _recent(path: str | os.PathLike[str], changed: int) -> Image.Image:
+    """A photo's regions come one after another, and need not each decode it."""
+    return load_photo(path, at_least=1024)
+
+
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
@@ -63,14 +106,20 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
+def each_photo(photos: Photo | Iterable[Photo]) -> Iterable[Photo]:
+    return [photos] if isinstance(photos, ONE_PHOTO) else photos
+
+
 def find_photos(folder: Path) -> list[Path]:
     """Photos at any depth, without hidden files such as macOS's `._name.jpg`."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in PHOTO_SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    photos, visited = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        is_new = (real := os.path.realpath(parent)) not in visited  # a link may lead in a circle
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
+        paths = (Path(parent, name) for name in files if is_new and not name.startswith("."))
+        photos += [path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES]
+    return sorted(photos)
 
 
 def inspect_photos(paths: Sequence[Path]) -> list[str | BadPhotoError]:

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
-from tuwen.vision.photos import Photo, load_photo
+from tuwen.vision.photos import Crop, Photo, load_photo
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Preprocessing:
     mean: Sequence[float]
     std: Sequence[float]
 
-    def __call__(self, photo: Photo, augment: bool = False) -> Tensor:
+    def __call__(self, photo: Photo | Crop, augment: bool = False) -> Tensor:
         image = load_photo(photo, at_least=2 * self.size)
         if augment:
             image = _random_view(image)

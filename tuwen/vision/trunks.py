@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from tuwen.errors import UserError, require, require_choice, suggestion
+from tuwen.hub import quiet_transformers
 
 Architecture = dict[str, Any]
 
@@ -116,13 +117,11 @@ class TransformersTrunk(Trunk):
         self, name: str, pretrained: bool, weights: Path | None, architecture: Architecture | None
     ) -> None:
         super().__init__(name, pretrained, weights, architecture)
-        import transformers
         from transformers import AutoConfig, AutoImageProcessor, AutoModel
 
         if weights:
             raise UserError("For transformers, give the model's folder as backbone.name instead.")
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        quiet_transformers()
         if architecture:
             model = AutoModel.from_config(AutoConfig.for_model(**architecture))
         elif pretrained:

@@ -1,0 +1,6 @@
+# python run.py experiment=visual_story data=vist data.root=PATH
+_target_: datamodules.vist.VistDataModule
+name: vist
+root: data/vist
+language: en
+text: text  # lower case, tokenised, with placeholders for names; or original_text

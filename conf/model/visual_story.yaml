@@ -1,0 +1,61 @@
+# @package _global_
+# python run.py experiment=visual_story
+task: story
+visual: graph  # global: one vector for each photo; none: concepts alone
+visual_genome: null  # its folder; by default visual-genome/ beside data.root
+
+model:
+  module:
+    _target_: lightning_modules.visual_story.VisualStory
+    bart_lr_scale: 0.1  # BART's learning rate, as a share of optimizer.lr
+  bart: facebook/bart-base  # null: a new BART of bart_sizes, with a tokeniser of its own
+  bart_sizes: {}
+  freeze: []  # of BART: embeddings, feedforward, encoder, decoder
+  concept_embedding: own  # bart: BART's token embeddings, a departure that suits small data
+  concept_size: 512
+  graph_size: 2048
+  graph_depth: 2
+
+detector:
+  source: transformers  # shapes, for the demo data
+  name: facebook/detr-resnet-50
+  threshold: 0.3
+  max_regions: 30
+
+relations:
+  source: message_passing  # geometry, or file
+  file: null  # scene graphs, which then replace the detector too
+  # The rest are for message_passing, which is trained on Visual Genome when first needed.
+  module:
+    _target_: lightning_modules.scene_graphs.RelationModule
+  objects: 150  # the commonest so many classes, unless object_list.txt names them
+  predicates: 50
+  hidden_size: 512
+  iterations: 2
+  relations_per_region: 2  # a scene keeps this many times its regions, the likeliest
+  lr: 0.001
+  batch_size: 16
+  max_epochs: 20
+  patience: 3
+  seed: 0
+
+concepts:
+  source: siglip  # file; detector, for its regions' labels; or none
+  file: null  # by default concepts.json in data.root
+  per_photo: 30
+  # The rest are for siglip, which chooses among the nouns and verbs of the training stories.
+  min_count: 5
+  max_words: 3000
+  backbone:
+    _target_: tuwen.vision.backbone.Backbone
+    source: transformers
+    name: google/siglip-base-patch16-224
+    grid_size: 1
+    precision: ${backbone.precision}
+
+knowledge:
+  enabled: true
+  file: null  # relationships.json, or a table of triples; by default in visual_genome
+  more_than: 100  # times that a triple of Visual Genome must be seen
+  max_concepts: 60  # for each photo, with its own
+  neighbour_room: 10  # of those, kept for what the neighbouring photos suggest

@@ -1,0 +1,4 @@
+# @package _global_
+# python run.py experiment=story_from_concepts
+defaults:
+  - demo/story

@@ -1,0 +1,75 @@
+"""A dataset that has stories as well as captions."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from datamodules.base import CaptionDataModule
+from tuwen.console import note
+from tuwen.data.records import SPLITS
+from tuwen.data.splits import check_splits
+from tuwen.data.stories import PhotoSequence
+from tuwen.errors import require
+from tuwen.text.chinese import language_of
+
+
+class StoryDataModule(CaptionDataModule):
+    sequences: dict[str, list[PhotoSequence]]
+    skipped_stories: dict[str, int]
+
+    @abstractmethod
+    def read_stories(self) -> list[PhotoSequence]: ...
+
+    def visual_genome(self) -> Path:
+        """Where Visual Genome is looked for when no setting names it."""
+        return self.root.resolve().parent / "visual-genome"
+
+    def load_stories(
+        self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
+    ) -> dict[str, list[PhotoSequence]]:
+        """With `bad_files=skip`, a story goes when any of its photos is missing or broken."""
+        every = self.read_stories()
+        if self.language == "auto":
+            self.language = language_of(text for sequence in every for text in sequence.references)
+        listed = self.choose(every, splits)
+        self.sequences = self._with_checked_photos(listed) if needs_photos else listed
+        self.skipped_stories = {s: _count(listed[s]) - _count(self.sequences[s]) for s in splits}
+        if any(self.skipped_stories.values()):
+            kept = ", ".join(
+                f"{_count(self.sequences[s]):,} of {_count(listed[s]):,} {s}" for s in splits
+            )
+            note(f"Stories that have all their photos: {kept}.")
+        for split in splits:
+            require(self.sequences[split], f"The {split} split has no story with all its photos.")
+        return self.sequences
+
+    def story_protocol(self, split: str) -> dict[str, Any]:
+        return self.protocol(split) | {"skipped_stories": self.skipped_stories[split]}
+
+    def _with_checked_photos(
+        self, listed: dict[str, list[PhotoSequence]]
+    ) -> dict[str, list[PhotoSequence]]:
+        photos = [
+            replace(p, split=split, captions=())
+            for split in listed
+            for s in listed[split]
+            for p in s.photos
+        ]
+        self.checked = check_splits(
+            list(dict.fromkeys(photos)), list(listed), self.bad_files == "skip"
+        )
+        good = {photo.name: photo for photos in self.checked.records.values() for photo in photos}
+        return {
+            split: [
+                replace(sequence, photos=tuple(good[photo.name] for photo in sequence.photos))
+                for sequence in sequences
+                if all(photo.name in good for photo in sequence.photos)
+            ]
+            for split, sequences in listed.items()
+        }
+
+
+def _count(sequences: Sequence[PhotoSequence]) -> int:
+    return sum(len(sequence.stories) for sequence in sequences)

@@ -1,0 +1,57 @@
+"""VIST: Huang et al. 2016. For a captioner, each photo's sentences are its captions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from datamodules.stories import StoryDataModule
+from tuwen.data.records import SPLITS, Record, Row, group_by_photo
+from tuwen.data.stories import PhotoSequence, group_by_sequence
+from tuwen.data.vist import vist_rows
+from tuwen.errors import require_choice
+from tuwen.files import read_json
+from tuwen.vision.photos import find_photos
+
+
+class VistDataModule(StoryDataModule):
+    layout = (
+        "Get SIS-with-labels.tar.gz from https://visionandlanguage.net/VIST/, and download each "
+        "photo by the url_o in those files. Expected:\n"
+        "  sis/{train,val,test}.story-in-sequence.json\n"
+        "  images/{train,val,test}/PHOTO_ID.jpg (any folders under images/, any picture format)"
+    )
+
+    def __init__(self, text: str = "text", **settings: Any) -> None:
+        super().__init__(**settings)
+        require_choice("data.text", text, ["text", "original_text"])
+        self.text = text
+
+    def read(self) -> list[Record]:
+        return [self._located(record) for record in group_by_photo(self._rows(), self.root)]
+
+    def read_stories(self) -> list[PhotoSequence]:
+        return [
+            replace(sequence, photos=tuple(map(self._located, sequence.photos)))
+            for sequence in group_by_sequence(self._rows(), self.root)
+        ]
+
+    def protocol(self, split: str) -> dict[str, Any]:
+        return super().protocol(split) | {"text": self.text}
+
+    def _rows(self) -> Iterator[Row]:
+        for split in SPLITS:
+            file = self.find(
+                f"sis/{split}.story-in-sequence.json", f"{split}.story-in-sequence.json"
+            )
+            yield from vist_rows(read_json(file, self.encoding), file, split, self.text)
+
+    @cached_property
+    def _photos(self) -> dict[str, Path]:
+        return {path.stem: path for path in find_photos(self.find_optional("images") or self.root)}
+
+    def _located(self, photo: Record) -> Record:
+        return replace(
+            photo, path=self._photos.get(photo.name, self.root / "images" / f"{photo.name}.jpg")
+        )

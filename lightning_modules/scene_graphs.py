@@ -1,0 +1,30 @@
+"""Training the relation predictor on photos whose objects and relations are known."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from lightning_modules.base import OptimizedModule
+from tuwen.data.graph_batches import GraphBatch
+from tuwen.networks.message_passing import RelationPredictor
+from tuwen.training.optimization import Optimization
+
+
+class RelationModule(OptimizedModule):
+    def __init__(self, predictor: RelationPredictor, optimization: Optimization) -> None:
+        super().__init__(optimization)
+        self.predictor = predictor
+
+    def training_step(self, batch: GraphBatch, batch_index: int) -> Tensor:
+        objects, predicates = self.predictor(batch.vectors, batch.boxes, batch.pairs)
+        losses, is_related = (
+            F.cross_entropy(predicates, batch.predicates, reduction="none"),
+            batch.predicates > 0,
+        )
+        # Most pairs have no relation, so the two kinds of pair are averaged apart.
+        kinds = [losses[rows].sum() / rows.sum().clamp(min=1) for rows in (is_related, ~is_related)]
+        return F.cross_entropy(objects, batch.objects) + torch.stack(kinds).sum()
+
+    def validation_step(self, batch: GraphBatch, batch_index: int) -> None:
+        loss = self.training_step(batch, batch_index)
+        self.log("val/loss", loss, batch_size=len(batch.objects), prog_bar=True)

@@ -1,0 +1,69 @@
+"""Training a model that writes by cross-entropy, and validating it on what it writes."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from lightning_modules.base import OptimizedModule
+from tuwen.errors import require_fractions
+from tuwen.metrics.gathered import CaptionMetric, Outcome
+from tuwen.training.optimization import Optimization
+from tuwen.vision.backbone import Backbone
+
+
+class WritingModule(OptimizedModule, ABC):
+    """A batch has `names` and `references`, an entry for each photo or sequence."""
+
+    def __init__(
+        self,
+        optimization: Optimization,
+        label_smoothing: float,
+        scoring_tokenizer: str,
+        backbone: Backbone | None = None,
+    ) -> None:
+        super().__init__(optimization, backbone)
+        require_fractions(label_smoothing=label_smoothing)
+        self.label_smoothing, self.scores = label_smoothing, CaptionMetric(scoring_tokenizer)
+
+    @abstractmethod
+    def look(self, batch: Any) -> Any:
+        """What the other two steps share."""
+
+    @abstractmethod
+    def next_tokens(self, batch: Any, seen: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """For each token of the references: its logits, itself, and the entry it belongs to."""
+
+    @abstractmethod
+    def write(self, batch: Any, seen: Any) -> list[str]: ...
+
+    @abstractmethod
+    def export(self, folder: Path) -> None: ...
+
+    def training_step(self, batch: Any, batch_index: int) -> Tensor:
+        logits, targets, _ = self.next_tokens(batch, self.look(batch))
+        loss = F.cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
+        accuracy = 100 * (logits.argmax(1) == targets).float().mean()
+        options: dict[str, Any] = {"on_epoch": True, "batch_size": len(targets), "sync_dist": True}
+        self.log_dict({"train/loss": loss, "train/accuracy": accuracy}, on_step=False, **options)
+        self.log("loss", loss, prog_bar=True)
+        return loss
+
+    def validation_step(self, batch: Any, batch_index: int) -> dict[str, list[Outcome]]:
+        seen = self.look(batch)
+        logits, targets, owners = self.next_tokens(batch, seen)
+        losses = F.cross_entropy(logits.float(), targets, reduction="none")
+        by_token = torch.stack([losses, logits.argmax(1) == targets, torch.ones_like(losses)], 1)
+        totals = by_token.new_zeros(len(batch.names), 3).index_add(0, owners, by_token).tolist()
+        rows = zip(batch.names, self.write(batch, seen), batch.references, totals, strict=True)
+        outcomes = [Outcome(name, text, references, *sums) for name, text, references, sums in rows]
+        self.scores.update(outcomes)
+        return {"outcomes": outcomes}
+
+    def on_validation_epoch_end(self) -> None:
+        for name, value in self.scores.compute().items():  # already the same on every process
+            self.log(f"val/{name}", value, prog_bar=name == "cider")
+        self.scores.reset()

@@ -1,0 +1,43 @@
+"""`tuwen story`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context
+
+from tuwen.cli import options
+from tuwen.files import json_line
+
+
+def story(
+    context: Context,
+    model: options.Model,
+    photos: Annotated[
+        list[Path], Argument(help="One to ten photos in order, or a folder of them.")
+    ],
+    json: options.Json = False,
+    concepts: options.Concepts = None,
+    graphs: options.Graphs = None,
+    seed: options.Seed = 0,
+    sample: options.Sample = None,
+    temperature: options.Temperature = None,
+    top_k: options.TopK = None,
+    top_p: options.TopP = None,
+    beam_size: options.BeamSize = None,
+    length_penalty: options.LengthPenalty = None,
+    max_length: options.MaxLength = None,
+    no_repeat_ngram: options.NoRepeatNgram = None,
+    device: options.Device = "auto",
+    precision: options.Precision = None,
+) -> None:
+    """Tell the story of some photos."""
+    from tuwen.data.stories import sequence_id
+    from tuwen.pipelines.photo_files import story_photos
+    from tuwen.pipelines.storage import load_model
+
+    paths = story_photos(photos)
+    teller = load_model(model, device, precision=precision, kind="storyteller")
+    told = teller.with_files(concepts, graphs).story(
+        paths, seed, **options.search_settings(context)
+    )
+    print(json_line(told.to_json(sequence_id(p.stem for p in paths), paths)) if json else told.text)

@@ -1,0 +1,61 @@
+"""Generated scenes with known relations, in Visual Genome's layout."""
+
+import itertools
+import random
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageDraw
+
+from tuwen.data.shapes import COLOURS, SHAPES, draw_shape
+from tuwen.files import write_json
+from tuwen.stages import cached_folder
+
+CELL, CELLS = 40, 3
+
+
+def generate_scenes(count: int = 300) -> Path:
+    """Neighbouring cells are `above` or `beside`; any other pair of one colour `matches`."""
+
+    def build(folder: Path) -> None:
+        (folder / "VG_100K").mkdir()
+        side, photos = CELL * CELLS, []
+        for number in range(count):
+            image, things = _scene(random.Random(number))
+            image.save(folder / "VG_100K" / f"{number}.jpg", quality=95)
+            relationships = [
+                {"subject": a, "predicate": predicate, "object": b}
+                for a, b in itertools.permutations(things, 2)
+                if (predicate := _predicate(a, b))
+            ]
+            photos.append({"image_id": number, "relationships": relationships})
+        write_json(folder / "relationships.json", photos)
+        sizes = [{"image_id": number, "width": side, "height": side} for number in range(count)]
+        write_json(folder / "image_data.json", sizes)
+
+    return cached_folder("demo-scenes", [count, CELL, CELLS, COLOURS, SHAPES], build)
+
+
+def _scene(chance: random.Random) -> tuple[Image.Image, list[dict[str, Any]]]:
+    image, things = Image.new("RGB", (CELL * CELLS,) * 2, (240, 240, 240)), []
+    for cell in chance.sample(range(CELLS**2), chance.randint(4, 6)):
+        colour, shape = chance.choice(list(COLOURS)), chance.choice(list(SHAPES))
+        x, y = (CELL * (n + 0.5) + chance.uniform(-3, 3) for n in (cell % CELLS, cell // CELLS))
+        radius = chance.uniform(12, 15)
+        draw_shape(ImageDraw.Draw(image), colour, shape, x, y, radius)
+        box = {
+            "x": round(x - radius),
+            "y": round(y - radius),
+            "w": round(2 * radius),
+            "h": round(2 * radius),
+        }
+        things.append({"object_id": cell, "name": f"{colour} {shape}", **box})
+    return image, things
+
+
+def _predicate(a: dict[str, Any], b: dict[str, Any]) -> str | None:
+    (row_a, column_a), (row_b, column_b) = (divmod(thing["object_id"], CELLS) for thing in (a, b))
+    step = (row_b - row_a, column_b - column_a)
+    same_colour = a["name"].split()[0] == b["name"].split()[0]
+    beside = {(1, 0): "above", (0, 1): "beside", (0, -1): "beside"}
+    return beside.get(step, "matches" if same_colour else None)

@@ -1,0 +1,95 @@
+"""The parts of a run that are particular to captioning."""
+
+from typing import Any
+
+import torch
+from omegaconf import DictConfig
+from pytorch_lightning import seed_everything
+
+from tuwen.console import note
+from tuwen.data.batches import PhotoReader
+from tuwen.errors import require
+from tuwen.experiment.building import blaming, build, factory, plain
+from tuwen.experiment.tagging import TaggerStage
+from tuwen.metrics.tokens import choose_tokenizer
+from tuwen.pipelines.captioner import Captioner
+from tuwen.pipelines.evaluation import Evaluation, evaluate
+from tuwen.pipelines.storage import load_model
+from tuwen.text.corpus import Corpus
+from tuwen.training.optimization import Optimization
+from tuwen.training.parts import Parts
+
+
+class CaptionTask:
+    def __init__(self, config: DictConfig, data: Any) -> None:
+        self.config, self.data, self.records = config, data, data.load()
+        self.validation_references = [record.captions for record in self.records["val"]]
+        self.training_set = f"{len(self.records['train']):,} photos"
+        self.stage: TaggerStage | None = None
+
+    def prepare(self, device: torch.device) -> Any:
+        """All that can refuse a setting is built before the stages, which take long."""
+        seed_everything(self.config.seed, verbose=False)
+        module, corpus = build_captioning_module(self.config, self.data)
+        backbone = module.backbone.to(device)
+        if module.decoder.uses_labels:
+            self.stage = TaggerStage(self.config, backbone, self.data)
+        if backbone.finetune:
+            photos = PhotoReader(backbone.preprocessing)
+        else:
+            photos = PhotoReader.cached(backbone, [*self.records["train"], *self.records["val"]])
+        if self.stage:
+            module.captioner.tagger = self.stage.train(device)
+        self.data.connect(corpus, photos, self.stage and self.stage.predicted_labels())
+        return module
+
+    def evaluate(self, captioner: Captioner, split: str) -> Evaluation:
+        protocol = self.data.protocol(split)
+        return evaluate(captioner, self.records[split], protocol, **self.config.scoring)
+
+    def stage_reports(self) -> dict[str, Any]:
+        return {"tagger": self.stage.report()} if self.stage else {}
+
+
+def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]:
+    start = load_model(config.init_from, "cpu", kind="captioner") if config.init_from else None
+    captions = [text for record in data.checked.records["train"] for text in record.captions]
+    search, schedule = build("search", config.search), build("scheduler", config.scheduler)
+    scoring = choose_tokenizer(config.scoring.tokenizer, captions)
+    backbone = build("backbone", config.backbone)
+    if not (config.backbone.pretrained or config.backbone.weights or backbone.source == "tuwen"):
+        note(f"{backbone.name} starts from random weights, as backbone.pretrained is false.")
+    with blaming("text"):
+        vocabulary = start.vocabulary if start else None
+        corpus = Corpus(captions, data.language, vocabulary=vocabulary, **plain(config.text))
+    optimization = Optimization(
+        factory("optimizer", config.optimizer), schedule, config.backbone_lr_scale
+    )
+    parts = Parts(backbone, corpus, search, optimization, config.label_smoothing, scoring)
+    module = build("model", config.model, parts=parts)
+    module.build_optimizer()  # refuses a wrong setting
+    if start:
+        _copy_weights(start, module.captioner, config.init_from)
+    return module, corpus
+
+
+def _copy_weights(source: Captioner, target: Captioner, path: str) -> None:
+    try:
+        target.decoder.load_state_dict(source.decoder.state_dict())
+        if target.backbone.finetune or not source.backbone.is_published:
+            target.backbone.load_state_dict(source.backbone.state_dict())
+            target.backbone.is_published = False
+        fits = _form(source) == _form(target)
+    except RuntimeError:
+        fits = False
+    require(
+        fits,
+        f"init_from={path} does not fit this run. Use the experiment, preset, backbone, tokenizer "
+        "and model settings that it was trained with; its model.json lists them.",
+    )
+
+
+def _form(captioner: Captioner) -> object:
+    """What must be equal for weights to mean the same. Dropout may change."""
+    settings = {k: v for k, v in captioner.decoder.settings.items() if not k.endswith("dropout")}
+    return captioner.backbone.name, captioner.tokenizer, settings

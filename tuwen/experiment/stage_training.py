@@ -1,0 +1,83 @@
+"""Training a helper network as a cached stage, on one device."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from omegaconf import DictConfig
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from torch.utils.data import DataLoader
+
+from tuwen.console import note
+from tuwen.errors import UserError, require, require_counts
+from tuwen.experiment.trainers import AtomicCheckpointIO, automatic_precision
+from tuwen.files import atomically
+from tuwen.stages import locked_entry
+
+
+def require_stage_settings(stage: str, settings: DictConfig) -> None:
+    require_counts(
+        **{f"{stage}.{k}": settings[k] for k in ("max_epochs", "batch_size", "patience")}
+    )
+    require_counts(0, **{f"{stage}.seed": settings.seed})
+    require(
+        isinstance(settings.lr, int | float) and settings.lr > 0, f"{stage}.lr must be above 0."
+    )
+
+
+def load_or_train(
+    stage: str,
+    key: object,
+    module: LightningModule,
+    loader: Callable[[str], DataLoader[Any]],
+    settings: DictConfig,
+    device: torch.device,
+) -> None:
+    """Leaves `module` with the weights of its best validation loss."""
+    with locked_entry(stage, key) as entry:
+        file, work = entry / "weights.safetensors", entry / "checkpoints"
+        if not file.exists():
+            note(f"Training the {stage} stage once.")
+            best = _fit(stage, module.to(device), loader, settings, work, device)
+            with atomically(file) as partial:
+                safetensors.torch.save_file(torch.load(best, "cpu")["state_dict"], partial)
+            shutil.rmtree(work)
+    checkpoint = {"state_dict": safetensors.torch.load_file(file)}
+    module.on_load_checkpoint(checkpoint)
+    module.load_state_dict(checkpoint["state_dict"])
+
+
+def _fit(
+    stage: str,
+    module: LightningModule,
+    loader: Callable[[str], DataLoader[Any]],
+    settings: DictConfig,
+    work: Path,
+    device: torch.device,
+) -> str:
+    """Returns the best checkpoint. After a kill, goes on from the last finished epoch."""
+    best = ModelCheckpoint(work, "best", "val/loss", enable_version_counter=False)
+    last = ModelCheckpoint(work, "last", enable_version_counter=False)
+    trainer = Trainer(
+        accelerator=device.type,
+        devices=1 if device.index is None else [device.index],
+        precision=automatic_precision(device.type),
+        max_epochs=settings.max_epochs,
+        callbacks=[best, last, EarlyStopping("val/loss", patience=settings.patience)],
+        plugins=[AtomicCheckpointIO()],
+        logger=False,
+        enable_model_summary=False,
+        enable_progress_bar=sys.stderr.isatty(),
+        num_sanity_val_steps=0,
+    )
+    resume = next(work.glob("last.ckpt"), None)
+    trainer.fit(module, loader("train"), loader("val"), ckpt_path=resume)
+    if not trainer.callback_metrics.get("val/loss", torch.zeros(())).isfinite():
+        shutil.rmtree(work)
+        raise UserError(f"The loss of the {stage} stage became NaN or infinite. Lower {stage}.lr.")
+    return best.best_model_path

@@ -1,0 +1,44 @@
+"""Stories' scores: by photo sequence, by album, and their diversity."""
+
+from collections.abc import Mapping, Sequence
+
+from tuwen.metrics.captions import SCORE_TITLES, Scores, score_captions
+from tuwen.metrics.diversity import DIVERSITY_TITLES, diversity
+
+ALL_TITLES = {
+    **SCORE_TITLES,
+    **{f"album_{key}": f"Album {title}" for key, title in SCORE_TITLES.items()},
+    **DIVERSITY_TITLES,
+}
+
+
+def score_stories(
+    references: Mapping[str, Sequence[str]],
+    candidates: Mapping[str, str],
+    albums: Mapping[str, str] | None = None,
+    tokenizer: str = "auto",
+    meteor: bool = True,
+) -> Scores:
+    """`albums` gives each sequence's album, which is told by the sequence that sorts first."""
+    scores = score_captions(references, candidates, tokenizer, meteor)
+    if albums:
+        first: dict[str, str] = {}
+        pooled: dict[str, list[str]] = {}
+        for name in sorted(references):
+            first.setdefault(albums[name], candidates[name])
+            pooled.setdefault(albums[name], []).extend(references[name])
+        is_same = len(pooled) == len(references)
+        by_album = scores if is_same else score_captions(pooled, first, tokenizer, meteor)
+        scores.values.update({f"album_{key}": value for key, value in by_album.values.items()})
+        absent = {f"album_{key}": why for key, why in by_album.protocol["absent"].items()}
+        scores.protocol["absent"].update(absent)
+        scores.protocol["albums"] = len(pooled)
+    values, absent = diversity([tokens.split() for tokens in scores.candidate_tokens])
+    scores.values.update(values)
+    scores.protocol["absent"].update(absent)
+    return scores
+
+
+def human_diversity(scores: Scores) -> dict[str, float]:
+    """Of one reference for each story: Distinct falls as a set grows, so the sets must be equal."""
+    return diversity([tokens[0].split() for tokens in scores.reference_tokens])[0]
