@@ -96,8 +96,8 @@ def _compose(
     config = loader.compose([f"data={stored.data.name}"] * is_built_in + list(overrides))
     changes = {key: OmegaConf.select(config, key) for key in keys}
     config.data, config.scoring = stored.data, stored.scoring
-    for part in stored.keys() & {"concepts", "relations"}:  # a storyteller's files
-        OmegaConf.update(config, part, stored[part], force_add=True)
+    for key in ("concepts.file", "relations.file"):  # a storyteller's
+        OmegaConf.update(config, key, OmegaConf.select(stored, key), force_add=True)
     for key, value in changes.items():
         OmegaConf.update(config, key, value, force_add=True)
     return config

@@ -63,9 +63,8 @@ class Perception:
 
     def to(self, device: torch.device) -> None:
         self.device = device
-        for network in filter(
-            None, [self.backbone, self.predictor, self.tagger and self.tagger.backbone]
-        ):
+        eye = self.tagger.backbone if self.tagger else None
+        for network in filter(None, [self.backbone, self.predictor, eye]):
             network.to(device)
 
     def see(self, views: Sequence[View], cached: bool = False) -> tuple[list[Scene], Vectors]:

@@ -81,7 +81,8 @@ def read_scene_graphs(
     for image_id, statements in stream_statements(file):
         require(image_id in sizes, f"image_data.json lacks photo {image_id} of {file}.")
         places: dict[int, int] = {}
-        regions, relations = [], []
+        regions: list[Region] = []
+        relations = []
         for subject, predicate, thing in statements:
             pair = {
                 end.id: _region(end, object_names, *sizes[image_id]) for end in (subject, thing)

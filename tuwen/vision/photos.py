@@ -82,7 +82,7 @@ def _crop(photo: Photo, box: Box) -> Image.Image:
     image = (
         load_photo(photo)
         if isinstance(photo, Image.Image)
-        else _recent(photo, os.stat(photo).st_ctime_ns)
+        else _recent(Path(photo), os.stat(photo).st_ctime_ns)
     )
     left, top, right, bottom = (
         round(x * side) for x, side in zip(box, image.size * 2, strict=True)
@@ -92,7 +92,7 @@ def _crop(photo: Photo, box: Box) -> Image.Image:
 
 
 @functools.lru_cache(maxsize=4)
-def _recent(path: str | os.PathLike[str], changed: int) -> Image.Image:
+def _recent(path: Path, changed: int) -> Image.Image:
     """A photo's regions come one after another, and need not each decode it."""
     return load_photo(path, at_least=1024)
 

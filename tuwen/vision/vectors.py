@@ -19,7 +19,8 @@ class Vectors:
     def of(cls, backbone: Backbone, photos: Mapping[str, Photo | Crop], cached: bool) -> "Vectors":
         if cached:
             return cls(cache_features(backbone, photos))
-        sources, vectors = list(photos.values()), []
+        sources = list(photos.values())
+        vectors: list[Tensor] = []
         for start in range(0, len(sources), BATCH_SIZE):
             pixels = [
                 backbone.preprocessing(photo) for photo in sources[start : start + BATCH_SIZE]

@@ -37,7 +37,7 @@ knowledge:
 data:
   eval_batch_size: 64
 trainer:
-  max_epochs: 12
+  max_epochs: 6
   check_val_every_n_epoch: 3
 search:
   max_length: 12
