@@ -1,9 +1,12 @@
 import os
 import shutil
+import sys
 
 import pytest
 import torch
 from helpers import run_training
+
+from tuwen.cli.main import main
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,6 +26,17 @@ def seeded():
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TUWEN_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tuwen", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

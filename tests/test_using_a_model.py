@@ -8,19 +8,7 @@ from PIL import Image
 
 import tuwen
 from tuwen import UserError
-from tuwen.cli.main import main
-from tuwen.pipelines.storage import save_model
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["tuwen", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
+from tuwen.pipelines.captioner_storage import save_captioner
 
 
 @pytest.fixture
@@ -136,6 +124,6 @@ def test_a_damaged_or_newer_model_is_explained(model_copy, file, content, messag
 
 
 def test_a_loaded_model_saves_as_it_was(chinese_run, tmp_path):
-    save_model(tuwen.load(chinese_run), tmp_path)
+    save_captioner(tuwen.load(chinese_run), tmp_path)
     for name in ("model.json", "vocabulary.json", "weights.safetensors"):
         assert (tmp_path / name).read_bytes() == (chinese_run / "model" / name).read_bytes()
