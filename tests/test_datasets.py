@@ -121,6 +121,28 @@ def test_every_format_of_a_folder_gives_the_same_dataset(tmp_path):
     assert found[0]["train"] | found[0]["val"] | found[0]["test"] == captions
 
 
+def test_a_moved_dataset_keeps_its_split(tmp_path):
+    names, found = [f"{n}.png" for n in range(30)], []
+    for place in (tmp_path / "here", tmp_path / "there"):
+        make_photos(place / "pictures", names)
+        write(place / "text/captions.json", dict.fromkeys(names, "a photo"))
+        data = load_data("folder", place / "text", "data.images=../pictures")
+        found.append({s: [r.path.name for r in rs] for s, rs in data.checked.records.items()})
+    assert found[0] == found[1]
+
+
+def test_folders_named_for_splits_are_the_split(tmp_path):
+    names = ["Train/a.png", "valid/b.png", "test/c.png"]
+    for photo in make_photos(tmp_path, [*names, "Train/silent.png"])[:3]:
+        write(photo.with_suffix(".txt"), "a photo")
+    with pytest.raises(UserError, match=r"silent\.png"):
+        load_data("folder", tmp_path)
+    data = load_data("folder", tmp_path, "data.bad_files=skip")
+    assert [list(photos) for photos in contents(data).values()] == [[name] for name in names]
+    assert data.protocol("test")["uncaptioned_photos"] == 1
+    assert len(data.load(["all"])["all"]) == 3
+
+
 def test_new_photos_move_no_old_photo_to_another_split():
     records = [Record(f"{n}.jpg", Path(), ("a",)) for n in range(1000)]
     few, all_ = split_by_name(records[:500], 0.1, 0.1), split_by_name(records, 0.1, 0.1)

@@ -102,3 +102,16 @@ def test_folders_give_photos_of_any_case_and_no_hidden_files(tmp_path):
     wanted = make_photos(tmp_path, ["a.JPG", "inner/b.png"])
     write(tmp_path / "._a.JPG", "resource fork")
     assert find_photos(tmp_path) == wanted
+
+
+def test_a_folder_that_links_to_itself_is_read_once(tmp_path):
+    wanted = make_photos(tmp_path, ["inner/a.png"])
+    (tmp_path / "inner/loop").symlink_to(tmp_path)
+    assert find_photos(tmp_path) == wanted
+
+
+def test_an_iphone_photo_is_found_and_named_as_unreadable(tmp_path):
+    photo = write(tmp_path / "IMG_1.HEIC", "ftypheic")
+    assert find_photos(tmp_path) == [photo]
+    with pytest.raises(UserError, match=r"IMG_1\.HEIC"):
+        load_photo(photo)

@@ -103,7 +103,8 @@ def test_anybodys_stories_are_scored_against_vists_file(tmp_path):
     references = write(
         tmp_path / "sis.json", vist([("A", "12", "x"), ("A", "21", "y"), ("B", "3", "z")])
     )
-    lines = '{"id": "1+2", "story": "x 1 . x 2 ."}\n{"id": "2+1", "story": "no"}\n{"id": "3", "story": "z 3 ."}'
+    told = {"1+2": "x 1 . x 2 .", "2+1": "no", "3": "z 3 ."}
+    lines = "".join(f'{{"id": "{id}", "story": "{story}"}}\n' for id, story in told.items())
     by_sequence = write(tmp_path / "mine.jsonl", lines)
     by_album = write(tmp_path / "theirs.json", {"A": ["x 1 . x 2 ."], "B": ["z 3 ."]})
     mine, theirs = (

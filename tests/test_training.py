@@ -16,13 +16,13 @@ from helpers import (
 )
 from pytorch_lightning import Trainer
 from safetensors.torch import load_file
-from tuwen.experiment.captioners import build_captioning_module
 
 import tuwen
 from lightning_modules.captioning import CaptioningModule
 from tuwen import UserError
 from tuwen.data.batches import PhotoReader
 from tuwen.experiment.building import build
+from tuwen.experiment.caption_task import build_captioning_module
 
 
 def weights(folder):
@@ -171,8 +171,18 @@ def test_a_start_from_saved_weights_uses_the_new_rate(tmp_path, english_run):
         "backbone.trunk.network.0.0.weight",
     ):
         torch.testing.assert_close(weights(tmp_path / "run")[name], weights(english_run)[name])
-    with pytest.raises(UserError, match="does not fit"):
-        run_training(tmp_path / "other", f"init_from={english_run}", "model.depth=2")
+    for other_model in ("model.depth=2", "model.photo_every_step=false"):
+        with pytest.raises(UserError, match="does not fit"):
+            run_training(tmp_path / "other", f"init_from={english_run}", other_model)
+
+
+@pytest.mark.parametrize(
+    ("limit", "steps"), [("max_steps=2", 2), ("max_steps=7", 7), ("check_val_every_n_epoch=2", 12)]
+)
+def test_the_last_step_is_validated(tmp_path, limit, steps):
+    length = ["data.batch_size=8", "trainer.max_epochs=3", f"trainer.{limit}"]
+    run_training(tmp_path / "run", *length)
+    assert torch.load(tmp_path / "run/checkpoints/last.ckpt")["global_step"] == steps
 
 
 def test_training_stops_early(tmp_path):
@@ -196,31 +206,15 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_model(tmp_path, monkey
     assert all(tensor.isfinite().all() for tensor in weights(tmp_path / "run").values())
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        *(
-            "model.cell=lstn",
-            "model.depth=0",
-            "model.batch_norm=maybe",
-            "+model.wings=2",
-            "optimizer.lr=-1",
-        ),
-        *(
-            "data.batch_size=0",
-            "seed=abc",
-            "search.top_p=much",
-            "trainer.precision=7",
-            "monitor=cider",
-        ),
-        *(
-            "text.min_count=9999",
-            "scoring.tokenizer=bpe",
-            "backbone.image_size=0",
-            "trainer.max_epochs=0",
-        ),
-    ],
-)
+WRONG_SETTINGS = """
+    model.cell=lstn model.depth=0 model.batch_norm=maybe +model.wings=2 optimizer.lr=-1
+    data.batch_size=0 seed=abc search.top_p=much monitor=cider text.min_count=9999
+    scoring.tokenizer=bpe backbone.image_size=0 trainer.max_epochs=0 trainer.max_time=60
+    trainer.precision=7 trainer.precision=bf16-true trainer.limit_val_batches=0
+"""
+
+
+@pytest.mark.parametrize("setting", WRONG_SETTINGS.split())
 def test_a_wrong_setting_is_named_and_leaves_no_folder(tmp_path, setting):
     key = setting.partition("=")[0].rpartition(".")[2]
     with pytest.raises(UserError, match=f"(?i){'learning rate' if key == 'lr' else key}"):

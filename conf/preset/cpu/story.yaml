@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=visual_story data=vist data.root=PATH preset=cpu
 defaults:
-  - cpu/_shared
+  - /preset/cpu/_shared
 
 backbone:
   grid_size: 1

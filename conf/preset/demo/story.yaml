@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=visual_story
 defaults:
-  - demo/_shared
+  - /preset/demo/_shared
 
 backbone:
   grid_size: 1
