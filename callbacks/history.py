@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import time
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from tuwen.console import note
 from tuwen.files import write_text
 
-SHOWN = ("train/loss", "val/loss", "val/bleu4", "val/cider", "seconds")
+SHOWN = re.compile(r".*loss|val/(bleu4|cider|fid|fd_.*)|seconds")
 
 
 class History(Callback):
@@ -47,7 +48,7 @@ class History(Callback):
         for logger in trainer.loggers:
             logger.log_metrics({"lr": self.rate} | times, trainer.global_step)
         self._write()
-        shown = [f"{name} {self.rows[-1][name]:.2f}" for name in SHOWN if name in self.rows[-1]]
+        shown = [f"{k} {value:.4g}" for k, value in self.rows[-1].items() if SHOWN.fullmatch(k)]
         note(f"Epoch {row['epoch']}: {'  '.join(shown)}")
 
     def _write(self) -> None:

@@ -11,6 +11,6 @@ class StopOnNaN(Callback):
         require(
             loss.isfinite(),
             f"The loss became NaN or infinite at step {trainer.global_step + 1}, so training "
-            "stopped. The checkpoints of earlier epochs are kept. Lower optimizer.lr, or set "
-            "trainer.gradient_clip_val or scheduler.warmup_steps.",
+            "stopped. The checkpoints of earlier epochs are kept. Lower optimizer.lr, or raise "
+            "scheduler.warmup_steps.",
         )

@@ -23,7 +23,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 name: run
-task: caption  # or story
+task: caption  # story or picture; the model sets it
 presets: null  # the file in preset/demo and preset/cpu that sizes this experiment
 seed: 0
 run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}

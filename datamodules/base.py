@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
+from tuwen.console import note
 from tuwen.data.batches import CaptionDataset, Example, PhotoReader
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.splits import CheckedSplits, check_splits
 from tuwen.data.stories import PhotoSequence
-from tuwen.errors import UserError, require_choice, require_counts
+from tuwen.errors import UserError, listing, require, require_choice, require_counts
 from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
 
@@ -53,7 +54,7 @@ class CaptionDataModule(LightningDataModule, ABC):
         self.batch_size, self.batch_unit = batch_size, batch_unit
         self.eval_batch_size, self.num_workers = eval_batch_size, num_workers
         self.augment, self.max_photos, self.overfit = augment, max_photos, overfit
-        self.split_source = "official"
+        self.split_source, self.uncaptioned = "official", 0
         self.checked = CheckedSplits({}, {}, {})
         self.datasets: dict[str, Any] = {}  # each has a `collate`
 
@@ -78,6 +79,13 @@ class CaptionDataModule(LightningDataModule, ABC):
         return next(
             (path for pattern in patterns for path in sorted(self.root.glob(pattern))), None
         )
+
+    def leave_out_uncaptioned(self, names: Sequence[str], where: str) -> None:
+        self.uncaptioned = len(names)
+        if names:
+            summary = f"{len(names):,} photos have no caption {where}:\n{listing(names)}\n"
+            require(self.bad_files == "skip", f"{summary}Write them, or set data.bad_files=skip.")
+            note(f"{summary}They are left out.")
 
     def load(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]:
         """Read the dataset and check every photo of these splits."""
@@ -108,6 +116,8 @@ class CaptionDataModule(LightningDataModule, ABC):
             "split_source": self.split_source,
         }
         protocol["skipped_photos"] = self.checked.skipped.get(split, 0)
+        if self.uncaptioned:
+            protocol["uncaptioned_photos"] = self.uncaptioned
         if copies := self.checked.also_in_train.get(split):
             protocol["copies_of_training_photos"] = copies
         return protocol

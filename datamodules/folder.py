@@ -43,7 +43,7 @@ class FolderDataModule(StoryDataModule):
             val_share > 0 and test_share > 0 and val_share + test_share < 1,
             "data.val_share and data.test_share must be above 0, and together below 1.",
         )
-        self.captions, self.images, self.uncaptioned = captions, images, 0
+        self.captions, self.images = captions, images
         self.val_share, self.test_share = val_share, test_share
 
     def read(self) -> list[Record]:
@@ -64,10 +64,6 @@ class FolderDataModule(StoryDataModule):
             replace(sequence, split=sequence.split or splits[sequence.album])
             for sequence in sequences
         ]
-
-    def protocol(self, split: str) -> dict[str, Any]:
-        uncaptioned = {"uncaptioned_photos": self.uncaptioned} if self.uncaptioned else {}
-        return super().protocol(split) | uncaptioned
 
     def _rows(self) -> list[Row]:
         require(self.root.is_dir(), f"data.root, {self.root}, is not a folder.\n{self.layout}")
@@ -134,13 +130,7 @@ class FolderDataModule(StoryDataModule):
             uncaptioned += [] if lines else [name]
             yield from (Row(name, caption, place) for place, caption in lines)
         require(len(uncaptioned) < len(photos), f"{self.root} has no captions.\n{self.layout}")
-        if uncaptioned:
-            summary = (
-                f"{len(uncaptioned):,} photos have no caption in a .txt:\n{listing(uncaptioned)}\n"
-            )
-            require(self.bad_files == "skip", f"{summary}Write them, or set data.bad_files=skip.")
-            note(f"{summary}They are left out.")
-            self.uncaptioned = len(uncaptioned)
+        self.leave_out_uncaptioned(uncaptioned, "in a .txt")
 
 
 def _split_folder(name: str) -> str | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from pytorch_lightning import LightningModule
+from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import nn
 from torch.optim import Optimizer
@@ -39,13 +39,7 @@ class OptimizedModule(LightningModule):
         )
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        optimizer, trainer = self.build_optimizer(), self.trainer
-        trainer.fit_loop.setup_data()  # which counts the batches
-        per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
-        schedule = self.optimization.scheduler(
-            optimizer, per_epoch, trainer.estimated_stepping_batches
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return scheduled(self.build_optimizer(), self.optimization, self.trainer)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = CHECKPOINT_FORMAT_VERSION
@@ -54,3 +48,12 @@ class OptimizedModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"].update(self.frozen_weights())
+
+
+def scheduled(
+    optimizer: Optimizer, optimization: Optimization, trainer: Trainer
+) -> OptimizerLRSchedulerConfig:
+    trainer.fit_loop.setup_data()  # which counts the batches
+    per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+    schedule = optimization.scheduler(optimizer, per_epoch, trainer.estimated_stepping_batches)
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -85,7 +85,7 @@ def test_the_cache_equals_prediction_and_redoes_only_a_replaced_photo(tmp_path, 
 def test_the_cache_goes_on_after_a_kill(tmp_path, empty_cache):
     backbone, paths = tiny(), make_photos(tmp_path, ["a.png", "b.png", "c.png"])
     cache, whole = cached(backbone, paths)
-    os.truncate(cache.path, cache.path.stat().st_size - 10)
+    os.truncate(cache.rows.path, cache.rows.path.stat().st_size - 10)
     seen = count_photos(backbone)
     torch.testing.assert_close(cached(backbone, paths)[1][:2], whole[:2], atol=1e-6, rtol=2e-3)
     assert len(seen) == 1

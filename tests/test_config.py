@@ -53,11 +53,8 @@ def test_the_preset_follows_the_data(experiment):
     def backbone(*overrides):
         return compose(f"experiment={experiment}", *overrides).backbone.source
 
-    assert (backbone(), backbone("data=coco"), backbone("preset=cpu")) == (
-        "tuwen",
-        "torchvision",
-        "transformers",
-    )
+    assert (backbone(), backbone("data=coco")) == ("tuwen", "torchvision")
+    assert backbone("preset=cpu") in ("transformers", "timm")
 
 
 def test_a_dataset_gives_its_own_language():

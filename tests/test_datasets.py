@@ -91,9 +91,11 @@ def test_coco_cn_has_its_own_split_across_both_folders(tmp_path, kind, test):
     assert (found["train"], found["test"]) == ({ids[0]: ["写"]}, {ids[2]: test})
 
 
-@pytest.mark.parametrize("name", ["flickr8k", "flickr8k_cn", "flickr30k", "coco", "coco_cn"])
+@pytest.mark.parametrize(
+    "name", ["flickr8k", "flickr8k_cn", "flickr30k", "coco", "coco_cn", "coco2017", "cub"]
+)
 def test_a_missing_dataset_says_where_to_get_it(tmp_path, name):
-    with pytest.raises(UserError, match=r"(?s)data\.root.*https://.*Expected"):
+    with pytest.raises(UserError, match=r"(?s)data\.root.*https?://.*Expected"):
         load_data(name, tmp_path / "nowhere")
 
 

@@ -15,7 +15,7 @@ def load(
     allow_custom_code: bool = False,
     precision: str | None = None,
 ) -> Any:
-    """The `Captioner` or `Storyteller` in a `model/` folder, or in its run's folder.
+    """The `Captioner`, `Storyteller` or `Painter` in a `model/` folder, or in its run's folder.
 
     `precision` replaces the backbone's own.
     """

@@ -15,7 +15,7 @@ from tuwen.errors import UserError
 ENCODING_REMEDY = (
     "Save it as UTF-8, or name its encoding with the `encoding` setting (data.encoding=gb18030 "
     "for GBK, utf-16 for Excel's Unicode text, cp1252 for Western Windows; --encoding in "
-    "`tuwen score`)."
+    "`tuwen score` and `tuwen draw`)."
 )
 
 

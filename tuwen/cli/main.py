@@ -7,6 +7,7 @@ import typer
 from tuwen import __version__
 from tuwen.cli.caption import caption
 from tuwen.cli.compare import compare
+from tuwen.cli.draw import draw
 from tuwen.cli.scores import evaluate, score
 from tuwen.cli.story import story
 from tuwen.console import print_utf8
@@ -27,7 +28,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True)
     ] = False,
 ) -> None:
-    """Train, use and score image captioners and storytellers."""
+    """Train, use and score models that caption photos, tell their story, or draw from text."""
 
 
 @app.command(
@@ -41,7 +42,7 @@ def train(context: typer.Context) -> None:
     main(context.args)
 
 
-for command in (caption, story, score, evaluate, compare):
+for command in (caption, story, draw, score, evaluate, compare):
     app.command()(command)
 
 

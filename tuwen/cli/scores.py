@@ -1,15 +1,14 @@
 """`tuwen score` and `tuwen evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from tuwen.cli.options import AllowCustomCode, Concepts, Device, Graphs, Json, Model
+from tuwen.errors import require
 from tuwen.files import json_line
-
-if TYPE_CHECKING:
-    from tuwen.metrics.captions import Scores
+from tuwen.reports.score_sheet import score_sheet
 
 
 def score(
@@ -26,9 +25,20 @@ def score(
     ] = False,
     meteor: Annotated[bool, Option(help="METEOR needs Java, and about ten seconds.")] = True,
     encoding: Annotated[str, Option(help="Of both files.")] = "utf-8",
+    images: Annotated[
+        bool, Option("--images", help="Compare two folders of pictures: real, then generated.")
+    ] = False,
+    network: Annotated[str, Option(help="With --images: inception or dinov2.")] = "inception",
+    weights: Annotated[Path | None, Option(help="With --images: Inception's, as a file.")] = None,
     json: Json = False,
 ) -> None:
-    """Score captions or stories against references."""
+    """Score captions or stories against references, or pictures against real ones."""
+    if images:
+        from tuwen.metrics.picture_folders import score_folders
+
+        require(not (subset or stories), "--subset and --stories are for texts, not --images.")
+        return _print(score_folders(references, candidates, network, weights), json)
+    require(network == "inception" and not weights, "--network and --weights need --images.")
     from tuwen.metrics.score_files import score_files
 
     _print(score_files(references, candidates, tokenizer, subset, encoding, meteor, stories), json)
@@ -66,18 +76,5 @@ def evaluate(
     )
 
 
-def _print(scores: "Scores", as_json: bool) -> None:
-    from tuwen.metrics.stories import ALL_TITLES
-
-    if as_json:
-        print(json_line(scores.to_json()))
-        return
-    protocol = dict(scores.protocol)
-    absent = protocol.pop("absent")
-    titles = {
-        key: title for key, title in ALL_TITLES.items() if key in absent or key in scores.values
-    }
-    for key, title in titles.items():
-        figure = f"absent: {absent[key]}" if key in absent else f"{scores.values[key]:6.2f}"
-        print(title.ljust(max(map(len, titles.values()))), figure)
-    print("\nProtocol", *(f"  {key}: {value}" for key, value in protocol.items()), sep="\n")
+def _print(scores: Any, as_json: bool) -> None:
+    print(json_line(scores.to_json()) if as_json else score_sheet(scores))

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from tuwen.errors import require
+from tuwen.vision.photos import Box, Crop
 
 SPLITS = ("train", "val", "test")
 SPLIT_NAMES = {
@@ -37,6 +38,17 @@ class Record:
     captions: tuple[str, ...]
     split: str | None = None
     fingerprint: str = ""  # of the file's bytes, once it has been checked
+    label: str | None = None  # its class, where a dataset has classes
+    box: Box | None = None  # the part that a GAN learns to draw, if not all
+
+    @property
+    def picture(self) -> Path | Crop:
+        return Crop(self.path, self.box) if self.box else self.path
+
+    @property
+    def key(self) -> str:
+        """Of that picture, in a cache."""
+        return self.fingerprint + "".join(f":{edge:.4f}" for edge in self.box or ())
 
 
 def split_named(row: Row) -> str | None:

@@ -10,6 +10,7 @@ from tuwen.console import note
 from tuwen.data.batches import PhotoReader
 from tuwen.errors import require
 from tuwen.experiment.building import blaming, build, factory, plain
+from tuwen.experiment.monitors import choose_monitor
 from tuwen.experiment.tagging import TaggerStage
 from tuwen.metrics.tokens import choose_tokenizer
 from tuwen.pipelines.captioner import Captioner
@@ -23,7 +24,7 @@ from tuwen.training.parts import Parts
 class CaptionTask:
     def __init__(self, config: DictConfig, data: Any) -> None:
         self.config, self.data, self.records = config, data, data.load()
-        self.validation_references = [record.captions for record in self.records["val"]]
+        choose_monitor(config, [record.captions for record in self.records["val"]])
         self.training_set = f"{len(self.records['train']):,} photos"
         self.stage: TaggerStage | None = None
 

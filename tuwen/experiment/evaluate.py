@@ -1,8 +1,8 @@
 """`tuwen evaluate`: a stored model on any dataset that conf/data can name."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -12,11 +12,16 @@ from tuwen.experiment import run_folder
 from tuwen.experiment.building import blaming, build
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.overrides import quote_override
-from tuwen.experiment.results import write_outputs
+from tuwen.experiment.results import setting_of, write_outputs
 from tuwen.experiment.story_task import concepts_file, load_stories
+from tuwen.hardware import pick_device
 from tuwen.metrics.captions import Scores
+from tuwen.metrics.distances import PictureScores
+from tuwen.networks.text_encoders import LSTMTextEncoder
 from tuwen.pipelines.evaluation import Evaluation, evaluate, metrics_of
 from tuwen.pipelines.model_folder import find_model
+from tuwen.pipelines.painter import Painter
+from tuwen.pipelines.picture_evaluation import PictureEvaluation, PictureJudge
 from tuwen.pipelines.storage import load_model
 from tuwen.pipelines.story_evaluation import StoryEvaluation, evaluate_stories
 from tuwen.pipelines.storyteller import Storyteller
@@ -33,7 +38,7 @@ def evaluate_model(
     concepts: Path | None = None,
     graphs: Path | None = None,
     swap_concepts: bool = False,
-) -> Scores:
+) -> Scores | PictureScores:
     """The last three are for a storyteller."""
     require_choice("--split", split, [*SPLITS, "all"])
     if out:
@@ -42,15 +47,31 @@ def evaluate_model(
     for key in keys:
         require_choice("A setting here", key.partition(".")[0], ["data", "search", "scoring"])
     folder = find_model(model)
-    config = _compose(folder, overrides, keys, allow_custom_code)
-    data = build("data", config.data)
     loaded = load_model(folder, device, allow_custom_code)
+    scoring = ["model=dfgan_cbam"] if isinstance(loaded, Painter) else []  # brings its settings
+    config = _compose(folder, [*scoring, *overrides], keys, allow_custom_code)
+    data = build("data", config.data)
+    require(
+        isinstance(loaded, Storyteller) or not (concepts or graphs or swap_concepts),
+        "Only a storyteller reads concepts or graphs.",
+    )
     names = [key.removeprefix("search.") for key in keys if key.startswith("search.")]
-    with blaming("search"):
-        loaded.search = loaded.search.changed(**{name: config.search[name] for name in names})
+    if names:
+        require(not isinstance(loaded, Painter), "A GAN has no search settings.")
+        with blaming("search"):
+            loaded.search = loaded.search.changed(**{name: config.search[name] for name in names})
 
-    evaluation: Evaluation | StoryEvaluation
-    if isinstance(loaded, Storyteller):
+    evaluation: Evaluation | StoryEvaluation | PictureEvaluation
+    if isinstance(loaded, Painter):
+        with blaming("scoring"):
+            judge = PictureJudge(pick_device(device), **config.scoring)
+        is_held_out = split in ("val", "test")
+        photos = data.load(["train", split] if is_held_out else [split])
+        if isinstance(loaded.text_encoder, LSTMTextEncoder):
+            _require_language(loaded.text_encoder.vocabulary.words, data)
+        training = photos["train"] if is_held_out else []
+        evaluation = judge.evaluate(loaded, photos[split], training, data.protocol(split))
+    elif isinstance(loaded, Storyteller):
         sources = loaded.perception.sources
         if sources.concepts == "file":
             concepts = concepts or concepts_file(OmegaConf.select(config, "concepts.file"), data)
@@ -61,20 +82,22 @@ def evaluate_model(
         options = {**config.scoring, "swap_concepts": swap_concepts}
         evaluation = evaluate_stories(loaded, sequences, data.story_protocol(split), **options)
     else:
-        require(
-            not (concepts or graphs or swap_concepts), "A captioner reads no concepts or graphs."
-        )
-        records, language = data.load([split])[split], language_of(loaded.vocabulary.words)
-        require(
-            language == data.language,
-            f"The model writes {language}, but the captions of {data.name} are {data.language}. "
-            "Choose data in the model's language (for the demo data, set data.language).",
-        )
+        records = data.load([split])[split]
+        _require_language(loaded.vocabulary.words, data)
         evaluation = evaluate(loaded, records, data.protocol(split), **config.scoring)
     if out:
-        metrics = metrics_of({split: evaluation.scores}, search=asdict(loaded.search))
+        scores = {split: evaluation.scores}
+        metrics = metrics_of(scores, **setting_of(loaded, scores))
         write_outputs(out, f"{model.resolve().name} on {data.name}", loaded, evaluation, metrics)
     return evaluation.scores
+
+
+def _require_language(words: Sequence[str], data: Any) -> None:
+    require(
+        (language := language_of(words)) == data.language,
+        f"The model's language is {language}, but the captions of {data.name} are {data.language}. "
+        "Choose data in the model's language (for the demo data, set data.language).",
+    )
 
 
 def _compose(

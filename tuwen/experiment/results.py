@@ -12,7 +12,9 @@ from tuwen.files import write_json
 from tuwen.metrics.captions import SCORE_TITLES
 from tuwen.pipelines.captioner import Captioner
 from tuwen.pipelines.evaluation import metrics_of
+from tuwen.pipelines.painter import Painter
 from tuwen.reports.model_card import write_model_card
+from tuwen.reports.picture_report import write_picture_report
 from tuwen.reports.run_report import write_report
 from tuwen.reports.story_report import write_story_report
 
@@ -25,7 +27,7 @@ def write_results(
         evaluation = task.evaluate(model, split)
         scores[split] = evaluation.scores
         note(f"{split}: {scores[split].summary()}")
-    metrics = metrics_of(scores, search=asdict(model.search), model=facts, **task.stage_reports())
+    metrics = metrics_of(scores, **setting_of(model, scores), model=facts, **task.stage_reports())
     write_outputs(folder, config.name, model, evaluation, metrics)
     write_model_card(folder / "model", config.name, model, metrics)
 
@@ -38,6 +40,13 @@ def write_results(
     return metrics
 
 
+def setting_of(model: Any, scores: dict[str, Any]) -> dict[str, Any]:
+    """What metrics.json sets beside the scores."""
+    if isinstance(model, Painter):
+        return {"baselines": {split: found.baselines for split, found in scores.items()}}
+    return {"search": asdict(model.search)}
+
+
 def write_outputs(
     folder: Path, title: str, model: Any, evaluation: Any, metrics: dict[str, Any]
 ) -> None:
@@ -45,5 +54,7 @@ def write_outputs(
     write_json(folder / "metrics.json", metrics)
     if isinstance(model, Captioner):
         write_report(folder, title, model, evaluation, metrics)
+    elif isinstance(model, Painter):
+        write_picture_report(folder, title, evaluation, metrics)
     else:
         write_story_report(folder, title, evaluation, metrics)

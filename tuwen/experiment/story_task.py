@@ -16,6 +16,7 @@ from tuwen.data.story_inputs import InputBuilder
 from tuwen.decoding.stories import require_room
 from tuwen.errors import require, require_choice, require_counts
 from tuwen.experiment.building import blaming, build, factory, plain
+from tuwen.experiment.monitors import choose_monitor
 from tuwen.experiment.relation_stage import train_relation_predictor
 from tuwen.knowledge.commonsense import KnowledgeGraph, read_triples
 from tuwen.knowledge.concepts import ConceptTagger, concept_words, embed_words
@@ -30,6 +31,7 @@ from tuwen.pipelines.story_evaluation import StoryEvaluation, evaluate_stories
 from tuwen.pipelines.storyteller import Storyteller, see_sequences
 from tuwen.training.optimization import Optimization
 from tuwen.vision.detectors import Detector
+from tuwen.vision.text_matching import require_siglip
 
 
 def load_stories(
@@ -62,7 +64,7 @@ class StoryTask:
         self.sequences = load_stories(data, SPLITS, self.sources)
         stories = [story for sequence in self.sequences["train"] for story in sequence.stories]
         self.sentences = [sentence for story in stories for sentence in story]
-        self.validation_references = [sequence.references for sequence in self.sequences["val"]]
+        choose_monitor(config, [sequence.references for sequence in self.sequences["val"]])
         self.training_set = f"{len(stories):,} stories"
         self.reports: dict[str, Any] = {}
 
@@ -99,13 +101,11 @@ class StoryTask:
         )
         module.build_optimizer()  # refuses a wrong setting
 
-        remaining = iter(seen)
+        # Validation cuts a story that is longer than any in training.
+        remaining, count = iter(seen), network.max_photos
         for split in ("train", "val"):
             examples = []
             for sequence, scenes in zip(sequences[split], remaining, strict=False):
-                count = (
-                    network.max_photos
-                )  # validation cuts a story that is longer than any in training
                 told = [
                     tokens.encode_story(s[:count], config.text.max_words) for s in sequence.stories
                 ]
@@ -175,6 +175,7 @@ class StoryTask:
                 self.data.language == "en", "SigLIP reads English only. Change concepts.source."
             )
             require_counts(min_count=concepts.min_count, max_words=concepts.max_words)
+            require_siglip("concepts.backbone.name", concepts.backbone.name)
             words = concept_words(self.sentences, concepts.min_count, concepts.max_words)
             eye = build("concepts.backbone", concepts.backbone).to(device)
             embeddings = embed_words(concepts.backbone.name, words, eye.weights_fingerprint())

@@ -15,14 +15,13 @@ from tuwen.errors import UserError, first_line, require, require_choice
 from tuwen.experiment import run_folder
 from tuwen.experiment.building import build
 from tuwen.experiment.caption_task import CaptionTask
+from tuwen.experiment.picture_task import PictureTask
 from tuwen.experiment.results import write_results
 from tuwen.experiment.story_task import StoryTask
 from tuwen.experiment.trainers import build_trainer, quieten_lightning
-from tuwen.metrics.captions import SCORE_TITLES
 from tuwen.pipelines.storage import load_model
 
-TASKS: dict[str, Any] = {"caption": CaptionTask, "story": StoryTask}
-MONITORS = [f"val/{name}" for name in (*SCORE_TITLES, "accuracy", "loss") if name != "meteor"]
+TASKS: dict[str, Any] = {"caption": CaptionTask, "story": StoryTask, "picture": PictureTask}
 
 
 def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
@@ -38,7 +37,6 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
     task = TASKS[config.task](config, data)
     if config.data.root:
         config.data.root = str(data.root)
-    _choose_monitor(config, len({frozenset(texts) for texts in task.validation_references}))
     trainer = build_trainer(config)
     require(
         not is_sweep or trainer.world_size == 1,
@@ -87,11 +85,3 @@ def _settle(config: DictConfig) -> DictConfig:
         f"seed must be a whole number from 0 to {2**32 - 1}, not {config.seed!r}.",
     )
     return config
-
-
-def _choose_monitor(config: DictConfig, different_photos: int) -> None:
-    require_choice("monitor", config.monitor, MONITORS)
-    if config.monitor == "val/cider" and different_photos < 2:
-        note("CIDEr needs two different validation photos, so ROUGE-L chooses the best epoch.")
-        config.monitor = "val/rouge_l"
-    config.monitor_mode = "min" if config.monitor == "val/loss" else "max"

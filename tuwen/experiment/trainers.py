@@ -68,7 +68,11 @@ def _require_sound(settings: DictConfig) -> None:
 def build_trainer(config: DictConfig) -> Trainer:
     settings = config.trainer
     _require_sound(settings)
-    if settings.strategy == "ddp" and config.backbone.finetune:  # such as DINOv2's mask token
+    is_distributed = settings.strategy == "ddp" or (
+        settings.strategy == "auto" and settings.devices != 1
+    )
+    # DINOv2 never uses its mask token, and a GAN's loss reaches one of its two networks.
+    if is_distributed and (config.backbone.finetune or config.task == "picture"):
         settings.strategy = "ddp_find_unused_parameters_true"
     if settings.precision == "auto":
         settings.precision = automatic_precision(settings.accelerator)

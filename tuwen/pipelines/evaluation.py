@@ -69,7 +69,7 @@ def label_probabilities(tagger: Tagger, records: Sequence[Record]) -> Tensor:
     return torch.cat([tagger.probabilities(features) for features in batches])
 
 
-def metrics_of(scores: dict[str, Scores], **more: Any) -> dict[str, Any]:
+def metrics_of(scores: dict[str, Any], **more: Any) -> dict[str, Any]:
     """The contents of metrics.json."""
     return {
         **{split: found.values for split, found in scores.items()},

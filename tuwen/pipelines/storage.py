@@ -12,9 +12,10 @@ from tuwen.files import read_json
 from tuwen.hardware import pick_device
 from tuwen.pipelines.captioner_storage import build_captioner
 from tuwen.pipelines.model_folder import DESCRIPTION, FORMAT_VERSION, WEIGHTS, find_model
+from tuwen.pipelines.painter_storage import build_painter
 from tuwen.pipelines.story_storage import build_storyteller
 
-COMMANDS = {"captioner": "tuwen caption", "storyteller": "tuwen story"}
+COMMANDS = {"captioner": "tuwen caption", "storyteller": "tuwen story", "painter": "tuwen draw"}
 _DAMAGE = (KeyError, TypeError, AttributeError, RuntimeError, OSError, SafetensorError)
 
 
@@ -25,7 +26,7 @@ def load_model(
     precision: str | None = None,
     kind: str | None = None,
 ) -> Any:
-    """A `Captioner` or a `Storyteller`; with `kind`, the other is refused."""
+    """A `Captioner`, `Storyteller` or `Painter`; with `kind`, the others are refused."""
     folder, chosen = find_model(path), pick_device(device)
     description = read_json(folder / DESCRIPTION)
     model: Any
@@ -44,6 +45,8 @@ def load_model(
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
             if found == "captioner":
                 model = build_captioner(description, weights, folder, allow_custom_code, precision)
+            elif found == "painter":
+                model = build_painter(description, weights, folder)
             else:
                 model = build_storyteller(description, weights, folder, precision)
     except _DAMAGE as error:

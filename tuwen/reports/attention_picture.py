@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from torch import Tensor
 
 from tuwen.errors import require
-from tuwen.files import atomically
 from tuwen.pipelines.captioner import Explanation
-from tuwen.reports.fonts import picture_font
+from tuwen.pipelines.picture_files import save_new_png
+from tuwen.reports.fonts import picture_font, wrapped
 from tuwen.vision.photos import Photo, load_photo
 
 TILE, GAP, LINE, COLUMNS = 176, 8, 26, 6
@@ -25,11 +24,7 @@ def save_explanation(photo: Path, explanation: Explanation, folder: Path) -> Pat
         "This model has no attention to draw. Drop --explain, or use a model of the "
         "dual-attention or Transformer experiments.",
     )
-    names = (f"{photo.stem}-{n}.png" if n > 1 else f"{photo.stem}.png" for n in count(1))
-    path = next(folder / name for name in names if not (folder / name).exists())
-    with atomically(path) as partial:
-        draw_explanation(photo, explanation).save(partial)
-    return path
+    return save_new_png(draw_explanation(photo, explanation), folder, photo.stem)
 
 
 def draw_explanation(photo: Photo, explanation: Explanation) -> Image.Image:
@@ -79,11 +74,4 @@ def _heading(explanation: Explanation, width: int) -> Iterator[tuple[str, int, s
     if explanation.sentinel:
         paragraphs.append(("Sentinel: the weight on memory rather than a region", 15, ACCENT))
     for text, size, colour in paragraphs:
-        line = ""
-        for character in text:
-            if picture_font(size).getlength(line + character) > width:
-                head, space, tail = line.rpartition(" ")
-                yield (head if space else line), size, colour
-                line = tail if space else ""
-            line += character
-        yield line, size, colour
+        yield from ((line, size, colour) for line in wrapped(text, size, width))

@@ -10,6 +10,9 @@ PANELS = {
     "Loss": ["train/loss", "val/loss"],
     "Token accuracy (%)": ["train/accuracy", "val/accuracy"],
     "Validation scores": ["val/cider", "val/bleu4"],
+    "Adversarial losses": ["train/generator_loss", "train/discriminator_loss"],
+    "Regularisers": ["train/penalty", "train/kl"],
+    "Fréchet distance": ["val/fid", "val/fd_dinov2", "val/fd_tiny"],
 }
 
 
@@ -18,8 +21,10 @@ def draw_curves(history: Path) -> Image.Image:
     from matplotlib.ticker import MaxNLocator
 
     rows = list(csv.DictReader(history.read_text(encoding="utf-8").splitlines()))
+    panels = {title: names for title, names in PANELS.items() if rows[0].keys() & set(names)}
     figure = Figure(figsize=(11, 2.9), dpi=130, layout="constrained")
-    for axes, (title, columns) in zip(figure.subplots(1, len(PANELS)), PANELS.items(), strict=True):
+    for number, (title, columns) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(1, len(panels), number)
         for column in columns:
             if points := [(float(r["epoch"]), float(r[column])) for r in rows if r.get(column)]:
                 axes.plot(*zip(*points, strict=True), marker=".", label=column)

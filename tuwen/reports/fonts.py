@@ -4,6 +4,7 @@ import base64
 import functools
 import io
 import logging
+from collections.abc import Iterator
 from importlib.resources import files
 
 from PIL import ImageFont
@@ -15,6 +16,18 @@ SIMPLIFIED_CHINESE = 2  # its place in the collection
 @functools.cache
 def picture_font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(FONT_FILE, size, index=SIMPLIFIED_CHINESE)
+
+
+def wrapped(text: str, size: int, width: int) -> Iterator[str]:
+    """Lines that fit, broken at spaces where there are any."""
+    line = ""
+    for character in " ".join(text.split("\n")):
+        if picture_font(size).getlength(line + character) > width:
+            head, space, tail = line.rpartition(" ")
+            yield head if space else line
+            line = tail if space else ""
+        line += character
+    yield line
 
 
 def web_font(text: str) -> str | None:

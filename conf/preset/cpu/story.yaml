@@ -21,6 +21,7 @@ knowledge:
   neighbour_room: 4
 data:
   batch_size: 8
+  eval_batch_size: 32
 optimizer:
   lr: 0.002
 scheduler:

@@ -6,6 +6,8 @@ defaults:
 knowledge:
   max_concepts: 6
   neighbour_room: 2
+data:
+  batch_size: 16
 scheduler:
   warmup_steps: 30
 trainer:

@@ -1,0 +1,35 @@
+"""The same prompts with the same noise as training goes on, to watch a GAN learn."""
+
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+
+from tuwen.errors import require_counts
+from tuwen.files import atomically
+from tuwen.reports.contact_sheet import contact_sheet
+
+
+class PictureSamples(Callback):
+    """Draws after the first epoch, and at each validation."""
+
+    def __init__(self, folder: str, prompts: list[str] | None = None, count: int = 8) -> None:
+        require_counts(count=count)
+        self.folder, self.count = Path(folder), count
+        self.prompts = [prompts] if isinstance(prompts, str) else prompts
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if trainer.current_epoch == 0:
+            self.on_validation_end(trainer, module)
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        path = self.folder / f"epoch-{trainer.current_epoch + 1:05}.png"
+        if trainer.sanity_checking or not trainer.is_global_zero or path.exists():
+            return
+        prompts = [*map(str, self.prompts or module.shown_prompts[: self.count])]
+        pictures = module.painter.paint(module.painter.sentences(prompts), range(len(prompts)))
+        with atomically(path) as partial:
+            contact_sheet(list(pictures), prompts).save(partial)
+        for logger in trainer.loggers:
+            if hasattr(logger, "log_image"):
+                logger.log_image("samples", [str(path)], step=trainer.global_step)

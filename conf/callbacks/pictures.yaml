@@ -1,0 +1,11 @@
+# python run.py experiment=dfgan_cbam 'callbacks.picture_samples.prompts=["a red circle"]'
+defaults:
+  - default
+
+early_stopping: null  # a GAN's scores stall and recover
+samples: null
+picture_samples:
+  _target_: callbacks.picture_samples.PictureSamples
+  folder: ${run_dir}/samples
+  prompts: null  # by default the first `count` of validation
+  count: 8

@@ -1,0 +1,46 @@
+# @package _global_
+# python run.py experiment=dfgan_cbam
+task: picture
+monitor: auto  # the Fréchet distance on validation
+
+model:
+  _target_: lightning_modules.dfgan_cbam.DFGANCBAM
+  image_size: 256  # 32, 64 or 128
+  width: 64  # the generator's channels at full size
+  discriminator_width: ${model.width}
+  noise_size: 100
+  conditioning_augmentation: true
+  condition_size: 100
+  kl_weight: 1.0
+  cbam: true
+  penalty: true  # the matching-aware gradient penalty
+  discriminator_lr_scale: 4.0  # its learning rate, in multiples of optimizer.lr
+  # Departures from the paper
+  average: 0.0  # the decay of an averaged generator, such as 0.999, which then does the drawing
+  augment: []  # what the discriminator sees: any of colour, translation and cutout
+  penalty_every: 1  # steps; the penalty is that many times as heavy
+  noise_in_blocks: false  # the noise joins the text in every affine layer
+
+text_encoder:
+  source: lstm  # or transformers: a frozen model, by its name
+  name: null
+  standardize: false  # a departure: sentences get mean 0 and variance 1 over the training captions
+  # The rest are for lstm, which is trained against `backbone` when first needed.
+  module:
+    _target_: lightning_modules.text_encoder.TextEncoderModule
+  word_size: 300
+  size: 256
+  dropout: 0.5
+  lr: 0.002
+  batch_size: 48
+  max_epochs: 200
+  patience: 10
+  seed: 0
+
+scoring:
+  network: inception  # dinov2, or the demo's tiny; their distances have other names
+  weights: null  # Inception's, as a file; by default they are downloaded
+  samples: 30000  # pictures drawn for the test scores, at most one for each caption
+  val_samples: 5000
+  r_precision: google/siglip-base-patch16-224  # null is off
+  r_precision_samples: 30000

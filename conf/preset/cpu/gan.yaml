@@ -1,0 +1,32 @@
+# @package _global_
+# python run.py experiment=dfgan_cbam data=cub data.root=PATH preset=cpu
+defaults:
+  - override /backbone: resnet18  # not DINOv2, which gives the scores
+
+backbone:
+  grid_size: 4
+model:
+  image_size: 64
+  width: 16
+  average: 0.998
+  augment: [translation]
+  penalty_every: 4
+  noise_in_blocks: true
+text_encoder:
+  standardize: true
+  word_size: 128
+  size: 128
+  dropout: 0.3
+  max_epochs: 30
+  patience: 5
+data:
+  batch_size: 24
+optimizer:
+  lr: 0.0002
+trainer:
+  max_epochs: 60
+scoring:
+  network: dinov2
+  samples: 2000
+  val_samples: 500
+  r_precision_samples: 500

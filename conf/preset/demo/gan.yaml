@@ -1,0 +1,33 @@
+# @package _global_
+# python run.py experiment=dfgan_cbam
+defaults:
+  - override /backbone: tiny_cnn
+
+model:
+  image_size: 32
+  width: 8
+  noise_size: 16
+  condition_size: 32
+  average: 0.99
+  penalty_every: 4
+  noise_in_blocks: true
+text:
+  min_count: 1
+text_encoder:
+  standardize: true
+  word_size: 32
+  size: 32
+  dropout: 0.1
+  lr: 0.005
+  max_epochs: 10
+data:
+  batch_size: 24
+  augment: false
+optimizer:
+  lr: 0.0002
+trainer:
+  max_epochs: 40
+  check_val_every_n_epoch: 5
+scoring:
+  network: tiny
+  r_precision: null

@@ -1,0 +1,54 @@
+"""`tuwen draw`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tuwen.cli import options
+from tuwen.console import note, progress
+from tuwen.errors import require
+from tuwen.files import json_line
+
+MAX_ON_A_SHEET = 400
+
+
+def draw(
+    model: options.Model,
+    prompts: Annotated[list[str] | None, Argument(help="What to draw, each in quotes.")] = None,
+    out: Annotated[Path, Option(help="The folder. No file in it is replaced.")] = Path("pictures"),
+    seed: Annotated[int, Option(help="Of each prompt's first picture; the rest count up.")] = 0,
+    count: Annotated[int, Option(help="Pictures of each prompt.")] = 1,
+    truncation: Annotated[
+        float | None, Option(help="A bound on the noise, such as 1.5: safer, less varied.")
+    ] = None,
+    file: Annotated[Path | None, Option(help="More prompts, one on each line.")] = None,
+    encoding: Annotated[str, Option(help="Of that file.")] = "utf-8",
+    interpolate: Annotated[
+        int | None, Option(metavar="STEPS", help="Go from the first prompt to the second.")
+    ] = None,
+    sheet: Annotated[bool, Option("--sheet", help="Also write one contact sheet.")] = False,
+    json: options.Json = False,
+    device: options.Device = "auto",
+) -> None:
+    """Draw pictures from text."""
+    from tuwen.pipelines.picture_files import picture_line, read_prompts, save_new_png, save_picture
+    from tuwen.pipelines.storage import load_model
+    from tuwen.reports.contact_sheet import contact_sheet
+
+    texts = [*(prompts or []), *(read_prompts(file, encoding) if file else [])]
+    total, kept = count * (interpolate or len(texts)), []
+    require(not sheet or total <= MAX_ON_A_SHEET, f"A sheet holds up to {MAX_ON_A_SHEET} pictures.")
+    painter = load_model(model, device, kind="painter")
+    pictures = painter.pictures(texts, seed, count, truncation, interpolate)
+    for picture in progress(pictures, "pictures", total, unit="picture"):
+        path = save_picture(picture, out)
+        print(json_line(picture_line(picture, path)) if json else path, flush=True)
+        kept += [picture] * sheet
+    if sheet:
+        labels = [_label(**picture.info) for picture in kept]
+        note(f"Sheet: {save_new_png(contact_sheet(kept, labels), out, 'sheet')}")
+
+
+def _label(prompt: str, seed: int, towards: str = "", share: str = "", **_: object) -> str:
+    return f"{float(share):.0%} towards {towards}" if towards else f"{prompt} (seed {seed})"

@@ -1,0 +1,55 @@
+"""The lists of CUB-200-2011, and those that AttnGAN added to it."""
+
+import io
+import pickle
+from pathlib import Path
+from typing import NoReturn
+
+from tuwen.errors import UserError, first_line, require
+from tuwen.files import read_lines
+from tuwen.vision.photos import Box
+
+BOX_REACH = 0.75  # from a bird's centre to its crop's edge, in its box's longer side, as in AttnGAN
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"it names {module}.{name}, which could run code")
+
+
+def read_pickled_names(path: Path) -> list[str]:
+    try:
+        names = _PlainUnpickler(io.BytesIO(path.read_bytes()), encoding="utf-8").load()
+    except Exception as error:  # a damaged pickle raises almost anything
+        raise UserError(f"{path} is refused: {first_line(error)}. Download it again.") from None
+    require(
+        isinstance(names, list) and all(isinstance(name, str) for name in names),
+        f"{path} must hold a list of photos' names.",
+    )
+    return [name.strip() for name in names]  # a checkout on Windows adds carriage returns
+
+
+def read_boxes(photos_file: Path, boxes_file: Path, encoding: str) -> dict[str, Box]:
+    """Left, top, width and height in pixels, by each photo's name without its suffix."""
+    names = {}
+    for place, line in read_lines(photos_file, encoding):
+        require(len(cells := line.split(maxsplit=1)) == 2, f"{place} must be a number and a name.")
+        names[cells[0]] = cells[1].rpartition(".")[0]
+    boxes = {}
+    for place, line in read_lines(boxes_file, encoding):
+        try:
+            number, left, top, width, height = line.split()
+            boxes[names[number]] = tuple(map(float, (left, top, width, height)))
+        except (ValueError, KeyError):
+            raise UserError(
+                f"{place} must be a number from {photos_file.name}, then x, y, width and height."
+            ) from None
+    return boxes
+
+
+def crop_around(box: Box, size: tuple[int, int]) -> Box:
+    """A square with some room around the bird, as far as the photo goes."""
+    left, top, width, height = box
+    x, y, reach = left + width / 2, top + height / 2, BOX_REACH * max(width, height)
+    edges = zip((x - reach, y - reach, x + reach, y + reach), size * 2, strict=True)
+    return tuple(min(1.0, max(0.0, edge / side)) for edge, side in edges)

@@ -1,0 +1,49 @@
+"""DF-GAN's up-block, in which the text scales and shifts every channel (equations 8 and 9)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Affine(nn.Module):
+    """It starts as the identity."""
+
+    def __init__(self, condition_size: int, channels: int) -> None:
+        super().__init__()
+        self.gamma = _mlp(condition_size, channels, start=1)
+        self.beta = _mlp(condition_size, channels, start=0)
+
+    def forward(self, x: Tensor, c: Tensor) -> Tensor:
+        return torch.addcmul(self.beta(c)[:, :, None, None], self.gamma(c)[:, :, None, None], x)
+
+
+def _mlp(inputs: int, outputs: int, start: float) -> nn.Sequential:
+    last = nn.Linear(outputs, outputs)
+    nn.init.zeros_(last.weight)
+    nn.init.constant_(last.bias, start)
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), last)
+
+
+class DFBlock(nn.Module):
+    def __init__(self, condition_size: int, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (Affine(condition_size, channels) for _ in range(2))
+
+    def forward(self, x: Tensor, c: Tensor) -> Tensor:
+        return self.second(self.first(x, c).relu_(), c).relu_()
+
+
+class UpBlock(nn.Module):
+    def __init__(self, condition_size: int, before: int, after: int, doubles: bool) -> None:
+        super().__init__()
+        self.doubles = doubles
+        self.fuse1, self.conv1 = DFBlock(condition_size, before), nn.Conv2d(before, after, 3, 1, 1)
+        self.fuse2, self.conv2 = DFBlock(condition_size, after), nn.Conv2d(after, after, 3, 1, 1)
+        self.shortcut = nn.Identity() if before == after else nn.Conv2d(before, after, 1)
+
+    def forward(self, x: Tensor, c: Tensor) -> Tensor:
+        # Both treat each pixel alone, so before doubling they give the same for a quarter the work.
+        h, x = self.fuse1(x, c), self.shortcut(x)
+        if self.doubles:
+            h, x = F.interpolate(h, scale_factor=2), F.interpolate(x, scale_factor=2)
+        return x + self.conv2(self.fuse2(self.conv1(h), c))
