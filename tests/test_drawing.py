@@ -78,7 +78,7 @@ def test_no_prompt_leaves_the_folder_and_no_picture_is_replaced(cli, gan_run, tm
 
 
 def test_prompts_from_a_file_a_sheet_and_unknown_words(cli, gan_run, tmp_path):
-    file = write(tmp_path / "prompts.txt", "\ufeffA red circle.\r\n\r\n a blue 斑马 \r\n")
+    file = write(tmp_path / "prompts.txt", "\ufeffA red circle.\r\n\r\n a\xa0blue 斑马 \r\n")
     status, out, errors = cli("draw", gan_run, "--file", file, "--sheet", "--out", tmp_path)
     assert (status, len(out.splitlines())) == (0, 2) and "'a blue 斑马': 斑马." in errors
     assert (tmp_path / "sheet.png").exists()

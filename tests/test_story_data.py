@@ -2,6 +2,8 @@ import pytest
 from helpers import compose, make_photos, write
 
 from tuwen import UserError
+from tuwen.data.caption_files import read_captions
+from tuwen.data.stories import group_by_sequence
 from tuwen.experiment.building import build
 from tuwen.metrics.diversity import diversity
 from tuwen.metrics.score_files import score_files
@@ -116,3 +118,8 @@ def test_anybodys_stories_are_scored_against_vists_file(tmp_path):
     )
     with pytest.raises(UserError, match="--stories"):
         score_files(references, by_sequence)
+
+
+def test_full_width_digits_name_the_same_story(tmp_path):
+    file = write(tmp_path / "a.csv", "story,order,image,caption\n1,1,a,x\n１,２,b,y\n")
+    assert [s.id for s in group_by_sequence(read_captions(file), tmp_path)] == ["a+b"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 from tuwen.data.records import Record, Row, split_named
 from tuwen.errors import require
@@ -52,7 +53,8 @@ def group_by_sequence(rows: Iterable[Row], folder: Path) -> list[PhotoSequence]:
         order = re.fullmatch(r"(\d+)(\.0*)?", str(row.order))
         require(order, f"{row.place}: the order {row.order!r} is not a whole number.")
         require(row.caption.strip(), f"{row.place}: {row.image} has an empty sentence. Fill it.")
-        steps = stories.setdefault((row.album or "", str(row.story)), {})
+        # A Chinese keyboard types digits at full width.
+        steps = stories.setdefault((row.album or "", normalize("NFKC", str(row.story))), {})
         require(
             steps.setdefault(int(float(str(row.order))), row) is row,
             f"{row.place}: story {row.story} has the order {row.order} twice.",

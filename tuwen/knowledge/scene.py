@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from unicodedata import normalize
 
 from tuwen.vision.photos import Box
 
@@ -34,4 +35,4 @@ class Scene:
 
 
 def plain_name(name: str) -> str:
-    return " ".join(name.lower().split())
+    return " ".join(normalize("NFKC", name).lower().split())

@@ -104,7 +104,7 @@ class PictureJudge:
         references = fingerprint(sorted([record.key, *record.captions] for record in records))
         scores.protocol.update(protocol, image_size=size, references_fingerprint=references)
 
-        kept, pictures = prompts[:KEPT_PICTURES], []
+        kept, pictures = prompts[:KEPT_PICTURES], list[Image.Image]()
         for seed, (text, _) in enumerate(kept):  # alone, as `draw` would give them
             pictures += painter.paint(painter.sentences([text]), [seed])
             pictures[-1].info.update(prompt=text, seed=seed)

@@ -9,13 +9,16 @@ from typing import Any
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from tuwen.errors import require
 from tuwen.files import read_lines
 
 NAME_CHARACTERS = 50  # of up to four bytes each, under the usual limit of 255 bytes
 
 
 def read_prompts(path: Path, encoding: str = "utf-8") -> list[str]:
-    return [line for _, line in read_lines(path, encoding)]
+    prompts = [" ".join(line.split()) for _, line in read_lines(path, encoding)]
+    require(prompts, f"{path} holds no prompts. Write one on each line.")
+    return prompts
 
 
 def save_picture(picture: Image.Image, folder: Path) -> Path:
