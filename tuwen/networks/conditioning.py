@@ -9,6 +9,8 @@ class ConditioningAugmentation(nn.Module):
     def __init__(self, sentence_size: int, size: int) -> None:
         super().__init__()
         self.gaussian = nn.Linear(sentence_size, 2 * size)
+        # It starts narrow: at a variance of 1 the draw would drown the text.
+        nn.init.constant_(self.gaussian.bias[size:], -3)
 
     def forward(self, sentences: Tensor, epsilon: Tensor) -> tuple[Tensor, Tensor]:
         """A draw, and the KL divergence from N(0, 1) as a mean over sentences and dimensions."""

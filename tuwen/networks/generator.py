@@ -33,10 +33,11 @@ class Generator(nn.Module):
         conditioning_augmentation: bool = True,
         cbam: bool = True,
         noise_in_blocks: bool = False,
+        tanh: bool = True,
     ) -> None:
         super().__init__()
         require_counts(width=width, noise_size=noise_size, condition_size=condition_size)
-        self.image_size, self.noise_in_blocks = image_size, noise_in_blocks
+        self.image_size, self.noise_in_blocks, self.tanh = image_size, noise_in_blocks, tanh
         self.draws = [noise_size, condition_size]  # z, and the augmentation's epsilon
         self.augment = None
         if conditioning_augmentation:
@@ -50,7 +51,7 @@ class Generator(nn.Module):
             for number, (before, after) in enumerate(pairwise(channels))
         )
         self.cbam = CBAM(width) if cbam else nn.Identity()
-        self.output = nn.Sequential(nn.LeakyReLU(0.2), nn.Conv2d(width, 3, 3, 1, 1), nn.Tanh())
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), nn.Conv2d(width, 3, 3, 1, 1))
 
     @property
     def noise_size(self) -> int:
@@ -58,7 +59,7 @@ class Generator(nn.Module):
         return sum(self.draws)
 
     def forward(self, sentences: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Pictures from -1 to 1, and the augmentation's KL term."""
+        """Pictures, where -1 is black and 1 white, and the augmentation's KL term."""
         z, epsilon = noise.split(self.draws, dim=1)
         c, kl = self.augment(sentences, epsilon) if self.augment else (sentences, z.new_zeros(()))
         c = torch.cat([c, z], dim=1) if self.noise_in_blocks else c
@@ -66,4 +67,5 @@ class Generator(nn.Module):
         x = self.start(z).unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)  # [pictures, channels, 4, 4]
         for block in self.blocks:
             x = block(x, c)
-        return self.output(self.cbam(x)), kl
+        pictures = self.output(self.cbam(x)).float()  # in bfloat16, tanh is flat from 3.5 on
+        return pictures.tanh() if self.tanh else pictures, kl

@@ -103,7 +103,7 @@ class Painter:
                 pixels, _ = self.generator(
                     sentences[rows].to(device), torch.stack(noise).to(device)
                 )
-            levels = ((pixels + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
+            levels = ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
             yield from map(Image.fromarray, levels.cpu().numpy())
 
     def _check(self, prompt: str) -> None:

@@ -8,10 +8,13 @@ backbone:
 model:
   image_size: 64
   width: 16
+  kl_weight: 0.1
+  discriminator_lr_scale: 3.0
   average: 0.998
   augment: [translation]
   penalty_every: 4
   noise_in_blocks: true
+  tanh: false
 text_encoder:
   standardize: true
   word_size: 128
@@ -20,13 +23,14 @@ text_encoder:
   max_epochs: 30
   patience: 5
 data:
-  batch_size: 24
+  batch_size: 16
 optimizer:
-  lr: 0.0002
+  lr: 0.0003
 trainer:
-  max_epochs: 60
+  max_epochs: 40
+  check_val_every_n_epoch: 8
 scoring:
   network: dinov2
-  samples: 2000
-  val_samples: 500
-  r_precision_samples: 500
+  samples: 1000
+  val_samples: 300
+  r_precision_samples: 300

@@ -8,9 +8,11 @@ model:
   width: 8
   noise_size: 16
   condition_size: 32
+  kl_weight: 0.1
   average: 0.99
   penalty_every: 4
   noise_in_blocks: true
+  tanh: false
 text:
   min_count: 1
 text_encoder:
@@ -24,9 +26,9 @@ data:
   batch_size: 24
   augment: false
 optimizer:
-  lr: 0.0002
+  lr: 0.0005
 trainer:
-  max_epochs: 40
+  max_epochs: 50
   check_val_every_n_epoch: 5
 scoring:
   network: tiny
