@@ -11,22 +11,20 @@ from tuwen.reports.contact_sheet import contact_sheet
 
 
 class PictureSamples(Callback):
-    """Draws after the first epoch, and at each validation."""
-
     def __init__(self, folder: str, prompts: list[str] | None = None, count: int = 8) -> None:
         require_counts(count=count)
         self.folder, self.count = Path(folder), count
         self.prompts = [prompts] if isinstance(prompts, str) else prompts
 
-    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if trainer.current_epoch == 0:
-            self.on_validation_end(trainer, module)
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        for prompt in self.prompts or []:
+            module.painter.check(prompt)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         path = self.folder / f"epoch-{trainer.current_epoch + 1:05}.png"
-        if trainer.sanity_checking or not trainer.is_global_zero or path.exists():
+        if trainer.sanity_checking or not trainer.is_global_zero:
             return
-        prompts = [*map(str, self.prompts or module.shown_prompts[: self.count])]
+        prompts = self.prompts or module.shown_prompts[: self.count]
         pictures = module.painter.paint(module.painter.sentences(prompts), range(len(prompts)))
         with atomically(path) as partial:
             contact_sheet(list(pictures), prompts).save(partial)

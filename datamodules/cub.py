@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby, zip_longest
 from typing import Any
 
 from PIL import Image
@@ -54,7 +55,7 @@ class CubDataModule(CaptionDataModule):
             else:
                 uncaptioned.append(name)
         self.leave_out_uncaptioned(uncaptioned, f"under {texts}")
-        return records
+        return _classes_in_turn(records)
 
     def load(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]:
         checked = super().load(splits)
@@ -71,6 +72,12 @@ class CubDataModule(CaptionDataModule):
 
 def _class_of(name: str) -> str:
     return name.partition("/")[0]
+
+
+def _classes_in_turn(records: Sequence[Record]) -> list[Record]:
+    """So that `max_photos` takes many classes."""
+    classes = [list(group) for _, group in groupby(records, lambda record: record.label)]
+    return [record for turn in zip_longest(*classes) for record in turn if record]
 
 
 def _cropped(record: Record, boxes: dict[str, Box]) -> Record:

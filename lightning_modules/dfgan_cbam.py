@@ -93,7 +93,7 @@ class DFGANCBAM(LightningModule):
             total = hinge + self.penalty_every * losses["penalty"]
         optimizer = self.trainer.optimizers[1]
         optimizer.zero_grad()
-        self.manual_backward(total)
+        self._backward(total)
         # Not through Lightning's wrapper, which would count this as a second step.
         self.trainer.strategy.optimizer_step(optimizer, lambda: None)
         return losses
@@ -104,9 +104,14 @@ class DFGANCBAM(LightningModule):
         with optimizers[0].toggle_model():
             loss = -self.discriminator(fakes, sentences).mean()
             optimizers[0].zero_grad()
-            self.manual_backward(loss + self.kl_weight * kl)
+            self._backward(loss + self.kl_weight * kl)
             optimizers[0].step()
         return {"generator_loss": loss} | ({"kl": kl} if self.generator.augment else {})
+
+    def _backward(self, loss: Tensor) -> None:
+        # On a GPU, autocast would reach the penalty's second derivative and overflow it.
+        with torch.autocast(self.device.type, enabled=False):
+            self.manual_backward(loss)
 
     def validation_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
         seeds, sentences = batch

@@ -45,7 +45,10 @@ def test_evaluate_repeats_the_runs_scores(cli, gan_run, tmp_path):
     scores = json.loads(cli("evaluate", gan_run, "--json", "--out", tmp_path / "out")[1])
     assert scores["fd_tiny"] == read_json(gan_run / "metrics.json")["test"]["fd_tiny"]
     assert (tmp_path / "out/report.html").exists()
-    other = ["data=demo", "data.photos=40", "scoring.network=tiny", "scoring.r_precision=null"]
+    other = [
+        "data=demo",
+        "data.photos=40",
+    ]
     assert "(real " in cli("evaluate", gan_run / "model", *other)[1]
 
 

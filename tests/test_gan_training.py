@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from helpers import (
@@ -10,14 +11,17 @@ from helpers import (
     run_training,
     write,
 )
+from PIL import Image
 from pytorch_lightning.loggers import CSVLogger
 from safetensors.torch import load_file
 
 import tuwen
+from lightning_modules import dfgan_cbam
 from tuwen import UserError
 from tuwen.experiment.building import build
 from tuwen.experiment.picture_task import PictureTask
 from tuwen.experiment.trainers import build_trainer
+from tuwen.hardware import has_fast_bfloat16
 
 GAN = ["experiment=dfgan_cbam", "text_encoder.max_epochs=1", "data.batch_size=8", "model.width=4"]
 
@@ -38,7 +42,12 @@ def test_the_papers_recipes():
 def test_ten_steps_update_each_network_ten_times(tmp_path, monkeypatch):
     images = []
     monkeypatch.setattr(CSVLogger, "log_image", lambda *a, step: images.append(step), raising=False)
-    length = ["trainer.max_epochs=9", "trainer.max_steps=10", "optimizer.lr=0.0001"]
+    length = [
+        "trainer.max_epochs=9",
+        "trainer.max_steps=10",
+        "optimizer.lr=0.0001",
+        "trainer.check_val_every_n_epoch=9",
+    ]
     run_training(tmp_path / "run", *GAN, *length, "model.discriminator_lr_scale=4")
     saved = checkpoint(tmp_path / "run")
     for optimizer, rate in zip(saved["optimizer_states"], [1e-4, 4e-4], strict=True):
@@ -50,6 +59,62 @@ def test_ten_steps_update_each_network_ten_times(tmp_path, monkeypatch):
     exported = load_file(tmp_path / "run/model/weights.safetensors")["generator.start.weight"]
     assert torch.equal(exported, saved["state_dict"]["averaged.start.weight"])
     assert not torch.equal(exported, saved["state_dict"]["generator.start.weight"])
+
+
+def test_the_penalty_is_differentiated_outside_autocast(tmp_path, monkeypatch):
+    penalty, casting = dfgan_cbam.gradient_penalty, []
+
+    def watched(*arguments):
+        value = penalty(*arguments)
+        value.register_hook(lambda _: casting.append(torch.is_autocast_enabled("cpu")))
+        return value
+
+    monkeypatch.setattr(dfgan_cbam, "gradient_penalty", watched)
+    run_training(tmp_path / "run", *GAN, "trainer.precision=bf16-mixed", "model.penalty_every=2")
+    assert casting == [False, False]  # of four steps
+
+
+def test_red_is_drawn_red_and_blue_blue(tmp_path):
+    captions = {f"{n}.png": ["red", "blue"][n % 2] for n in range(60)}
+    for number, (name, colour) in enumerate(captions.items()):
+        rgb = (200, 40 + number, 40) if colour == "red" else (40, 40 + number, 200)
+        Image.new("RGB", (32, 32), rgb).save(tmp_path / name)
+    write(tmp_path / "captions.json", captions)
+    data = ["data=folder", f"data.root={tmp_path}", "preset=demo", "text_encoder.max_epochs=5"]
+    length = ["trainer.max_epochs=30", "trainer.check_val_every_n_epoch=30"]
+    run_training(tmp_path / "run", *GAN, *data, *length)
+    red, blue = np.array(tuwen.load(tmp_path / "run").draw(["red", "blue"])).mean((1, 2))
+    assert red[0] > red[2] + 50 and blue[2] > blue[0] + 50
+
+
+def test_r_precision_stands_beside_real_photos_and_chance(tmp_path):
+    import transformers
+    from test_story_network import TOKENS
+
+    folder = tmp_path / "little-siglip"
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    text = sizes | {"vocab_size": TOKENS.tokenizer.get_vocab_size()}
+    config = transformers.SiglipConfig(text_config=text, vision_config=sizes | {"image_size": 32})
+    transformers.SiglipModel(config).save_pretrained(folder)
+    transformers.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=TOKENS.tokenizer, pad_token="<pad>", model_max_length=64
+    ).save_pretrained(folder)
+
+    metrics = run_training(tmp_path / "en", *GAN, f"scoring.r_precision={folder}")
+    protocol, baselines = metrics["protocol"]["test"], metrics["baselines"]["test"]
+    assert [protocol[f"r_precision_{key}"] for key in ("samples", "candidates")] == [8, 7]
+    assert baselines["chance"]["r_precision"] == pytest.approx(100 / 7, abs=1e-3)
+    assert "r_precision" in metrics["test"].keys() & baselines["real"].keys()
+
+    teacher = [
+        "backbone.source=transformers",
+        f"backbone.name={folder}",
+        "backbone.pretrained=true",
+    ]
+    for settings, reason in ((["data.language=zh"], "English only"), (teacher, "took part")):
+        metrics = run_training(tmp_path / reason, *GAN, f"scoring.r_precision={folder}", *settings)
+        assert reason in metrics["protocol"]["test"]["absent"]["r_precision"]
 
 
 def test_the_baseline_and_the_switches_leave_their_parts_out(tmp_path):
@@ -99,7 +164,7 @@ def test_a_frozen_transformer_is_named_and_not_stored(tmp_path, monkeypatch, cap
             "scoring.samples=1",
             "text_encoder.size=7",
         ),
-        *("trainer.gradient_clip_val=1", "text_encoder.name=bert"),
+        *("trainer.gradient_clip_val=1", "text_encoder.name=bert", "text_encoder.batch_size=1"),
     ],
 )
 def test_a_wrong_setting_is_named_before_any_training(tmp_path, setting, capsys):
@@ -108,9 +173,19 @@ def test_a_wrong_setting_is_named_before_any_training(tmp_path, setting, capsys)
     assert not (tmp_path / "run").exists() and "Training" not in capsys.readouterr().err
 
 
-def test_the_papers_size_takes_a_step(tmp_path):
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_the_papers_size_takes_a_step(tmp_path, precision):
+    if precision != "32-true" and not has_fast_bfloat16(torch.device("cpu")):
+        pytest.skip("emulated bfloat16 would take minutes")
     small_stages = ["backbone=tiny_cnn", "scoring.network=tiny", "scoring.r_precision=null"]
-    settings = [*GAN[:2], "preset=paper", "data.batch_size=2", "data.photos=20", *small_stages]
+    settings = [
+        *GAN[:2],
+        "preset=paper",
+        "data.batch_size=1",
+        "data.photos=20",
+        f"trainer.precision={precision}",
+        *small_stages,
+    ]
     config = compose(
         *quick(tmp_path, *settings, "trainer.max_steps=1", "callbacks.validate_at_end=null")
     )

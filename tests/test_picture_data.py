@@ -41,6 +41,7 @@ def test_cub_keeps_classes_apart_and_crops_to_the_bird(cub):
     records = load_data("cub", cub, "data.val_classes=1").checked.records
     classes = [sorted({r.label[2] for r in found}) for found in records.values()]
     assert classes == [["0", "1", "3"], ["2"], ["4"]]
+    assert [record.label[2] for record in records["train"][:3]] == ["0", "1", "3"]
     bird = records["test"][0]
     assert bird.captions == ("a red bird", "small")
     assert middle_square(bird.picture, 8).getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=20)

@@ -60,6 +60,7 @@ def folders(tmp_path):
 
 def test_two_folders_are_scored_under_their_networks_name(cli, folders, tmp_path):
     real, fake = folders
+    make_photos(fake, ["sheet.png"])
     copy = shutil.copytree(real, tmp_path / "copy")
     other, same = (
         json.loads(cli("score", "--images", real, folder, "--network", "tiny", "--json")[1])

@@ -113,6 +113,10 @@ def test_graphs_concepts_and_triples_from_files(cli, tmp_path):
         ]
         == 0
     )
+    new = write(tmp_path / "new.json", {"0.png": ["dog", "yak"]})
+    assert (
+        "never saw yak," in cli("story", run, photos[0], "--concepts", new, "--graphs", graphs)[2]
+    )
     assert json.loads(cli("evaluate", run, "--json")[1])["bleu1"] == metrics["test"]["bleu1"]
 
 
@@ -160,4 +164,12 @@ def test_a_pretrained_bart_stores_only_what_was_trained(tmp_path, monkeypatch, v
 def test_wrong_settings_leave_no_folder(tmp_path, settings, message):
     with pytest.raises(UserError, match=message):
         run_training(tmp_path / "run", *STORY, *settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_test_photo_without_concepts_is_named_before_training(tmp_path):
+    photos, settings = own_stories(tmp_path)
+    write(tmp_path / "concepts.json", {photo.name: ["dog"] for photo in photos[:-1]})
+    with pytest.raises(UserError, match=r"(?s)lacks 1 photos.*11\.png"):
+        run_training(tmp_path / "run", *settings)
     assert not (tmp_path / "run").exists()

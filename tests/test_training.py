@@ -177,7 +177,13 @@ def test_a_start_from_saved_weights_uses_the_new_rate(tmp_path, english_run):
 
 
 @pytest.mark.parametrize(
-    ("limit", "steps"), [("max_steps=2", 2), ("max_steps=7", 7), ("check_val_every_n_epoch=2", 12)]
+    ("limit", "steps"),
+    [
+        ("max_steps=2", 2),
+        ("max_steps=7", 7),
+        ("check_val_every_n_epoch=2", 12),
+        ("max_time=00:00:00:00", 1),
+    ],
 )
 def test_the_last_step_is_validated(tmp_path, limit, steps):
     length = ["data.batch_size=8", "trainer.max_epochs=3", f"trainer.{limit}"]

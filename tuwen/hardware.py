@@ -1,8 +1,15 @@
 """Choosing a device and a precision from the machine."""
 
+import os
+
 import torch
 
 from tuwen.errors import UserError, first_line
+
+# In bfloat16 on a CPU, torch keeps a kernel for each of the last 1,024 shapes. Batches of text
+# seldom repeat one, and the kept kernels pin gigabytes of memory. Both are read on first use.
+for _capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_capacity, "128")
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:

@@ -4,6 +4,8 @@ defaults:
 
 early_stopping: null  # a GAN's scores stall and recover
 samples: null
+validate_at_end:
+  first_epoch: true
 picture_samples:
   _target_: callbacks.picture_samples.PictureSamples
   folder: ${run_dir}/samples

@@ -79,6 +79,13 @@ class InputBuilder:
             seeds=_whole([_seed(scenes) for scenes in stories]),
         )
 
+    def unseen(self, scenes: Sequence[Scene]) -> list[str]:
+        """The predicates and concepts that have no embedding."""
+        names = {r.predicate for scene in scenes for r in scene.relations} - set(self.predicates)
+        if self.concept_words is not None:
+            names |= {c for scene in scenes for c in scene.concepts} - set(self.concept_words)
+        return sorted(names)
+
     def _spell(self, concept: str) -> list[int]:
         if self.concept_words is None:
             return self.tokens.encode(f" {concept}")

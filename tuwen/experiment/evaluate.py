@@ -104,9 +104,13 @@ def _compose(
     model: Path, overrides: Sequence[str], keys: Sequence[str], allow_custom_code: bool
 ) -> DictConfig:
     """Without `data=...`, the data and scoring are those of the run that the model is in."""
-    if "data" in keys:
-        return ConfigLoader().compose(overrides)
     file = model.resolve().parent / run_folder.CONFIG
+    if "data" in keys:
+        config = ConfigLoader().compose(overrides)
+        if "network" in config.scoring and file.is_file():  # a GAN's scoring suits any data
+            kept = OmegaConf.load(file).scoring.items()
+            config.scoring.update({k: v for k, v in kept if f"scoring.{k}" not in keys})
+        return config
     require(file.is_file(), "Name the dataset, as in: data=flickr8k data.root=PATH")
     stored = OmegaConf.load(file)
     require(

@@ -35,11 +35,6 @@ class PictureTask:
             not config.trainer.gradient_clip_val and config.trainer.accumulate_grad_batches == 1,
             "The GAN takes neither trainer.gradient_clip_val nor trainer.accumulate_grad_batches.",
         )
-        require(
-            config.scoring.r_precision
-            not in (config.backbone.name, config.text_encoder.name or ""),
-            "R-precision needs a model that takes no part in training. Change scoring.r_precision.",
-        )
         self.config, self.data, self.records = config, data, data.load()
         self.training_set = f"{len(self.records['train']):,} photos"
         network = config.scoring.network
@@ -53,11 +48,12 @@ class PictureTask:
         with blaming("scoring"):
             self.judge = judge = PictureJudge(device, **config.scoring)
         prompts = [prompt.text for prompt in judge.prompts(self.records["val"], "val")]
-        judge.prompts(self.records["test"], "test")
         self.stage = TextEncoderStage(config, self.data)
         module = self._module(self.stage.encoder)
         painter, size = module.painter, module.generator.image_size
 
+        for split in ("val", "test"):
+            judge.rehearse(painter, self.records[split], split)
         self.stage.train(device)
         captions = [text for record in training for text in record.captions]
         sentences = _cached_sentences(painter.text_encoder, captions).float()
@@ -88,9 +84,9 @@ class PictureTask:
         settings["sentence_size"] = encoder.size
         seed_everything(config.seed, verbose=False)
         with blaming("model"):
-            painter = Painter(
-                encoder, Generator(**settings), settings, torch.zeros(encoder.size), 1
-            )
+            generator = Generator(**settings)
+        teacher = Path(config.text_encoder.name or config.backbone.name).name
+        painter = Painter(encoder, generator, settings, torch.zeros(encoder.size), 1, teacher)
         schedule = build("scheduler", config.scheduler)
         optimization = Optimization(factory("optimizer", config.optimizer), schedule)
         parts = {"painter": painter, "optimization": optimization, "judge": self.judge.network}

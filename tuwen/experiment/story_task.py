@@ -25,7 +25,7 @@ from tuwen.knowledge.scene import Scene
 from tuwen.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
 from tuwen.knowledge.visual_genome import find_relationships
 from tuwen.metrics.tokens import choose_tokenizer
-from tuwen.networks.bart import StoryTokens
+from tuwen.networks.bart import StoryTokens, build_bart
 from tuwen.networks.story import StoryNetwork
 from tuwen.pipelines.story_evaluation import StoryEvaluation, evaluate_stories
 from tuwen.pipelines.storyteller import Storyteller, see_sequences
@@ -77,6 +77,7 @@ class StoryTask:
             not Path(str(bart)).is_absolute(), "model.bart is stored, so it must be a hub name."
         )
         tokens = StoryTokens.pretrained(bart) if bart else StoryTokens.trained_on(self.sentences)
+        self._require_sound_network(search)
         perception = self._perception(device)
         seen, vectors = see_sequences(
             [*sequences["train"], *sequences["val"]], perception, knowledge
@@ -89,7 +90,6 @@ class StoryTask:
         seed_everything(config.seed, verbose=False)
         with blaming("model"):
             network = StoryNetwork(**settings)
-        self._require_room(network, search)
         teller = Storyteller(perception, knowledge, inputs, network, settings, search)
         module = build(
             "model",
@@ -159,6 +159,15 @@ class StoryTask:
         if relations.file:
             relations.file = str(Path(relations.file).expanduser().absolute())
             seeing.graphs_file = ByPhoto(Path(relations.file), parse_graph, encoding)
+        photos = [p for split in SPLITS for s in self.sequences[split] for p in s.photos]
+        for file in filter(None, [seeing.concepts_file, seeing.graphs_file]):
+            file.of(list(dict.fromkeys(str(photo.path) for photo in photos)))  # the test photos too
+        if sources.concepts == "siglip":
+            require(
+                self.data.language == "en", "SigLIP reads English only. Change concepts.source."
+            )
+            require_counts(min_count=concepts.min_count, max_words=concepts.max_words)
+            require_siglip("concepts.backbone.name", concepts.backbone.name)
         if sources.visual != "none":
             require(
                 not config.backbone.finetune, "Regions are cached: set backbone.finetune=false."
@@ -171,14 +180,9 @@ class StoryTask:
                 )
                 seeing.predictor, self.reports["relations"] = trained
         if sources.concepts == "siglip":
-            require(
-                self.data.language == "en", "SigLIP reads English only. Change concepts.source."
-            )
-            require_counts(min_count=concepts.min_count, max_words=concepts.max_words)
-            require_siglip("concepts.backbone.name", concepts.backbone.name)
             words = concept_words(self.sentences, concepts.min_count, concepts.max_words)
             eye = build("concepts.backbone", concepts.backbone).to(device)
-            embeddings = embed_words(concepts.backbone.name, words, eye.weights_fingerprint())
+            embeddings = embed_words(concepts.backbone.name, words, eye)
             seeing.tagger = ConceptTagger(eye, words, embeddings)
         return seeing
 
@@ -204,13 +208,19 @@ class StoryTask:
             "concept_words": inputs.concept_words and 1 + len(inputs.concept_words),
         }
 
-    def _require_room(self, network: StoryNetwork, search: Any) -> None:
-        require_room(search, network.max_photos, network.bart)
-        config, limit = self.config, network.bart.config.max_position_embeddings
+    def _require_sound_network(self, search: Any) -> None:
+        """Before the stages, which take hours on a whole dataset."""
+        config, model = self.config, plain(self.config.model)
+        require_counts(**{k: model[k] for k in ("concept_size", "graph_size", "graph_depth")})
+        with blaming("model"):
+            bart = build_bart(model["bart"], model["bart_sizes"], model["freeze"])
+        photos = max(len(sequence.photos) for sequence in self.sequences["train"])
+        require_room(search, photos, bart)
+        limit = bart.config.max_position_embeddings
         regions = {"graph": config.detector.max_regions, "global": 1}.get(config.visual, 0)
         concepts = max(config.concepts.per_photo, config.knowledge.max_concepts)
         require(
-            network.max_photos * (1 + max(regions + concepts, config.text.max_words)) + 3 <= limit,
+            photos * (1 + max(regions + concepts, config.text.max_words)) + 3 <= limit,
             f"A story would not fit BART's {limit} positions. Lower detector.max_regions, "
             "concepts.per_photo, knowledge.max_concepts or text.max_words.",
         )

@@ -40,6 +40,14 @@ class TextEncoderStage:
             self.encoder = PretrainedTextEncoder(settings.name, config.text.max_words)
             return
         require_stage_settings("text_encoder", settings)
+        require_counts(2, **{"text_encoder.batch_size": settings.batch_size})
+        for split in ("train", "val"):
+            require(
+                len(group_numbers(data.checked.records[split]).unique()) > 1,
+                f"The text encoder learns by telling photos of different classes apart, but the "
+                f"{split} split has one class, or one photo. Give it more (for cub, with "
+                "data.val_classes or data.max_photos).",
+            )
         captions = [text for record in data.checked.records["train"] for text in record.captions]
         with blaming("text"):
             corpus = Corpus(captions, data.language, **plain(config.text))

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from omegaconf import DictConfig
 from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from tuwen.errors import require, require_counts
@@ -79,6 +80,8 @@ def build_trainer(config: DictConfig) -> Trainer:
     if settings.enable_progress_bar == "auto":
         settings.enable_progress_bar = sys.stderr.isatty()
     callbacks = [build(f"callbacks.{k}", c) for k, c in config.callbacks.items() if c]
+    if settings.max_time:  # first, so that the other callbacks see that time is up
+        callbacks.insert(0, Timer(settings.max_time))
     loggers = [build(f"logger.{k}", c) for k, c in config.get("logger", {}).items() if c]
     require(config.callbacks.get("export"), "A run's scores need callbacks.export. Keep it.")
     return build(
@@ -86,5 +89,6 @@ def build_trainer(config: DictConfig) -> Trainer:
         settings,
         callbacks=callbacks,
         logger=loggers or False,
+        max_time=None,
         plugins=[AtomicCheckpointIO()],
     )

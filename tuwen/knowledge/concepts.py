@@ -42,5 +42,6 @@ def concept_words(sentences: Sequence[str], min_count: int, max_words: int) -> l
     return words[:max_words]
 
 
-def embed_words(name: str, words: Sequence[str], weights_key: str) -> Tensor:
-    return embed_texts(name, [PROMPT.format(word) for word in words], weights_key)
+def embed_words(name: str, words: Sequence[str], eye: Backbone) -> Tensor:
+    prompts = [PROMPT.format(word) for word in words]
+    return embed_texts(name, prompts, eye.weights_fingerprint(), eye.device)

@@ -27,7 +27,11 @@ class ByPhoto(Generic[T]):
     def of(self, names: Sequence[str]) -> list[T]:
         keys = [next((f for f in name_forms(name) if f in self.entries), None) for name in names]
         missing = [name for name, key in zip(names, keys, strict=True) if key is None]
-        require(not missing, f"{self.path} lacks {len(missing):,} photos:\n{listing(missing, 5)}")
+        require(
+            not missing,
+            f"{self.path} lacks {len(missing):,} photos:\n{listing(missing, 5)}\n"
+            "Give each an entry, even an empty one.",
+        )
         return [self.entries[key] for key in keys if key is not None]
 
 

@@ -1,8 +1,9 @@
 """`tuwen score --images`: two folders of anybody's pictures."""
 
+import re
 from pathlib import Path
 
-from tuwen.console import progress
+from tuwen.console import note, progress
 from tuwen.errors import listing, require
 from tuwen.hardware import pick_device
 from tuwen.metrics.distances import PictureScores, score_features
@@ -29,6 +30,9 @@ def _checked(folder: Path) -> list[tuple[str, Path]]:
     """In the order of their fingerprints, so that their names do not change a score."""
     require(folder.is_dir(), f"{folder} is not a folder. --images takes two folders of pictures.")
     paths = find_photos(folder)
+    if sheets := [path for path in paths if re.fullmatch(r"sheet(-\d+)?\.png", path.name)]:
+        note(f"The contact sheets of `tuwen draw` are left out:\n{listing(sheets)}")
+        paths = [path for path in paths if path not in sheets]
     findings = inspect_photos(paths)
     bad = [finding for finding in findings if isinstance(finding, BadPhotoError)]
     require(not bad, f"{len(bad):,} pictures are broken:\n{listing(bad)}\nRepair or remove them.")

@@ -28,6 +28,7 @@ class Painter:
     settings: dict[str, Any]  # the generator's arguments
     centre: Tensor  # a sentence is shifted by this, and divided by `spread`
     spread: float
+    trained_with: str  # the pretrained model behind its text encoder, which may not judge it
 
     def to(self, device: torch.device) -> Self:
         self.text_encoder.to(device)
@@ -72,7 +73,7 @@ class Painter:
         texts = [prompts] if isinstance(prompts, str) else list(prompts)
         _require_sound(len(texts), seed, count, truncation, steps)
         for text in texts:
-            self._check(text)
+            self.check(text)
         # One at a time throughout: a batch's size changes the last digits of what it computes.
         subjects = [({"prompt": text}, self.sentences([text])) for text in texts]
         if steps:
@@ -106,7 +107,8 @@ class Painter:
             levels = ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
             yield from map(Image.fromarray, levels.cpu().numpy())
 
-    def _check(self, prompt: str) -> None:
+    def check(self, prompt: str) -> None:
+        """Refuses a prompt that cannot be drawn, and warns of words that will not count."""
         require(isinstance(prompt, str), f"A prompt must be text, not {prompt!r:.60}.")
         require(
             len(prompt) <= MAX_PROMPT_CHARACTERS,

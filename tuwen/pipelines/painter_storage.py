@@ -24,6 +24,7 @@ def save_painter(painter: Painter, folder: Path) -> None:
     else:
         stored |= {"source": "transformers", "weights_fingerprint": _fingerprint(encoder)}
     description = {"generator": painter.settings, "text_encoder": stored, "spread": painter.spread}
+    description["trained_with"] = painter.trained_with
     weights = _trained_parts(encoder, painter.generator).state_dict() | {"centre": painter.centre}
     write_model(folder, "painter", description, weights)
 
@@ -43,7 +44,14 @@ def build_painter(description: dict[str, Any], weights: dict[str, Tensor], folde
     settings, centre = description["generator"], weights.pop("centre")
     generator = Generator(**settings)
     _trained_parts(encoder, generator).load_state_dict(weights)
-    return Painter(encoder.eval(), generator.eval(), settings, centre, description["spread"])
+    return Painter(
+        encoder.eval(),
+        generator.eval(),
+        settings,
+        centre,
+        description["spread"],
+        description["trained_with"],
+    )
 
 
 def _trained_parts(encoder: TextEncoder, generator: Generator) -> nn.ModuleDict:

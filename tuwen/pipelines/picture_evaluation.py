@@ -60,8 +60,6 @@ class PictureJudge:
     ) -> None:
         require_counts(2, samples=samples, val_samples=val_samples)
         require_counts(2, r_precision_samples=r_precision_samples)
-        if r_precision:
-            require_siglip("scoring.r_precision", r_precision)
         self.samples, self.val_samples, self.device = samples, val_samples, device
         self.matcher, self.matched_samples = r_precision, r_precision_samples
         self.network = picture_network(network, weights, device)
@@ -79,6 +77,12 @@ class PictureJudge:
             [record.key for record in records], lambda key: middle_square(pictures[key], size), size
         )
 
+    def rehearse(self, painter: Painter, records: Sequence[Record], split: str) -> None:
+        """Downloads and caches all that needs no picture, so that it cannot fail after training."""
+        prompts = self.prompts(records, split)[: self.matched_samples]
+        if not self._why_no_r_precision(painter, prompts):
+            self._matched(prompts, painter.generator.image_size)
+
     def evaluate(
         self,
         painter: Painter,
@@ -86,7 +90,7 @@ class PictureJudge:
         training: Sequence[Record],
         protocol: dict[str, Any],
     ) -> PictureEvaluation:
-        """A prompt's seed is its number. `training` photos show what a perfect painter scores."""
+        """A prompt's seed is its number. `training` photos show how near real photos come."""
         prompts, size = self.prompts(records, protocol["split"]), painter.generator.image_size
         sentences = painter.sentences([prompt.text for prompt in prompts])
         real = self.real_features(records, size)
@@ -120,17 +124,12 @@ class PictureJudge:
     def _add_r_precision(
         self, scores: PictureScores, painter: Painter, prompts: Sequence[Prompt], sentences: Tensor
     ) -> None:
-        texts, records = [p.text for p in prompts], [p.record for p in prompts]
-        absent, groups = scores.protocol["absent"], group_numbers(records)
-        if not self.matcher or language_of(texts) != "en":
-            reason = "SigLIP reads English only" if self.matcher else "it was not asked for"
+        texts, groups = [p.text for p in prompts], group_numbers([p.record for p in prompts])
+        absent = scores.protocol["absent"]
+        if reason := self._why_no_r_precision(painter, prompts):
             absent["r_precision"] = reason
             return
-        eye = BackboneNetwork(
-            "", Backbone("transformers", self.matcher, grid_size=1).to(self.device)
-        )
-        embedded = embed_texts(self.matcher, texts, eye.protocol["network_weights"])
-        real = self.real_features(records, painter.generator.image_size, eye)
+        eye, embedded, real = self._matched(prompts, painter.generator.image_size)
         of_real, candidates = r_precision(real, embedded, groups, texts)
         if candidates < 2:
             absent["r_precision"] = "it needs captions that differ, of photos of two classes"
@@ -142,3 +141,21 @@ class PictureJudge:
         scores.baselines["chance"]["r_precision"] = round(100 / candidates, 4)
         facts = {"model": eye.backbone.name, "samples": count, "candidates": candidates}
         scores.protocol.update({f"r_precision_{key}": value for key, value in facts.items()})
+
+    def _why_no_r_precision(self, painter: Painter, prompts: Sequence[Prompt]) -> str | None:
+        if not self.matcher:
+            return "it was not asked for"
+        if Path(self.matcher).name == painter.trained_with:
+            return f"{painter.trained_with} took part in training"
+        return None if language_of(p.text for p in prompts) == "en" else "SigLIP reads English only"
+
+    def _matched(
+        self, prompts: Sequence[Prompt], size: int
+    ) -> tuple[BackboneNetwork, Tensor, Tensor]:
+        """SigLIP's image network, and its vectors of the prompts and of their own photos."""
+        name = str(self.matcher)
+        require_siglip("scoring.r_precision", name)
+        eye = BackboneNetwork("", Backbone("transformers", name, grid_size=1).to(self.device))
+        texts, key = [prompt.text for prompt in prompts], eye.protocol["network_weights"]
+        real = self.real_features([prompt.record for prompt in prompts], size, eye)
+        return eye, embed_texts(name, texts, key, self.device), real

@@ -47,6 +47,7 @@ def evaluate_stories(
     """`swap_concepts` is a control: a model that reads its concepts does worse with another's."""
     seen, vectors = see_sequences(sequences, teller.perception, teller.knowledge)
     if swap_concepts:
+        require(teller.perception.sources.concepts != "none", "This model has no concepts to swap.")
         seen = [expanded(scenes, teller.knowledge) for scenes in _swapped(sequences, seen)]
     starts, stories = range(0, len(seen), BATCH_SIZE), []
     for start in progress(starts, "stories", len(starts), unit="batch"):

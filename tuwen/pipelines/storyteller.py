@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import torch
 
+from tuwen.console import note
 from tuwen.data.stories import PhotoSequence, join_sentences, require_story_length
 from tuwen.data.story_inputs import InputBuilder, StoryInputs
 from tuwen.decoding.search import Search
@@ -86,6 +87,8 @@ class Storyteller:
         settings = self.search.changed(**search)
         views = [View(str(n), str(getattr(p, "filename", p)), p) for n, p in enumerate(given)]
         scenes, vectors = self.perception.see(views)
+        if unseen := self.build_inputs.unseen(scenes):
+            note(f"Warning: training never saw {', '.join(unseen)}, so the model cannot use them.")
         return self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed)[0]
 
     def narrate(

@@ -23,7 +23,7 @@ def require_siglip(setting: str, name: str) -> None:
     require(kind == "siglip", f"{setting} must be a SigLIP model, and {name} is a {kind}.")
 
 
-def embed_texts(name: str, texts: Sequence[str], weights_key: str) -> Tensor:
+def embed_texts(name: str, texts: Sequence[str], weights_key: str, device: torch.device) -> Tensor:
     """Of unit length, through the cache."""
 
     @torch.no_grad()
@@ -31,13 +31,13 @@ def embed_texts(name: str, texts: Sequence[str], weights_key: str) -> Tensor:
         transformers = quiet_transformers()
         with loading(f"the model {name}"):
             tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+            model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).to(device)
         batches, embedded = range(0, len(texts), BATCH_SIZE), []
         for start in progress(batches, "texts", len(batches), unit="batch"):
             batch = list(texts[start : start + BATCH_SIZE])
             # SigLIP was trained on padded text, and reads its last position.
             tokens = tokenizer(batch, padding="max_length", truncation=True, return_tensors="pt")
-            embedded.append(model.text_model(tokens["input_ids"]).pooler_output)
+            embedded.append(model.text_model(tokens["input_ids"].to(device)).pooler_output.cpu())
         tensors = {"embeddings": F.normalize(torch.cat(embedded))}
         safetensors.torch.save_file(tensors, folder / "texts.safetensors")
 
