@@ -182,13 +182,18 @@ def test_a_start_from_saved_weights_uses_the_new_rate(tmp_path, english_run):
         ("max_steps=2", 2),
         ("max_steps=7", 7),
         ("check_val_every_n_epoch=2", 12),
-        ("max_time=00:00:00:00", 1),
     ],
 )
 def test_the_last_step_is_validated(tmp_path, limit, steps):
     length = ["data.batch_size=8", "trainer.max_epochs=3", f"trainer.{limit}"]
     run_training(tmp_path / "run", *length)
     assert torch.load(tmp_path / "run/checkpoints/last.ckpt")["global_step"] == steps
+
+
+def test_a_run_that_time_ends_is_validated_and_exported(tmp_path):
+    endless = ["trainer.max_epochs=99999", "trainer.check_val_every_n_epoch=99999"]
+    run_training(tmp_path / "run", *endless, "trainer.max_time=00:00:00:01")
+    assert read_history(tmp_path / "run")[-1]["val/cider"]
 
 
 def test_training_stops_early(tmp_path):

@@ -14,7 +14,7 @@ from tuwen.vision.text_matching import embed_texts
 PROMPT = "this is a photo of {}."
 # Auxiliaries, and the placeholders that VIST has for names: nothing that a photo could show.
 NOT_VISIBLE = (
-    "be am is are was were been being have has had having do does did done get got 's "
+    "be am is are was were been being have has had having do does did done get got 's re ve ll "
     "male female location organization"
 )
 

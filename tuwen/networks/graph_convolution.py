@@ -1,8 +1,12 @@
 """Graph convolution over a scene's objects and relations (the story paper's 2.2.3)."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import GINEConv
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its own use of torch.jit
+    from torch_geometric.nn import GINEConv
 
 
 class SceneGraphConvolution(nn.Module):
