@@ -16,6 +16,7 @@ from tuwen.data.records import SPLITS, Record
 from tuwen.data.splits import CheckedSplits, check_splits
 from tuwen.data.stories import PhotoSequence
 from tuwen.errors import UserError, listing, require, require_choice, require_counts
+from tuwen.stages import fingerprint
 from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
 
@@ -121,6 +122,11 @@ class CaptionDataModule(LightningDataModule, ABC):
         if copies := self.checked.also_in_train.get(split):
             protocol["copies_of_training_photos"] = copies
         return protocol
+
+    def fingerprint(self) -> str:
+        """Of the photos and texts that were loaded, wherever they are kept."""
+        splits = self.checked.records.items()
+        return fingerprint({s: sorted([r.key, *r.captions] for r in found) for s, found in splits})
 
     def connect(
         self, corpus: Corpus, photos: PhotoReader, labels: Mapping[str, list[str]] | None = None

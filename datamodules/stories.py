@@ -1,9 +1,10 @@
 """A dataset that has stories as well as captions."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from datamodules.base import CaptionDataModule
@@ -12,11 +13,12 @@ from tuwen.data.records import SPLITS
 from tuwen.data.splits import check_splits
 from tuwen.data.stories import PhotoSequence
 from tuwen.errors import require
+from tuwen.stages import fingerprint
 from tuwen.text.chinese import language_of
 
 
 class StoryDataModule(CaptionDataModule):
-    sequences: dict[str, list[PhotoSequence]]
+    sequences: Mapping[str, list[PhotoSequence]] = MappingProxyType({})
     skipped_stories: dict[str, int]
 
     @abstractmethod
@@ -34,19 +36,22 @@ class StoryDataModule(CaptionDataModule):
         if self.language == "auto":
             self.language = language_of(text for sequence in every for text in sequence.references)
         listed = self.choose(every, splits)
-        self.sequences = self._with_checked_photos(listed) if needs_photos else listed
-        self.skipped_stories = {s: _count(listed[s]) - _count(self.sequences[s]) for s in splits}
+        self.sequences = kept = self._with_checked_photos(listed) if needs_photos else listed
+        self.skipped_stories = {s: _count(listed[s]) - _count(kept[s]) for s in splits}
         if any(self.skipped_stories.values()):
-            kept = ", ".join(
-                f"{_count(self.sequences[s]):,} of {_count(listed[s]):,} {s}" for s in splits
-            )
-            note(f"Stories that have all their photos: {kept}.")
+            counts = ", ".join(f"{_count(kept[s]):,} of {_count(listed[s]):,} {s}" for s in splits)
+            note(f"Stories that have all their photos: {counts}.")
         for split in splits:
-            require(self.sequences[split], f"The {split} split has no story with all its photos.")
-        return self.sequences
+            require(kept[split], f"The {split} split has no story with all its photos.")
+        return kept
 
     def story_protocol(self, split: str) -> dict[str, Any]:
         return self.protocol(split) | {"skipped_stories": self.skipped_stories[split]}
+
+    def fingerprint(self) -> str:
+        splits = self.sequences.items()
+        told = {split: sorted([s.id, *s.references] for s in found) for split, found in splits}
+        return fingerprint([super().fingerprint(), told])
 
     def _with_checked_photos(
         self, listed: dict[str, list[PhotoSequence]]

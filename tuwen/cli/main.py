@@ -10,6 +10,7 @@ from tuwen.cli.compare import compare
 from tuwen.cli.draw import draw
 from tuwen.cli.scores import evaluate, score
 from tuwen.cli.story import story
+from tuwen.cli.table import table
 from tuwen.console import print_utf8
 from tuwen.errors import exit_on_user_error
 
@@ -42,7 +43,7 @@ def train(context: typer.Context) -> None:
     main(context.args)
 
 
-for command in (caption, story, draw, score, evaluate, compare):
+for command in (caption, story, draw, score, evaluate, table, compare):
     app.command()(command)
 
 

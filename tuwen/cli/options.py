@@ -14,6 +14,10 @@ AllowCustomCode = Annotated[
 Precision = Annotated[str | None, Option(help="The backbone's: float32 or bfloat16.")]
 Concepts = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's concepts.")]
 Graphs = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's scene graph.")]
+Tokenizer = Annotated[
+    str, Option(help="english, thulac, char or space; auto goes by the references' language.")
+]
+Subset = Annotated[bool, Option("--subset", help="Score only photos with a candidate.")]
 Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="Of the sampling.")]
 
 _SEARCH_PANEL = "Search (by default the model's own)"

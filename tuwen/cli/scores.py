@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tuwen.cli.options import AllowCustomCode, Concepts, Device, Graphs, Json, Model
+from tuwen.cli.options import (
+    AllowCustomCode,
+    Concepts,
+    Device,
+    Graphs,
+    Json,
+    Model,
+    Subset,
+    Tokenizer,
+)
 from tuwen.errors import require
 from tuwen.files import json_line
 from tuwen.reports.score_sheet import score_sheet
@@ -16,10 +25,8 @@ def score(
         Path, Argument(help="COCO annotations, an id -> captions map, or a table.")
     ],
     candidates: Annotated[Path, Argument(help="COCO results, such a map, or predictions.jsonl.")],
-    tokenizer: Annotated[
-        str, Option(help="english, thulac, char or space; auto goes by the references' language.")
-    ] = "auto",
-    subset: Annotated[bool, Option("--subset", help="Score only photos with a candidate.")] = False,
+    tokenizer: Tokenizer = "auto",
+    subset: Subset = False,
     stories: Annotated[
         bool, Option("--stories", help="Add Distinct-n and other diversity figures.")
     ] = False,

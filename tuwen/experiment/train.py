@@ -16,9 +16,11 @@ from tuwen.experiment import run_folder
 from tuwen.experiment.building import build
 from tuwen.experiment.caption_task import CaptionTask
 from tuwen.experiment.picture_task import PictureTask
+from tuwen.experiment.provenance import provenance
 from tuwen.experiment.results import write_results
 from tuwen.experiment.story_task import StoryTask
 from tuwen.experiment.trainers import build_trainer, quieten_lightning
+from tuwen.files import write_json
 from tuwen.hardware import reuse_freed_memory
 from tuwen.pipelines.storage import load_model
 
@@ -50,6 +52,7 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
     parameters = sum(p.numel() for p in module.parameters() if p.requires_grad)
     if is_first_process:
         run_folder.claim(folder, config)
+        write_json(folder / "provenance.json", provenance(trainer, data.fingerprint()))
         note(
             f"Training {config.name} ({parameters:,} parameters) on {task.training_set}, "
             f"{device.type} {trainer.precision}, in {folder}"

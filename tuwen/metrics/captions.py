@@ -1,7 +1,7 @@
 """BLEU, METEOR, ROUGE-L and CIDEr by pycocoevalcap, x100, each with its protocol."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -31,6 +31,7 @@ class Scores:
     by_photo: dict[str, float]  # CIDEr, if there is one
     reference_tokens: list[list[str]]
     candidate_tokens: list[str]
+    texts: Mapping[str, str] = field(default_factory=dict)  # the candidates, as they were given
 
     def to_json(self) -> dict[str, Any]:
         return {**self.values, "protocol": self.protocol}
@@ -87,4 +88,4 @@ def score_captions(
     if "meteor" in values and language_of(raw) == "zh":
         protocol["meteor"] = "English METEOR 1.5, which splits Chinese into characters"
     scaled = {key: round(100 * float(value), 4) for key, value in values.items()}
-    return Scores(scaled, protocol, by_photo, list(truth.values()), tokens.candidates)
+    return Scores(scaled, protocol, by_photo, list(truth.values()), tokens.candidates, candidates)

@@ -11,18 +11,11 @@ from torch import Tensor, nn
 from torchmetrics.image import FrechetInceptionDistance, InceptionScore, KernelInceptionDistance
 
 from tuwen.errors import require
-from tuwen.metrics.picture_networks import BACKBONES, PictureNetwork
+from tuwen.metrics.picture_networks import PictureNetwork
+from tuwen.metrics.titles import PICTURE_TITLES
 
 KERNEL_SUBSET, SCORE_SPLITS = 1000, 10
 _ALONE: dict[str, Any] = {"sync_on_compute": False}  # a process is given all the features
-PICTURE_TITLES = {
-    "fid": "FID",
-    "kid": "KID",
-    "inception_score": "Inception Score",
-    **{f"fd_{name}": f"Fréchet distance ({name})" for name in BACKBONES},
-    **{f"kd_{name}": f"Kernel distance ({name})" for name in BACKBONES},
-    "r_precision": "R-precision",
-}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from PIL import Image
 
-from tuwen.metrics.distances import PICTURE_TITLES
+from tuwen.metrics.titles import PICTURE_TITLES
 from tuwen.pipelines.picture_evaluation import PictureEvaluation
 from tuwen.reports.rendering import data_url, write_run_page
 from tuwen.vision.pixel_cache import middle_square

@@ -2,20 +2,35 @@
 
 from typing import Any
 
+from tuwen.metrics.titles import TITLES
+from tuwen.tables.formats import aligned
+
 
 def score_sheet(scores: Any) -> str:
     protocol, baselines = dict(scores.protocol), getattr(scores, "baselines", {})
     absent = protocol.pop("absent")
-    if "network" in protocol:  # imported here, since text is scored without torch
-        from tuwen.metrics.distances import PICTURE_TITLES as known
-    else:
-        from tuwen.metrics.stories import ALL_TITLES as known
-
     style = "6.4g" if "network" in protocol else "6.2f"
-    titles = {key: title for key, title in known.items() if key in absent or key in scores.values}
+    titles = {key: title for key, title in TITLES.items() if key in absent | scores.values}
     lines = []
     for key, title in titles.items():
         figure = f"absent: {absent[key]}" if key in absent else format(scores.values[key], style)
         beside = "".join(f"  ({name} {of[key]:.4g})" for name, of in baselines.items() if key in of)
         lines.append(f"{title.ljust(max(map(len, titles.values())))} {figure}{beside}")
+    return _with_protocol(lines, protocol)
+
+
+def comparison_sheet(comparison: Any) -> str:
+    rows = [["", "A", "B", "B - A", "95% interval", "p"]]
+    for key, found in comparison.differences.items():
+        scores = [f"{found.a:.2f}", f"{found.b:.2f}", f"{found.difference:+.2f}"]
+        interval = f"{found.low:+.2f} to {found.high:+.2f}"
+        rows.append([TITLES[key], *scores, interval, f"{found.p:.4f}"])
+    lines = [aligned(rows)]
+    for system, photos in {"A": comparison.favour_a, "B": comparison.favour_b}.items():
+        lines += ["", f"Where {system}'s CIDEr leads most"] if photos else []
+        lines += ["  {image} (+{lead:.0f})\n    A: {a}\n    B: {b}".format(**p) for p in photos]
+    return _with_protocol(lines, comparison.protocol)
+
+
+def _with_protocol(lines: list[str], protocol: dict[str, Any]) -> str:
     return "\n".join([*lines, "", "Protocol", *(f"  {k}: {v}" for k, v in protocol.items())])

@@ -1,0 +1,101 @@
+import csv
+import shutil
+
+import pytest
+import yaml
+from helpers import load_data, make_photos, read_json, write
+
+
+def make_run(folder, seed=0, cider=None, name="deep_nic", tokenizer="space", **model):
+    config = {"format_version": 1, "name": name, "seed": seed, "run_dir": str(folder)}
+    config |= {"model": model, "callbacks": {"export": {"folder": str(folder / "model")}}}
+    write(folder / "config.yaml", yaml.safe_dump(config))
+    write(folder / "history.csv", "epoch,seconds\n1,30\n2,60\n")
+    if cider is not None:
+        protocol = {"tokenizer": tokenizer, "absent": {}, "knowledge": str(model)}
+        scores = {"test": {"cider": cider, "bleu2": 1}, "val": {"cider": 2 * cider}}
+        facts = {"protocol": dict.fromkeys(scores, protocol), "model": {"parameters": 1234}}
+        write(folder / "metrics.json", scores | facts | {"format_version": 1})
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    jobs = [(1, 0, 10), (1, 1, 12), (1, 2, 17), (7, 0, 20), (7, 1, None), (7, 2, 21)]
+    for number, (depth, seed, cider) in enumerate(jobs):
+        make_run(tmp_path / f"消融 (1)/{number}", seed, cider, depth=depth, cell="indrnn")
+    return tmp_path / "消融 (1)"
+
+
+def test_a_row_for_each_setting_with_the_spread_of_its_seeds(cli, sweep):
+    make_run(sweep / "more/nic", cider=5, name="nic", depth=1, cell="lstm")
+    status, output, notes = cli("table", sweep, sweep / "0", "--format", "Markdown")
+    assert output.splitlines()[:5] == [
+        "| name | model.depth | seeds | CIDEr | parameters | minutes |",
+        "|---|---|--:|--:|--:|--:|",
+        "| deep_nic | 1 | 3 | 13.00 ± 3.61 | 1,234 | 1.5 |",
+        "| deep_nic | 7 | 2 of 3 seeds | 20.50 ± 0.71 | 1,234 | 1.5 |",
+        "| nic | 1 | 1 | 5.00 | 1,234 | 1.5 |",
+    ]
+    assert status == 0 and str(sweep / "4") in notes
+    assert "26.00 ± 7.21" in cli("table", sweep, "--split", "val")[1]
+    assert "BLEU-2" in cli("table", sweep, "--scores", "BLEU2, cider")[1]
+
+
+def test_two_protocols_are_never_averaged(cli, tmp_path):
+    make_run(tmp_path / "a", 0, 10)
+    make_run(tmp_path / "b", 1, 30, tokenizer="char")
+    output = cli("table", tmp_path)[1]
+    assert output.count("CIDEr") == 2 and "10.00" in output and "30.00" in output
+
+
+def test_a_copied_run_counts_once_and_a_rival_is_refused(cli, tmp_path):
+    make_run(tmp_path / "a", 0, 10)
+    shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    assert cli("table", tmp_path)[1].splitlines()[1].split()[:3] == ["deep_nic", "1", "10.00"]
+    make_run(tmp_path / "b", 0, 11)
+    assert "same settings and seed" in cli("table", tmp_path)[2]
+
+
+def test_text_stays_text_in_every_format(cli, tmp_path):
+    make_run(tmp_path / "runs/a", cider=1, name="=1+1", shift=-0.5)
+    make_run(tmp_path / "runs/b", cider=1, name="=1+1", shift="<script>|5% \\x_")
+    for suffix in ("csv", "html", "tex", "md"):
+        assert cli("table", tmp_path / "runs", "--out", tmp_path / f"t.{suffix}")[0] == 0
+    text = {file.suffix: file.read_text("utf-8-sig") for file in tmp_path.glob("t.*")}
+    first = next(csv.DictReader(text[".csv"].splitlines()))
+    assert (first["name"], first["model.shift"], first["cider"]) == ("'=1+1", "-0.5", "1.0")
+    assert "<script>" not in text[".html"] and "&lt;script&gt;" in text[".html"]
+    assert "data:image/png" in text[".html"]
+    assert r"\textless{}script\textgreater{}\textbar{}5\% \textbackslash{}x\_" in text[".tex"]
+    assert r"\<script\>\|5% \\x\_" in text[".md"]
+    assert "exists already" in cli("table", tmp_path / "runs", "--out", tmp_path / "t.md")[2]
+
+
+def test_mistakes_are_named(cli, sweep, tmp_path):
+    write(tmp_path / "other/config.yaml", "port: 80\n")
+    assert "holds no run" in cli("table", tmp_path / "other")[2]
+    assert "is not a folder" in cli("table", tmp_path / "absent")[2]
+    assert "no scores yet" in cli("table", sweep / "4")[2]
+    assert "Did you mean cider" in cli("table", sweep, "--scores", "cidre")[2]
+    write(sweep / "0/metrics.json", {"protocol": {}, "format_version": 2})
+    assert "later tuwen" in cli("table", sweep)[2]
+
+
+def test_a_real_run_has_its_row_and_its_provenance(cli, english_run, chinese_run):
+    rows = list(csv.DictReader(cli("table", english_run, "--format", "csv")[1].splitlines()))
+    assert [float(row["cider"]) for row in rows] == [
+        read_json(english_run / "metrics.json")["test"]["cider"]
+    ]
+    english, chinese = (read_json(run / "provenance.json") for run in (english_run, chinese_run))
+    assert english["packages"]["pycocoevalcap"] == "1.2" and english["hardware"]["processes"] == 1
+    assert english["data_fingerprint"] != chinese["data_fingerprint"]
+
+
+def test_the_datas_fingerprint_follows_its_content_and_not_its_place(tmp_path):
+    def fingerprint(folder, last_caption):
+        make_photos(folder, ["a.png", "b.png", "c.png"])
+        write(folder / "captions.csv", f"image,caption\na.png,x\nb.png,y\nc.png,{last_caption}\n")
+        return load_data("folder", folder).fingerprint()
+
+    here, there = fingerprint(tmp_path / "here", "z"), fingerprint(tmp_path / "there", "z")
+    assert here == there != fingerprint(tmp_path / "edited", "w")

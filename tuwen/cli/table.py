@@ -1,0 +1,45 @@
+"""`tuwen table`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tuwen.console import note
+from tuwen.errors import listing, require, require_choice
+from tuwen.files import write_text
+
+SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html"}
+
+
+def table(
+    folders: Annotated[list[Path], Argument(help="Runs, or folders with runs at any depth.")],
+    format: Annotated[
+        str | None, Option(help="text, markdown, latex, csv or html; by default --out's suffix.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="A new file; by default the table is printed.")] = None,
+    split: Annotated[str, Option(help="test or val.")] = "test",
+    scores: Annotated[str, Option(help="Such as bleu4,cider; by default the usual ones.")] = "",
+) -> None:
+    """Set runs side by side, with the mean and deviation over their seeds."""
+    from tuwen.reports.table_page import as_html
+    from tuwen.tables.formats import as_csv, as_latex, as_markdown, as_text
+    from tuwen.tables.runs import find_runs
+    from tuwen.tables.summary import summarize
+
+    writers = {
+        "text": as_text, "markdown": as_markdown, "latex": as_latex,
+        "csv": as_csv, "html": as_html,
+    }
+    format = (format or SUFFIXES.get(out.suffix.lower() if out else "", "text")).lower()
+    require_choice("--format", format, writers)
+    require_choice("--split", split, ["test", "val"])
+    require(not (out and out.exists()), f"{out} exists already. Name another file with --out.")
+
+    runs = find_runs(folders)
+    text = writers[format](summarize(runs, split, scores.lower().replace(",", " ").split()))
+    if unfinished := [run.folder for run in runs if not run.metrics]:
+        note(f"Not finished:\n{listing(unfinished)}")
+    if out:
+        write_text(out, "\ufeff" * (format == "csv") + text)  # Excel needs the mark to read UTF-8
+    print(f"{out}\n" if out else text, end="")

@@ -1,0 +1,44 @@
+"""What a run was made with, so that a result can be traced and repeated."""
+
+import platform
+import subprocess
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+
+import tuwen
+
+FORMAT_VERSION = 1
+PROJECT = Path(tuwen.__file__).parents[1]
+
+
+def provenance(trainer: Trainer, data_fingerprint: str) -> dict[str, Any]:
+    device, changes = trainer.strategy.root_device, _git("status", "--porcelain")
+    return {
+        "format_version": FORMAT_VERSION,
+        "tuwen": tuwen.__version__,
+        "commit": _git("rev-parse", "HEAD"),
+        "uncommitted_changes": None if changes is None else bool(changes),
+        "data_fingerprint": data_fingerprint,
+        "hardware": {
+            "system": platform.platform(),
+            "processor": torch.cpu.get_capabilities().get("cpu_name") or platform.machine(),
+            "threads": torch.get_num_threads(),
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+            "processes": trainer.world_size,
+        },
+        "python": platform.python_version(),
+        "packages": dict(sorted((d.name, d.version) for d in distributions() if d.name)),
+    }
+
+
+def _git(*arguments: str) -> str | None:
+    if not (PROJECT / ".git").exists():  # an installed copy may lie in somebody else's repository
+        return None
+    try:
+        return subprocess.check_output(["git", *arguments], cwd=PROJECT, encoding="utf-8").strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
