@@ -1,5 +1,6 @@
 import pytest
 from helpers import compose, write
+from omegaconf import OmegaConf
 
 from tuwen import UserError
 from tuwen.experiment.composition import CONF, ConfigLoader
@@ -97,10 +98,14 @@ def test_sweeps_still_sweep():
 @pytest.mark.parametrize("study", [path.stem for path in sorted(CONF.glob("study/*.yaml"))])
 def test_every_value_of_every_study_composes(study):
     for key, values in compose(f"study={study}").hydra.sweeper.params.items():
-        first, *_, last = (
-            compose(f"study={study}", f"{key}={value}") for value in values.split(",")
-        )
-        assert first.model != last.model
+        jobs = [compose(f"study={study}", "preset=cpu", f"{key}={v}") for v in values.split(",")]
+        settings = [OmegaConf.select(job, key.replace("experiment", "model")) for job in jobs]
+        assert len(set(map(str, settings))) == len(jobs) > 1
+
+
+def test_a_studys_optimizer_beats_the_presets():
+    optimizer = compose("study=deep_nic_batch_norm", "preset=cpu").optimizer
+    assert (optimizer._target_, optimizer.weight_decay) == ("torch.optim.SGD", 0)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
 """Choosing a device and a precision from the machine."""
 
-import ctypes
 import os
-import platform
 
 import torch
 
@@ -12,16 +10,6 @@ from tuwen.errors import UserError, first_line
 # seldom repeat one, and the kept kernels pin gigabytes of memory. Both are read on first use.
 for _capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_capacity, "128")
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for mallopt's options
-
-
-def reuse_freed_memory() -> None:
-    """Left alone, glibc hands each step's tensors back, and the next step faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_TRIM_THRESHOLD, 2**29)
-        mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it accepts
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:

@@ -13,6 +13,7 @@ from tuwen.cli.story import story
 from tuwen.cli.table import table
 from tuwen.console import print_utf8
 from tuwen.errors import exit_on_user_error
+from tuwen.memory import reuse_freed_memory
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -49,5 +50,6 @@ for command in (caption, story, draw, score, evaluate, table, compare):
 
 def main() -> None:
     print_utf8()
+    reuse_freed_memory()
     with exit_on_user_error():
         app(prog_name="tuwen")

@@ -28,8 +28,11 @@ def table(
     from tuwen.tables.summary import summarize
 
     writers = {
-        "text": as_text, "markdown": as_markdown, "latex": as_latex,
-        "csv": as_csv, "html": as_html,
+        "text": as_text,
+        "markdown": as_markdown,
+        "latex": as_latex,
+        "csv": as_csv,
+        "html": as_html,
     }
     format = (format or SUFFIXES.get(out.suffix.lower() if out else "", "text")).lower()
     require_choice("--format", format, writers)

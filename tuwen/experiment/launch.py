@@ -18,6 +18,7 @@ from tuwen.experiment.composition import PRESETS, ConfigLoader
 from tuwen.experiment.overrides import quote_override
 from tuwen.experiment.run_folder import require_unused
 from tuwen.files import json_line
+from tuwen.memory import reuse_freed_memory
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -40,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own configs")
     options = parser.parse_intermixed_args(arguments)
     print_utf8()
+    reuse_freed_memory()
 
     with exit_on_user_error():
         loader = ConfigLoader(options.config_dir)

@@ -21,7 +21,6 @@ from tuwen.experiment.results import write_results
 from tuwen.experiment.story_task import StoryTask
 from tuwen.experiment.trainers import build_trainer, quieten_lightning
 from tuwen.files import write_json
-from tuwen.hardware import reuse_freed_memory
 from tuwen.pipelines.storage import load_model
 
 TASKS: dict[str, Any] = {"caption": CaptionTask, "story": StoryTask, "picture": PictureTask}
@@ -30,7 +29,6 @@ TASKS: dict[str, Any] = {"caption": CaptionTask, "story": StoryTask, "picture": 
 def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
     """Returns what metrics.json holds; None in the other processes of a distributed run."""
     quieten_lightning()
-    reuse_freed_memory()
     config = _settle(config)
     folder, is_first_process = Path(config.run_dir), getattr(rank_zero_only, "rank", 0) == 0
     if is_first_process:

@@ -1,0 +1,10 @@
+# @package _global_
+# python run.py -m study=dual_attention_threshold seed=0,1,2
+# How sure the tagger must be of a label.
+defaults:
+  - override /experiment: chinese_caption_dual_att
+
+hydra:
+  sweeper:
+    params:
+      tagger.threshold: 0.1,0.3,0.5,0.7,0.9

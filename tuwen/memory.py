@@ -1,0 +1,14 @@
+"""The allocator's settings, for our own commands: a program that imports tuwen keeps its own."""
+
+import ctypes
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for mallopt's options
+
+
+def reuse_freed_memory() -> None:
+    """Left alone, glibc hands each step's tensors back, and the next step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_TRIM_THRESHOLD, 2**29)
+        mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it accepts
