@@ -17,3 +17,5 @@ optimizer:
   weight_decay: 0.1
 trainer:
   max_epochs: 7
+search:
+  length_penalty: 0.5
