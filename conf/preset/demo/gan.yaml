@@ -28,7 +28,7 @@ data:
 optimizer:
   lr: 0.0005
 trainer:
-  max_epochs: 50
+  max_epochs: 30
   check_val_every_n_epoch: 5
 scoring:
   network: tiny
