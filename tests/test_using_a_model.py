@@ -76,7 +76,7 @@ def test_evaluate_on_other_data_keeps_text_as_text(cli, model_copy, tmp_path):
 
 def test_evaluate_refuses_data_in_another_language(cli, english_run):
     status, out, error = cli("evaluate", english_run, "data.language=zh")
-    assert (status, out) == (1, "") and "writes en" in error
+    assert (status, out) == (1, "") and "is en, but the captions of demo are zh" in error
 
 
 def test_a_model_loads_without_lightning_beside_the_users_own_modules(model_copy, tmp_path):
