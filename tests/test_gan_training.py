@@ -101,10 +101,11 @@ def test_r_precision_stands_beside_real_photos_and_chance(tmp_path):
         tokenizer_object=TOKENS.tokenizer, pad_token="<pad>", model_max_length=64
     ).save_pretrained(folder)
 
-    metrics = run_training(tmp_path / "en", *GAN, f"scoring.r_precision={folder}")
+    fewer = "scoring.r_precision_samples=7"  # than the eight that the distances use
+    metrics = run_training(tmp_path / "en", *GAN, f"scoring.r_precision={folder}", fewer)
     protocol, baselines = metrics["protocol"]["test"], metrics["baselines"]["test"]
-    assert [protocol[f"r_precision_{key}"] for key in ("samples", "candidates")] == [8, 7]
-    assert baselines["chance"]["r_precision"] == pytest.approx(100 / 7, abs=1e-3)
+    assert [protocol[f"r_precision_{key}"] for key in ("samples", "candidates")] == [7, 6]
+    assert baselines["chance"]["r_precision"] == pytest.approx(100 / 6, abs=1e-3)
     assert "r_precision" in metrics["test"].keys() & baselines["real"].keys()
 
     teacher = [

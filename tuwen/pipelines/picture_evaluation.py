@@ -135,7 +135,8 @@ class PictureJudge:
             absent["r_precision"] = "it needs captions that differ, of photos of two classes"
             return
         count = len(texts)
-        fake = eye.features(progress(painter.paint(sentences, range(count)), "R-precision", count))
+        drawn = painter.paint(sentences[:count], range(count))
+        fake = eye.features(progress(drawn, "R-precision", count))
         scores.values["r_precision"] = r_precision(fake, embedded, groups, texts)[0]
         scores.baselines.setdefault("real", {})["r_precision"] = of_real
         scores.baselines["chance"]["r_precision"] = round(100 / candidates, 4)
