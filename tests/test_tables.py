@@ -48,6 +48,15 @@ def test_two_protocols_are_never_averaged(cli, tmp_path):
     assert output.count("CIDEr") == 2 and "10.00" in output and "30.00" in output
 
 
+def test_an_unfinished_run_stays_out_of_another_datasets_table(cli, tmp_path):
+    make_run(tmp_path / "a", cider=10)
+    make_run(tmp_path / "b", name="stray")
+    config = tmp_path / "b/config.yaml"
+    write(config, config.read_text() + "data: {name: cub}\n")
+    _, output, notes = cli("table", tmp_path)
+    assert "stray" not in output and str(tmp_path / "b") in notes
+
+
 def test_a_copied_run_counts_once_and_a_rival_is_refused(cli, tmp_path):
     make_run(tmp_path / "a", 0, 10)
     shutil.copytree(tmp_path / "a", tmp_path / "copy")

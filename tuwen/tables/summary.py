@@ -48,8 +48,10 @@ def summarize(runs: Sequence[Run], split: str = "test", scores: Sequence[str] = 
     wanted = scores or [key for key in known if re.fullmatch(SHOWN_SCORES, key)]
 
     groups = _group(finished, lambda run: _protocol(run, split))
-    for run in (run for run in runs if not run.metrics):  # it joins the runs that are most like it
-        max(groups, key=lambda group: max(_likeness(run, other) for other in group)).append(run)
+    for run in (run for run in runs if not run.metrics):  # with no protocol yet, it joins its like
+        likeness = [max(_likeness(run, other) for other in group) for group in groups]
+        if any(likeness):
+            groups[likeness.index(max(likeness))].append(run)
     return [_table(group, split, wanted) for group in groups]
 
 
@@ -106,9 +108,11 @@ def _varying(runs: Sequence[Run]) -> list[str]:
     return [name for name in names if len({repr(run.settings.get(name, "")) for run in runs}) > 1]
 
 
-def _likeness(run: Run, other: Run) -> tuple[bool, int]:
-    same = [name for name, value in run.settings.items() if other.settings.get(name) == value]
-    return "data.name" in same, len(same)
+def _likeness(run: Run, other: Run) -> int:
+    """The number of settings that they share, if they are for one task and dataset."""
+    if any(run.settings.get(key) != other.settings.get(key) for key in ("task", "data.name")):
+        return 0
+    return sum(other.settings.get(name) == value for name, value in run.settings.items())
 
 
 def _group(runs: Iterable[Run], key: Callable[[Run], Any]) -> list[list[Run]]:
