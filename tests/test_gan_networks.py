@@ -68,6 +68,14 @@ def test_cbam_is_equations_10_to_12():
     assert cbam.spatial.kernel_size == (7, 7)
 
 
+@pytest.mark.parametrize("residual", [True, False])
+def test_only_with_its_skip_does_a_shut_cbam_let_the_generator_learn(residual):
+    generator = Generator(6, 32, width=4, cbam_residual=residual)
+    torch.nn.init.constant_(generator.cbam.spatial.bias, -300)
+    generator(torch.randn(2, 6), torch.randn(2, 200))[0].sum().backward()
+    assert generator.start.weight.grad.any() == residual
+
+
 def test_an_up_block_equals_one_that_doubles_first():
     block, x, c = shaken(UpBlock(3, 4, 2, doubles=True)), torch.randn(2, 4, 4, 4), torch.randn(2, 3)
     quick, block.doubles = block(x, c), False

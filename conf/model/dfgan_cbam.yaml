@@ -20,6 +20,7 @@ model:
   augment: []  # what the discriminator sees: any of colour, translation and cutout
   penalty_every: 1  # steps; the penalty is that many times as heavy
   noise_in_blocks: false  # the noise joins the text in every affine layer
+  cbam_residual: false  # a skip around CBAM, whose gates can otherwise shut for good
   tanh: true  # false leaves the output linear: on white backgrounds tanh saturates and learning stops
 
 text_encoder:

@@ -24,7 +24,7 @@ from tuwen.vision.pixel_cache import cache_pixels
 CROP_ROOM = 76 / 64  # photos are kept this much larger than they are cropped, as in DF-GAN
 GENERATOR_SETTINGS = (
     *("image_size", "width", "noise_size", "condition_size"),
-    *("conditioning_augmentation", "cbam", "noise_in_blocks", "tanh"),
+    *("conditioning_augmentation", "cbam", "cbam_residual", "noise_in_blocks", "tanh"),
 )
 
 

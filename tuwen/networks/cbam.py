@@ -8,8 +8,9 @@ REDUCTION, MIN_HIDDEN = 16, 4
 
 
 class CBAM(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, residual: bool = False) -> None:
         super().__init__()
+        self.residual = residual
         hidden = max(MIN_HIDDEN, channels // REDUCTION)
         self.mlp = nn.Sequential(
             nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels)
@@ -20,7 +21,8 @@ class CBAM(nn.Module):
         pooled = torch.stack([F.adaptive_avg_pool2d(x, 1), F.adaptive_max_pool2d(x, 1)])
         by_channel = self.mlp(pooled.flatten(2)).sum(0).sigmoid()  # [pictures, channels]
         # Indexed as it lies in memory, channels last, the rest runs much faster.
-        x = x.permute(0, 2, 3, 1) * by_channel[:, None, None]  # [pictures, h, w, channels]
-        summary = torch.stack([x.mean(3), x.max(3).values], dim=3).permute(0, 3, 1, 2)
+        h = x.permute(0, 2, 3, 1) * by_channel[:, None, None]  # [pictures, h, w, channels]
+        summary = torch.stack([h.mean(3), h.max(3).values], dim=3).permute(0, 3, 1, 2)
         by_place = self.spatial(summary).sigmoid().permute(0, 2, 3, 1)  # [pictures, h, w, 1]
-        return (x * by_place).permute(0, 3, 1, 2)
+        refined = (h * by_place).permute(0, 3, 1, 2)
+        return x + refined if self.residual else refined

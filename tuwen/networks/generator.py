@@ -34,6 +34,7 @@ class Generator(nn.Module):
         cbam: bool = True,
         noise_in_blocks: bool = False,
         tanh: bool = True,
+        cbam_residual: bool = False,
     ) -> None:
         super().__init__()
         require_counts(width=width, noise_size=noise_size, condition_size=condition_size)
@@ -50,7 +51,7 @@ class Generator(nn.Module):
             UpBlock(c_size, before, after, doubles=number > 0)
             for number, (before, after) in enumerate(pairwise(channels))
         )
-        self.cbam = CBAM(width) if cbam else nn.Identity()
+        self.cbam = CBAM(width, cbam_residual) if cbam else nn.Identity()
         self.output = nn.Sequential(nn.LeakyReLU(0.2), nn.Conv2d(width, 3, 3, 1, 1))
 
     @property

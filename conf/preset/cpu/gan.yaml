@@ -14,6 +14,7 @@ model:
   augment: [translation]
   penalty_every: 4
   noise_in_blocks: true
+  cbam_residual: true
   tanh: false
 text_encoder:
   standardize: true
