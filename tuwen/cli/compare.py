@@ -10,7 +10,6 @@ from tuwen.console import note
 from tuwen.errors import require
 from tuwen.files import json_line
 from tuwen.metrics import judging
-from tuwen.reports.score_sheet import comparison_sheet
 
 Outputs = Annotated[Path, Argument(help="A run's folder, or a file of captions or stories.")]
 
@@ -48,6 +47,7 @@ def compare(
         print(json_line(result) if json else f"A: {a}\nB: {b}\n{_tally_sheet(result)}")
     else:
         from tuwen.metrics.comparison import compare_outputs
+        from tuwen.reports.score_sheet import comparison_sheet
 
         found = compare_outputs(a, b, references, tokenizer, subset, encoding, stories, abs(seed))
         print(

@@ -17,7 +17,6 @@ from tuwen.cli.options import (
 )
 from tuwen.errors import require
 from tuwen.files import json_line
-from tuwen.reports.score_sheet import score_sheet
 
 
 def score(
@@ -84,4 +83,6 @@ def evaluate(
 
 
 def _print(scores: Any, as_json: bool) -> None:
+    from tuwen.reports.score_sheet import score_sheet
+
     print(json_line(scores.to_json()) if as_json else score_sheet(scores))

@@ -5,9 +5,8 @@ group that is chosen on the command line. Both need its loader, so pyproject.tom
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import IConfigRepository
@@ -23,6 +22,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from tuwen.errors import UserError, first_line, require, require_choice, suggestion
 from tuwen.experiment.overrides import quote_override
+from tuwen.settings import flatten
 
 CONF = Path(__file__).parents[2] / "conf"
 PRESETS = ("demo", "cpu", "paper")
@@ -99,7 +99,7 @@ class ConfigLoader(ConfigLoaderImpl):
             if key in self._chosen_groups:
                 raise
             groups = [line for line in lines if line.partition("=")[0] in self._chosen_groups]
-            settings = dict(_settings(OmegaConf.to_container(self._load(name, groups))))
+            settings = dict(flatten(OmegaConf.to_container(self._load(name, groups))))
             known = [*self.list_groups(""), *(s for s in settings if not s.startswith("hydra."))]
             ends_alike = [s for s in known if s.rpartition(".")[2] == key.rpartition(".")[2]]
             hint = f" Did you mean {ends_alike[0]}?" if ends_alike else suggestion(key, known)
@@ -124,7 +124,7 @@ class ConfigLoader(ConfigLoaderImpl):
 
 def _require_kinds(config: DictConfig, choices: dict[str, str]) -> None:
     """Hydra reads `model.batch_norm=no` as text, and any text counts as true."""
-    settings = dict(_settings(OmegaConf.to_container(config)))
+    settings = dict(flatten(OmegaConf.to_container(config)))
     for key, value in choices.items():
         kind = None if "${" in value else type(settings.get(key))
         if kind is bool:
@@ -132,9 +132,3 @@ def _require_kinds(config: DictConfig, choices: dict[str, str]) -> None:
         if kind is float:
             is_number = re.fullmatch(r"null|auto|[-+]?([\d_.]+(e[-+]?\d+)?|inf)", value.lower())
             require(is_number, f"{key} must be a number, not {value!r}.")
-
-
-def _settings(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        name = f"{prefix}{key}"
-        yield from _settings(value, f"{name}.") if isinstance(value, dict) else [(name, value)]

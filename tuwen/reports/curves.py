@@ -3,8 +3,12 @@
 import csv
 import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PANELS = {
     "Loss": ["train/loss", "val/loss"],
@@ -32,6 +36,10 @@ def draw_curves(history: Path) -> Image.Image:
         axes.set(title=title, xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
+    return figure_image(figure)
+
+
+def figure_image(figure: "Figure") -> Image.Image:
     file = io.BytesIO()
     figure.savefig(file, format="png")
     return Image.open(file)

@@ -1,12 +1,12 @@
 """Tables of runs as one page, with a plot of every seed."""
 
-import io
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 from PIL import Image
 
 from tuwen.metrics.titles import TITLES
+from tuwen.reports.curves import figure_image
 from tuwen.reports.rendering import data_url, render_page
 from tuwen.tables.formats import caption, cells
 from tuwen.tables.summary import Table
@@ -32,6 +32,4 @@ def _plot(table: Table) -> Image.Image:
         axes.set(title=TITLES.get(key, key), ylim=(len(table.rows) + 0.5, 0.5))
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set(ylabel="row", yticks=range(1, len(table.rows) + 1))
-    file = io.BytesIO()
-    figure.savefig(file, format="png")
-    return Image.open(file)
+    return figure_image(figure)

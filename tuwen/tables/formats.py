@@ -35,8 +35,11 @@ def cells(table: Table) -> list[list[str]]:
 
 
 def caption(table: Table) -> str:
-    protocol = "; ".join(f"{key}: {value}" for key, value in table.protocol.items())
-    return _one_line(f"Mean ± standard deviation over seeds. {protocol}.")
+    return f"Mean ± standard deviation over seeds. {_protocol(table)}"
+
+
+def _protocol(table: Table) -> str:
+    return _one_line("; ".join(f"{key}: {value}" for key, value in table.protocol.items()) + ".")
 
 
 def as_text(tables: Sequence[Table]) -> str:
@@ -94,7 +97,7 @@ def _csv_line(table: Table, row: Row) -> dict[str, object]:
         line[key] = row.figures[key].mean
         if key in table.scores:
             line[f"{key}_deviation"] = row.figures[key].deviation
-    return line | {"protocol": caption(table).partition(". ")[2]}
+    return line | {"protocol": _protocol(table)}
 
 
 def _inert(text: str) -> str:

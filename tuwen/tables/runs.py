@@ -11,6 +11,7 @@ import yaml
 
 from tuwen.errors import UserError, first_line, require
 from tuwen.files import read_json, read_text
+from tuwen.settings import flatten
 
 FORMAT_VERSION = 1  # the latest that this reads, of each of a run's files
 # Where a run was kept and how it was watched change no result.
@@ -59,7 +60,7 @@ def _read_run(folder: Path) -> Run | None:
     seed, origin = config.pop("seed"), config["run_dir"]
     settings = {
         name: value
-        for name, value in _flatten(config)
+        for name, value in flatten(config)
         if not name.startswith(INCIDENTAL) and not str(value).startswith(origin)
     }
     if made_with := _read_record(folder / "provenance.json", "data_fingerprint"):
@@ -78,12 +79,6 @@ def _read_record(file: Path, key: str) -> dict[str, Any] | None:
     )
     require(record["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
     return record
-
-
-def _flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        name = f"{prefix}{key}"
-        yield from _flatten(value, f"{name}.") if isinstance(value, dict) else [(name, value)]
 
 
 def _minutes(history: Path) -> float | None:
