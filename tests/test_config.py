@@ -1,3 +1,6 @@
+import copy
+import json
+
 import pytest
 from helpers import compose, write
 from omegaconf import OmegaConf
@@ -116,6 +119,17 @@ def test_the_launcher_refuses_briefly(capsys, arguments, message):
         main(arguments)
     output = capsys.readouterr()
     assert output.out == "" and message in output.err
+
+
+def test_the_printed_run_dir_is_the_one_that_was_trained_in(monkeypatch, capsys, tmp_path):
+    def train(config, is_sweep):
+        return {"val": {}, "test": copy.deepcopy(config).run_dir}
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tuwen.experiment.train.train", train)
+    main(["experiment=deep_nic"])
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["run_dir"] == printed["test"]
 
 
 def test_schedules():

@@ -68,8 +68,8 @@ def _job(config: DictConfig, is_sweep: bool) -> float | None:
     """Prints the run's folder and scores, and returns the validation CIDEr for a sweeper."""
     from tuwen.experiment.train import train  # here, so that a typo is answered before torch loads
 
-    if is_sweep:
-        config.run_dir = HydraConfig.get().runtime.output_dir
+    # Fixed here, or each copy of the config would read its ${now:...} from the clock anew.
+    config.run_dir = HydraConfig.get().runtime.output_dir if is_sweep else config.run_dir
     with exit_on_user_error(), redirect_stdout(sys.stderr):
         metrics = train(config, is_sweep)
     if metrics is None:
