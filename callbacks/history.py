@@ -9,9 +9,9 @@ from pathlib import Path
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from tuwen.console import note
-from tuwen.files import write_text
+from tuwen.files import read_text, write_text
 
-SHOWN = re.compile(r".*loss|val/(bleu4|cider|fid|fd_.*)|seconds")
+SHOWN = re.compile(r".*loss|val/(bleu4|cider|fid|fd_.*|mse)|seconds")
 
 
 class History(Callback):
@@ -19,7 +19,20 @@ class History(Callback):
         self.path = Path(path)
         self.rows: list[dict[str, float]] = []
         self.started = self.trained = self.rate = 0.0
-        self.validated = False
+        self.validated, self.spent = False, 0.0  # seconds of this epoch, before a resume
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        """After a resume, the epochs since the checkpoint are run again."""
+        lines = read_text(self.path).splitlines() if self.path.exists() else []
+        rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(lines)]
+        self.rows = [row for row in rows if row["epoch"] <= trainer.current_epoch]
+        self.started = time.perf_counter() - self.spent
+
+    def state_dict(self) -> dict[str, float]:
+        return {"spent": time.perf_counter() - self.started}
+
+    def load_state_dict(self, state_dict: dict[str, float]) -> None:
+        self.spent = state_dict["spent"]
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.started, self.validated = time.perf_counter(), False

@@ -6,6 +6,8 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 
 from tuwen.console import note
 
+LOGGED = 8
+
 
 class Samples(Callback):
     def __init__(self, count: int = 2) -> None:
@@ -23,3 +25,10 @@ class Samples(Callback):
         if batch_idx == 0 and trainer.is_global_zero and not trainer.sanity_checking:
             for outcome in outputs["outcomes"][: self.count]:
                 note(f"  {outcome.name}: {outcome.caption}  (reference: {outcome.references[0]})")
+            rows = [
+                {"name": o.name, "output": o.caption, "references": "\n".join(o.references)}
+                for o in outputs["outcomes"][:LOGGED]
+            ]
+            for logger in trainer.loggers:
+                if hasattr(logger, "log_examples"):
+                    logger.log_examples("val/examples", rows, trainer.global_step)

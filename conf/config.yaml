@@ -23,10 +23,12 @@ defaults:
   - override hydra/hydra_logging: none
 
 name: run
-task: caption  # story or picture; the model sets it
+task: caption  # story, picture or adding; the experiment sets it
 presets: null  # the file in preset/demo and preset/cpu that sizes this experiment
 seed: 0
-run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}
+run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}  # a run that has begun there goes on
+checkpoint_every_minutes: 5.0  # and after each validation
+checkpoint_every_steps: null
 init_from: null  # a model whose vocabulary and weights this run starts from
 monitor: val/cider  # chooses the best epoch, and stops training early
 monitor_mode: max  # follows monitor

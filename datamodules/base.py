@@ -19,6 +19,7 @@ from tuwen.errors import UserError, listing, require, require_choice, require_co
 from tuwen.stages import fingerprint
 from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
+from tuwen.training.repeatable import RepeatableLoader, leave_process_group
 
 Item = TypeVar("Item", Record, PhotoSequence)
 
@@ -148,14 +149,14 @@ class CaptionDataModule(LightningDataModule, ABC):
         return self._loader("val", self.eval_batch_size)
 
     def _loader(self, split: str, batch_size: int) -> DataLoader[Example]:
-        dataset = self.datasets[split]
-        return DataLoader(
-            dataset,
-            batch_size,
-            shuffle=split == "train",
-            collate_fn=dataset.collate,
-            num_workers=self.num_workers,
-            persistent_workers=self.num_workers > 0,
-            pin_memory=self.trainer is not None
-            and self.trainer.strategy.root_device.type == "cuda",
-        )
+        dataset, trainer = self.datasets[split], self.trainer
+        options: dict[str, Any] = {
+            "num_workers": self.num_workers,
+            "persistent_workers": self.num_workers > 0,
+            "worker_init_fn": leave_process_group,
+            "pin_memory": trainer is not None and trainer.strategy.root_device.type == "cuda",
+        }
+        if split == "train" and trainer:
+            return RepeatableLoader(dataset, batch_size, dataset.collate, trainer, **options)
+        shuffle = split == "train"
+        return DataLoader(dataset, batch_size, shuffle, collate_fn=dataset.collate, **options)

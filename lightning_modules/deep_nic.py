@@ -6,7 +6,7 @@ from typing import Any
 from lightning_modules.captioning import CaptioningModule
 from tuwen.errors import require, require_choice, require_counts
 from tuwen.networks.deep_nic import DeepNICDecoder
-from tuwen.networks.indrnn import IndRNN
+from tuwen.networks.indrnn import clamp_recurrent_weights
 from tuwen.text.word_vectors import embedding_table, train_word2vec
 from tuwen.training.parts import Parts
 
@@ -40,6 +40,4 @@ class DeepNIC(CaptioningModule):
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
-        for layer in self.decoder.modules():
-            if isinstance(layer, IndRNN):
-                layer.clamp_recurrent_weights()
+        clamp_recurrent_weights(self.decoder)

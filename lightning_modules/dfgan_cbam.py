@@ -4,10 +4,11 @@ The text encoder is a cached stage; what trains here is the generator and the di
 """
 
 import copy
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule
@@ -27,11 +28,23 @@ from tuwen.training.diff_augment import AUGMENTATIONS, diff_augment
 from tuwen.training.optimization import Optimization
 
 
+class Part(NamedTuple):
+    photos: Tensor
+    sentences: Tensor
+    share: float  # of its batch
+
+
+class Drawn(NamedTuple):
+    pictures: Tensor
+    kl: Tensor
+
+
 class DFGANCBAM(LightningModule):
     """conf/model/dfgan_cbam.yaml explains the settings."""
 
     real_features: Tensor  # of the validation photos
     shown_prompts: Sequence[str] = ()
+    part_size: int | None = None  # a batch's gradient is accumulated over parts of this size
 
     def __init__(
         self,
@@ -65,12 +78,12 @@ class DFGANCBAM(LightningModule):
         self.average, self.augment, self.drawn = average, augment, CatMetric("disable")
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
-        photos, sentences = batch
-        noise = torch.randn(len(photos), self.generator.noise_size, device=self.device)
-        fakes, kl = self.generator(sentences, noise)
-        photos, fakes = diff_augment(photos, self.augment), diff_augment(fakes, self.augment)
-        losses = self._train_discriminator(photos, fakes.detach(), sentences)
-        losses |= self._train_generator(fakes, kl, sentences)
+        count = len(batch[0])
+        pieces = zip(*(tensor.split(self.part_size or count) for tensor in batch), strict=True)
+        parts = [Part(photos, sentences, len(photos) / count) for photos, sentences in pieces]
+        # Alone, a part's pictures serve both networks. Keeping several's would save no memory.
+        drawn = self._draw(parts[0].sentences) if len(parts) == 1 else None
+        losses = self._train_discriminator(parts, drawn) | self._train_generator(parts, drawn)
 
         schedules: Any = self.lr_schedulers()
         for schedule in schedules:
@@ -78,35 +91,49 @@ class DFGANCBAM(LightningModule):
         if self.averaged:  # forgetful at first, so that it leaves the random start behind
             update = get_ema_multi_avg_fn(min(self.average, 1 - 9 / (8 + self.global_step)))
             update([*self.averaged.parameters()], [*self.generator.parameters()], None)
-        named = {f"train/{name}": loss.detach() for name, loss in losses.items()}
-        self.log_dict(named, on_step=False, on_epoch=True, batch_size=len(photos), sync_dist=True)
+        named = {f"train/{name}": loss for name, loss in losses.items()}
+        self.log_dict(named, on_step=False, on_epoch=True, batch_size=count, sync_dist=True)
 
-    def _train_discriminator(
-        self, photos: Tensor, fakes: Tensor, sentences: Tensor
-    ) -> dict[str, Tensor]:
-        judge, real = self.discriminator.judge, self.discriminator.look(photos)
-        mismatched = judge(real[:-1], sentences[1:])
-        hinge = hinge_loss(judge(real, sentences), self.discriminator(fakes, sentences), mismatched)
-        losses, total = {"discriminator_loss": hinge}, hinge
-        if self.penalty and self.global_step % self.penalty_every == 0:
-            losses["penalty"] = gradient_penalty(self.discriminator, photos, sentences)
-            total = hinge + self.penalty_every * losses["penalty"]
-        optimizer = self.trainer.optimizers[1]
+    def _draw(self, sentences: Tensor) -> Drawn:
+        noise = torch.randn(len(sentences), self.generator.noise_size, device=self.device)
+        pictures, kl = self.generator(sentences, noise)
+        return Drawn(diff_augment(pictures, self.augment), kl)
+
+    def _train_discriminator(self, parts: list[Part], drawn: Drawn | None) -> dict[str, Tensor]:
+        optimizer, losses = self.trainer.optimizers[1], defaultdict[str, Any](float)
         optimizer.zero_grad()
-        self._backward(total)
+        for photos, sentences, share in parts:
+            with torch.no_grad():
+                fakes = (drawn or self._draw(sentences)).pictures.detach()
+            photos = diff_augment(photos, self.augment)
+            judge, real = self.discriminator.judge, self.discriminator.look(photos)
+            matched, mismatched = judge(real, sentences), judge(real[:-1], sentences[1:])
+            total = hinge_loss(matched, self.discriminator(fakes, sentences), mismatched)
+            losses["discriminator_loss"] += share * total.detach()
+            if self.penalty and self.global_step % self.penalty_every == 0:
+                penalty = gradient_penalty(self.discriminator, photos, sentences)
+                losses["penalty"] += share * penalty.detach()
+                total = total + self.penalty_every * penalty
+            self._backward(share * total)
         # Not through Lightning's wrapper, which would count this as a second step.
         self.trainer.strategy.optimizer_step(optimizer, lambda: None)
         return losses
 
-    def _train_generator(self, fakes: Tensor, kl: Tensor, sentences: Tensor) -> dict[str, Tensor]:
+    def _train_generator(self, parts: list[Part], drawn: Drawn | None) -> dict[str, Tensor]:
         optimizers: Any = self.optimizers()
+        losses = defaultdict[str, Any](float)
         torch.clear_autocast_cache()  # it holds the discriminator as it was before its update
         with optimizers[0].toggle_model():
-            loss = -self.discriminator(fakes, sentences).mean()
             optimizers[0].zero_grad()
-            self._backward(loss + self.kl_weight * kl)
+            for _, sentences, share in parts:
+                fakes, kl = drawn or self._draw(sentences)
+                loss = -self.discriminator(fakes, sentences).mean()
+                self._backward(share * (loss + self.kl_weight * kl))
+                losses["generator_loss"] += share * loss.detach()
+                if self.generator.augment:
+                    losses["kl"] += share * kl.detach()
             optimizers[0].step()
-        return {"generator_loss": loss} | ({"kl": kl} if self.generator.augment else {})
+        return losses
 
     def _backward(self, loss: Tensor) -> None:
         # On a GPU, autocast would reach the penalty's second derivative and overflow it.
@@ -136,9 +163,6 @@ class DFGANCBAM(LightningModule):
         return [
             scheduled(each, self.optimization, self.trainer) for each in self.build_optimizers()
         ]
-
-    def on_train_start(self) -> None:
-        torch.manual_seed(torch.initial_seed() + self.global_rank)  # each process its own noise
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = CHECKPOINT_FORMAT_VERSION

@@ -1,6 +1,7 @@
 """The one exception for a user's mistake, and helpers that word it."""
 
 import difflib
+import importlib.util
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,13 @@ def require_fractions(**settings: object) -> None:
             isinstance(value, int | float) and 0 <= value < 1,
             f"{setting} must be at least 0 and below 1, not {value!r}.",
         )
+
+
+def require_extra(extra: str, module: str) -> None:
+    require(
+        importlib.util.find_spec(module),
+        f"This needs {module}. In tuwen's folder, run: pip install -e '.[{extra}]'",
+    )
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 
 from tuwen.errors import UserError
 
+PARTIAL = ".partial-"  # starts the name of what a killed write leaves
 ENCODING_REMEDY = (
     "Save it as UTF-8, or name its encoding with the `encoding` setting (data.encoding=gb18030 "
     "for GBK, utf-16 for Excel's Unicode text, cp1252 for Western Windows; --encoding in "
@@ -63,7 +64,7 @@ def read_json(path: Path, encoding: str = "utf-8") -> Any:
 def atomically(target: Path) -> Iterator[Path]:
     """Yield a path to fill with a file or a folder, which then becomes `target`."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    scratch = Path(tempfile.mkdtemp(prefix=f"{PARTIAL}{target.name[:32]}", dir=target.parent))
     try:
         yield scratch / target.name
         os.replace(scratch / target.name, target)

@@ -9,6 +9,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,10 @@ import numpy as np
 from tuwen.console import note, progress
 from tuwen.errors import require
 from tuwen.stages import locked_entry
+
+# Rows are computed and kept this many at a time. A batch's size can move a last digit, so a build
+# that goes on must make the batches of one that never stopped.
+BATCH_SIZE = 16
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,11 @@ def cached_rows(
             if missing:
                 _announce(f"{doing} {len(missing):,} pictures", len(missing) * row_bytes, entry)
             computed = progress(compute(missing), stage, len(missing))
-            for item, row in zip(missing, computed, strict=True):
-                rows.write(row.astype(dtype).tobytes())
+            pairs = zip(missing, computed, strict=True)
+            while batch := list(islice(pairs, BATCH_SIZE)):
+                rows.write(b"".join(row.astype(dtype).tobytes() for _, row in batch))
                 rows.flush()
-                index.write(f"{item}\n".encode())
+                index.write("".join(f"{item}\n" for item, _ in batch).encode())
                 index.flush()
             os.fsync(rows.fileno())
     return Rows(path, dtype, shape, {item: number for number, item in enumerate(known + missing)})

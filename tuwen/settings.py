@@ -1,10 +1,51 @@
 """Nested settings by their dotted names, as the command line gives them."""
 
+import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+
+import yaml
+
+from tuwen.errors import UserError, first_line, require
+from tuwen.files import read_text
+
+FORMAT_VERSION = 1  # the latest config.yaml that this reads
+# Where a run was kept, and how it was watched and saved, change no result.
+INCIDENTAL = (
+    *("format_version", "run_dir", "logger.", "data.root", "data.num_workers"),
+    *("trainer.enable_progress_bar", "trainer.log_every_n_steps"),
+    *("checkpoint_every_", "callbacks.last_checkpoint"),
+)
 
 
 def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         name = f"{prefix}{key}"
         yield from flatten(value, f"{name}.") if isinstance(value, dict) else [(name, value)]
+
+
+def as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def read_run_settings(file: Path) -> dict[str, Any] | None:
+    """A run's config.yaml; None for another program's."""
+    try:
+        config = yaml.safe_load(read_text(file))
+    except yaml.YAMLError as error:
+        raise UserError(f"{file} is not valid YAML: {first_line(error)}") from None
+    if not isinstance(config, dict) or not {"format_version", "run_dir", "seed"} <= config.keys():
+        return None
+    require(config["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
+    return config
+
+
+def deciding_settings(config: Any) -> dict[str, Any]:
+    """Those of a run's resolved settings that can change its result, wherever its folder is."""
+    folders = tuple(f"{config['run_dir']}{separator}" for separator in "/\\")
+    return {"trainer.num_nodes": 1} | {  # which the first runs did not record
+        name: value
+        for name, value in flatten(config)
+        if not name.startswith(INCIDENTAL) and not f"{value}/".startswith(folders)
+    }

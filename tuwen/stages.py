@@ -6,6 +6,7 @@
 import hashlib
 import json
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from tuwen.console import note, progress
-from tuwen.files import atomically
+from tuwen.files import PARTIAL, atomically
 
 CACHE_VERSION = 1
 COMMIT_EVERY = 256
@@ -63,6 +64,8 @@ def locked_entry(stage: str, key: object) -> Iterator[Path]:
 def cached_folder(stage: str, key: object, build: Callable[[Path], None]) -> Path:
     with locked_entry(stage, key) as entry:
         if not entry.exists():
+            for leftover in entry.parent.glob(f"{PARTIAL}{entry.name}*"):
+                shutil.rmtree(leftover)
             with atomically(entry) as partial:
                 partial.mkdir()
                 build(partial)

@@ -6,8 +6,10 @@ best_checkpoint:
   monitor: ${monitor}
   mode: ${monitor_mode}
   enable_version_counter: false
-last_checkpoint:
-  _target_: pytorch_lightning.callbacks.ModelCheckpoint
+last_checkpoint:  # without it, a run that is stopped starts again
+  _target_: tuwen.experiment.checkpoints.LastCheckpoint
+  every_minutes: ${checkpoint_every_minutes}
+  every_steps: ${checkpoint_every_steps}
   dirpath: ${run_dir}/checkpoints
   filename: last
   enable_version_counter: false

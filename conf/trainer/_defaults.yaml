@@ -2,7 +2,8 @@
 _target_: pytorch_lightning.Trainer
 default_root_dir: ${run_dir}
 accelerator: auto
-devices: 1
+devices: 1  # on each machine
+num_nodes: 1  # machines
 strategy: auto
 precision: auto  # bf16-mixed where bfloat16 is fast, otherwise 32-true
 max_epochs: 30

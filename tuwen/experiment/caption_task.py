@@ -12,6 +12,7 @@ from tuwen.errors import require
 from tuwen.experiment.building import blaming, build, factory, plain
 from tuwen.experiment.monitors import choose_monitor
 from tuwen.experiment.tagging import TaggerStage
+from tuwen.experiment.task import Task
 from tuwen.metrics.tokens import choose_tokenizer
 from tuwen.pipelines.captioner import Captioner
 from tuwen.pipelines.evaluation import Evaluation, evaluate
@@ -21,7 +22,7 @@ from tuwen.training.optimization import Optimization
 from tuwen.training.parts import Parts
 
 
-class CaptionTask:
+class CaptionTask(Task):
     def __init__(self, config: DictConfig, data: Any) -> None:
         self.config, self.data, self.records = config, data, data.load()
         choose_monitor(config, [record.captions for record in self.records["val"]])

@@ -20,12 +20,16 @@ from hydra.types import RunMode
 from hydra.version import setbase
 from omegaconf import DictConfig, OmegaConf
 
-from tuwen.errors import UserError, first_line, require, require_choice, suggestion
+from tuwen.errors import UserError, first_line, require, require_choice, require_extra, suggestion
 from tuwen.experiment.overrides import quote_override
 from tuwen.settings import flatten
 
 CONF = Path(__file__).parents[2] / "conf"
 PRESETS = ("demo", "cpu", "paper")
+EXTRAS = {  # the choices that a plugin of Hydra brings
+    "optuna": ("optuna", "optuna"),
+    **dict.fromkeys(["submitit_slurm", "submitit_local"], ("slurm", "submitit")),
+}
 
 
 class ConfigLoader(ConfigLoaderImpl):
@@ -89,6 +93,8 @@ class ConfigLoader(ConfigLoaderImpl):
             return super().load_configuration(name, lines, RunMode.RUN)
         except MissingConfigException as error:
             group, _, typed = (error.missing_cfg_file or "").rpartition("/")
+            if extra := EXTRAS.get(typed):
+                require_extra(*extra)
             options = [option for option in self.get_group_options(group) if option[0] != "_"]
             require_choice(group, typed, options)
             raise

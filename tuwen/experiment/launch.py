@@ -1,23 +1,21 @@
 """The command line of `python run.py` and `tuwen train`."""
 
 import argparse
-import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
-from functools import partial
 from pathlib import Path
 
 from hydra._internal.hydra import Hydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.console import print_utf8
 from tuwen.errors import exit_on_user_error, require
 from tuwen.experiment.composition import PRESETS, ConfigLoader
+from tuwen.experiment.job import run_here
 from tuwen.experiment.overrides import quote_override
-from tuwen.experiment.run_folder import require_unused
-from tuwen.files import json_line
+from tuwen.experiment.run_folder import print_result
+from tuwen.experiment.stopping import saying_how_to_resume
+from tuwen.experiment.sweep import sweep
 from tuwen.memory import reuse_freed_memory
 
 
@@ -56,26 +54,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
             options.multirun or not config.hydra.sweeper.get("params"),
             "A study is a sweep. Add -m to run it.",
         )
-        hydra, job = Hydra("tuwen", loader), partial(_job, is_sweep=options.multirun)
+        hydra = Hydra("tuwen", loader)
         if options.multirun:
-            require_unused(Path(str(config.hydra.sweep.dir)))
-            hydra.multirun("config", job, overrides, with_log_configuration=False)
+            sweep(hydra, config, overrides)
         else:
-            hydra.run("config", job, overrides, with_log_configuration=False)
+            hydra.run("config", _run, overrides, with_log_configuration=False)
 
 
-def _job(config: DictConfig, is_sweep: bool) -> float | None:
-    """Prints the run's folder and scores, and returns the validation CIDEr for a sweeper."""
-    from tuwen.experiment.train import train  # here, so that a typo is answered before torch loads
-
+def _run(config: DictConfig) -> None:
     # Fixed here, or each copy of the config would read its ${now:...} from the clock anew.
-    config.run_dir = HydraConfig.get().runtime.output_dir if is_sweep else config.run_dir
-    with exit_on_user_error(), redirect_stdout(sys.stderr):
-        metrics = train(config, is_sweep)
-    if metrics is None:
-        return None
-    print(json_line({"run_dir": config.run_dir, "val": metrics["val"], "test": metrics["test"]}))
-    return metrics["val"].get("cider")
+    config.run_dir = config.run_dir
+    with exit_on_user_error(), saying_how_to_resume(config.run_dir):
+        if metrics := run_here(config):
+            print_result(config.run_dir, metrics)
 
 
 def _show(config: DictConfig, part: str, resolve: bool) -> None:

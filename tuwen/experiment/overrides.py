@@ -8,7 +8,8 @@ from hydra.errors import HydraException
 
 from tuwen.errors import require
 
-TEXT_SETTINGS = ("run_dir", "name", "init_from", "data.root", "data.captions", "data.images")
+FOLDERS = ("run_dir", "hydra.sweep.dir")  # never swept
+TEXT_SETTINGS = (*FOLDERS, "name", "init_from", "data.root", "data.captions", "data.images")
 
 
 def quote_override(line: str, is_sweep: bool = False) -> str:
@@ -24,7 +25,7 @@ def quote_override(line: str, is_sweep: bool = False) -> str:
             not re.match(r"[\[{]|(range|choice|glob|interval)\(", value),
             f"Cannot read {line!r}. Check its brackets; a list is written key=[1,2].",
         )
-    values = value.split(",") if is_sweep and key != "run_dir" else [value]
+    values = value.split(",") if is_sweep and key not in FOLDERS else [value]
     return f"{key}={','.join(QuotedString(v, Quote.single).with_quotes() for v in values)}"
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from tuwen.data.picture_batches import PictureDataset, PromptDataset
 from tuwen.errors import require, require_choice
 from tuwen.experiment.building import blaming, build, factory, plain
+from tuwen.experiment.task import Task
 from tuwen.experiment.text_encoder_stage import TextEncoderStage
 from tuwen.networks.generator import Generator
 from tuwen.networks.text_encoders import TextEncoder
@@ -28,13 +29,10 @@ GENERATOR_SETTINGS = (
 )
 
 
-class PictureTask:
+class PictureTask(Task):
     def __init__(self, config: DictConfig, data: Any) -> None:
         require(not config.init_from, "init_from is for captioners.")
-        require(
-            not config.trainer.gradient_clip_val and config.trainer.accumulate_grad_batches == 1,
-            "The GAN takes neither trainer.gradient_clip_val nor trainer.accumulate_grad_batches.",
-        )
+        require(not config.trainer.gradient_clip_val, "The GAN has no trainer.gradient_clip_val.")
         self.config, self.data, self.records = config, data, data.load()
         self.training_set = f"{len(self.records['train']):,} photos"
         network = config.scoring.network
@@ -69,6 +67,9 @@ class PictureTask:
         }
         module.real_features = judge.real_features(self.records["val"], size)
         module.shown_prompts = prompts
+        if config.trainer.accumulate_grad_batches > 1:  # it gets a step's batches as one
+            module.part_size = self.data.batch_size
+            self.data.batch_size *= config.trainer.accumulate_grad_batches
         return module
 
     def evaluate(self, painter: Painter, split: str) -> PictureEvaluation:

@@ -5,11 +5,13 @@ import subprocess
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import torch
 from pytorch_lightning import Trainer
 
 import tuwen
+from tuwen.files import read_json, write_json
 
 FORMAT_VERSION = 1
 PROJECT = Path(tuwen.__file__).parents[1]
@@ -33,6 +35,20 @@ def provenance(trainer: Trainer, data_fingerprint: str) -> dict[str, Any]:
         "python": platform.python_version(),
         "packages": dict(sorted((d.name, d.version) for d in distributions() if d.name)),
     }
+
+
+def record_start(file: Path, trainer: Trainer, data_fingerprint: str, step: int) -> dict[str, Any]:
+    """A resume from `step` is added to the record, with whatever differs from the first start."""
+    now, record = provenance(trainer, data_fingerprint), read_json(file) if file.exists() else {}
+    own = {"run_id": record.get("run_id") or uuid4().hex[:12], "resumes": []}
+    if record and step:
+        changed = {key: value for key, value in now.items() if record.get(key) != value}
+        record = own | record
+        record["resumes"].append({"step": step, **changed})
+    else:
+        record = own | now
+    write_json(file, record)
+    return record
 
 
 def _git(*arguments: str) -> str | None:

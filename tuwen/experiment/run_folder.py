@@ -1,27 +1,110 @@
-"""A run's folder is new, and is made only once the run is sure to start."""
+"""A run's folder: made only once the run is sure to start, and then kept for that run alone."""
 
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from filelock import FileLock, Timeout
 from omegaconf import DictConfig, OmegaConf
 
-from tuwen.errors import UserError, require
+from tuwen.errors import UserError, listing, require
+from tuwen.files import PARTIAL, json_line, read_json, write_text
+from tuwen.settings import as_typed, deciding_settings, read_run_settings
 
-CONFIG = "config.yaml"
+CONFIG, METRICS, PROVENANCE, LOCK = "config.yaml", "metrics.json", "provenance.json", ".lock"
 FORMAT_VERSION = 1
+# Raising one of these only extends a run.
+LIMITS = (
+    *("trainer.max_epochs", "trainer.max_steps", "trainer.max_time"),
+    "callbacks.early_stopping.patience",
+)
 _IN_USE = "{} is not empty, and results are never written over. Choose a new {}."
 
 
-def require_unused(folder: Path, setting: str = "run_dir") -> None:
+def require_unused(folder: Path, setting: str = "run_dir", unless: Sequence[str] = ()) -> None:
+    """Each file of `unless` marks a folder as one to go on in."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     require(nearest.is_dir(), f"{nearest} is a file, so it cannot hold a run. Change {setting}.")
-    require(not folder.exists() or not any(folder.iterdir()), _IN_USE.format(folder, setting))
+    names = [path.name for path in folder.iterdir()] if folder.exists() else []
+    is_empty = all(name.startswith((LOCK, PARTIAL)) for name in names)
+    require(is_empty or set(unless) & set(names), _IN_USE.format(folder, setting))
+
+
+def stored_settings(folder: Path) -> dict[str, Any] | None:
+    """Those of the run that is in the folder, if one is."""
+    require_unused(folder, unless=[CONFIG])
+    if not (folder / CONFIG).exists():
+        return None
+    stored = read_run_settings(folder / CONFIG)
+    require(stored, _IN_USE.format(folder, "run_dir"))
+    return stored
+
+
+def is_finished(folder: Path, config: DictConfig, data_fingerprint: str) -> bool:
+    """Refuses a folder that holds another run than this, or than a shorter form of this."""
+    if not (stored := stored_settings(folder)):
+        return False
+    before = deciding_settings(stored)
+    now = deciding_settings(OmegaConf.to_container(config, resolve=True))
+    changes = {
+        name: (before.get(name), now.get(name))
+        for name in before | now
+        if before.get(name) != now.get(name)
+    }
+    refused = [
+        f"{name}: {as_typed(old)} -> {as_typed(new)}"
+        for name, (old, new) in changes.items()
+        if name not in LIMITS or _extent(new) < _extent(old)
+    ]
+    if (folder / PROVENANCE).exists():
+        is_same = read_json(folder / PROVENANCE)["data_fingerprint"] == data_fingerprint
+        refused += [] if is_same else ["the data's photos or texts have changed"]
+    require(
+        not refused,
+        f"{folder} is not empty: it holds a run that differs from this one.\n{listing(refused)}\n"
+        "Set these back to go on with it, or choose a new run_dir. Only limits may change, and "
+        f"only grow: {', '.join(LIMITS)}.",
+    )
+    return not changes and (folder / METRICS).exists()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UserError(
+            f"Another process is working in {folder}. Wait for it, or choose another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def claim(folder: Path, config: DictConfig) -> None:
+    """Call it with the folder locked."""
+    (folder / METRICS).unlink(missing_ok=True)  # which marks a run as finished
+    for leftover in list(folder.rglob(f"{PARTIAL}*")):
+        shutil.rmtree(leftover)
     text = f"format_version: {FORMAT_VERSION}\n{OmegaConf.to_yaml(config, resolve=True)}"
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with (folder / CONFIG).open("x", encoding="utf-8") as file:  # of two runs, one wins
-            file.write(text)
-    except FileExistsError:
-        raise UserError(_IN_USE.format(folder, "run_dir")) from None
+    write_text(folder / CONFIG, text)
+
+
+def print_result(run_dir: str, metrics: dict[str, Any]) -> None:
+    print(
+        json_line({"run_dir": run_dir, "val": metrics["val"], "test": metrics["test"]}), flush=True
+    )
+
+
+def _extent(limit: Any) -> float:
+    if limit is None or limit == -1:
+        return math.inf
+    parts = map(int, reversed(str(limit).split(":")))  # a count, or days:hours:minutes:seconds
+    return sum(part * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))

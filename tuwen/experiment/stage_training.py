@@ -11,13 +11,16 @@ import torch
 from omegaconf import DictConfig
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch.utils.data import DataLoader
 
 from tuwen.console import note
 from tuwen.errors import UserError, require, require_counts
-from tuwen.experiment.trainers import AtomicCheckpointIO, automatic_precision
+from tuwen.experiment.checkpoints import AtomicCheckpointIO, LastCheckpoint
+from tuwen.experiment.trainers import automatic_precision
 from tuwen.files import atomically
 from tuwen.stages import locked_entry
+from tuwen.training.repeatable import RepeatableLoader, seed_all
 
 
 def require_stage_settings(stage: str, settings: DictConfig) -> None:
@@ -60,23 +63,27 @@ def _fit(
     work: Path,
     device: torch.device,
 ) -> str:
-    """Returns the best checkpoint. After a kill, goes on from the last finished epoch."""
+    """Returns the best checkpoint. After a kill, goes on exactly from the last."""
     best = ModelCheckpoint(work, "best", "val/loss", enable_version_counter=False)
-    last = ModelCheckpoint(work, "last", enable_version_counter=False)
+    last = LastCheckpoint(dirpath=work, filename="last")
     trainer = Trainer(
         accelerator=device.type,
         devices=1 if device.index is None else [device.index],
         precision=automatic_precision(device.type),
         max_epochs=settings.max_epochs,
         callbacks=[best, last, EarlyStopping("val/loss", patience=settings.patience)],
-        plugins=[AtomicCheckpointIO()],
+        plugins=[AtomicCheckpointIO(), LightningEnvironment()],  # alone, even in a cluster's job
         logger=False,
         enable_model_summary=False,
         enable_progress_bar=sys.stderr.isatty(),
         num_sanity_val_steps=0,
     )
-    resume = next(work.glob("last.ckpt"), None)
-    trainer.fit(module, loader("train"), loader("val"), ckpt_path=resume)
+    plain, resume = loader("train"), next(work.glob("last.ckpt"), None)
+    seed_all(settings.seed)
+    training = RepeatableLoader(
+        plain.dataset, settings.batch_size, plain.collate_fn, trainer, num_workers=plain.num_workers
+    )
+    trainer.fit(module, training, loader("val"), ckpt_path=resume, weights_only=True)
     if not trainer.callback_metrics.get("val/loss", torch.zeros(())).isfinite():
         shutil.rmtree(work)
         raise UserError(f"The loss of the {stage} stage became NaN or infinite. Lower {stage}.lr.")

@@ -18,6 +18,7 @@ from tuwen.errors import require, require_choice, require_counts
 from tuwen.experiment.building import blaming, build, factory, plain
 from tuwen.experiment.monitors import choose_monitor
 from tuwen.experiment.relation_stage import train_relation_predictor
+from tuwen.experiment.task import Task
 from tuwen.knowledge.commonsense import KnowledgeGraph, read_triples
 from tuwen.knowledge.concepts import ConceptTagger, concept_words, embed_words
 from tuwen.knowledge.perception import Perception, Sources
@@ -49,7 +50,7 @@ def concepts_file(given: str | None, data: Any) -> Path:
     return path
 
 
-class StoryTask:
+class StoryTask(Task):
     def __init__(self, config: DictConfig, data: Any) -> None:
         self.config, self.data = config, data
         concepts, relations = config.concepts, config.relations
@@ -62,6 +63,10 @@ class StoryTask:
         require_choice("model.concept_embedding", config.model.concept_embedding, ["own", "bart"])
         require_counts(max_words=config.text.max_words)
         self.sequences = load_stories(data, SPLITS, self.sources)
+        if concepts.source == "file":
+            concepts.file = str(concepts_file(concepts.file, data))
+        if relations.file:
+            relations.file = str(Path(relations.file).expanduser().absolute())
         stories = [story for sequence in self.sequences["train"] for story in sequence.stories]
         self.sentences = [sentence for story in stories for sentence in story]
         choose_monitor(config, [sequence.references for sequence in self.sequences["val"]])
@@ -154,10 +159,8 @@ class StoryTask:
             "relations.file and relations.source=file go together.",
         )
         if sources.concepts == "file":
-            concepts.file = str(concepts_file(concepts.file, self.data))
             seeing.concepts_file = ByPhoto(Path(concepts.file), parse_concepts, encoding)
         if relations.file:
-            relations.file = str(Path(relations.file).expanduser().absolute())
             seeing.graphs_file = ByPhoto(Path(relations.file), parse_graph, encoding)
         photos = [p for split in SPLITS for s in self.sequences[split] for p in s.photos]
         for file in filter(None, [seeing.concepts_file, seeing.graphs_file]):

@@ -1,77 +1,115 @@
-"""One run, from its config to its folder."""
+"""One run, from its config to its folder. Given a folder that it has begun, it goes on there."""
 
 import copy
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pytorch_lightning import seed_everything
-from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning import Trainer, seed_everything
 
 from tuwen.console import note
 from tuwen.errors import UserError, first_line, require, require_choice
 from tuwen.experiment import run_folder
+from tuwen.experiment.adding_task import AddingTask
 from tuwen.experiment.building import build
 from tuwen.experiment.caption_task import CaptionTask
+from tuwen.experiment.checkpoints import LastCheckpoint, step_of
+from tuwen.experiment.loggers import log_scores, logging_run
 from tuwen.experiment.picture_task import PictureTask
-from tuwen.experiment.provenance import provenance
-from tuwen.experiment.results import write_results
+from tuwen.experiment.provenance import record_start
+from tuwen.experiment.stopping import Stopped
 from tuwen.experiment.story_task import StoryTask
 from tuwen.experiment.trainers import build_trainer, quieten_lightning
-from tuwen.files import write_json
-from tuwen.pipelines.storage import load_model
+from tuwen.files import read_json
 
-TASKS: dict[str, Any] = {"caption": CaptionTask, "story": StoryTask, "picture": PictureTask}
+TASKS: dict[str, Any] = {
+    "caption": CaptionTask,
+    "story": StoryTask,
+    "picture": PictureTask,
+    "adding": AddingTask,
+}
 
 
 def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
-    """Returns what metrics.json holds; None in the other processes of a distributed run."""
+    """Returns what metrics.json holds; None in the other processes of a distributed run.
+
+    `is_sweep` says that this process runs other jobs too, which Lightning's would all repeat.
+    """
     quieten_lightning()
     config = _settle(config)
-    folder, is_first_process = Path(config.run_dir), getattr(rank_zero_only, "rank", 0) == 0
-    if is_first_process:
-        run_folder.require_unused(folder)
+    folder = Path(config.run_dir)
+    earlier = run_folder.stored_settings(folder)
+    if earlier and config.trainer.precision == "auto":  # this may be another kind of machine
+        config.trainer.precision = earlier["trainer"]["precision"]
 
     data = build("data", config.data)
     require_choice("task", config.task, TASKS)
     task = TASKS[config.task](config, data)
     if config.data.root:
         config.data.root = str(data.root)
-    trainer = build_trainer(config)
+    trainer, fingerprint = build_trainer(config), data.fingerprint()
     require(
         not is_sweep or trainer.world_size == 1,
-        "A sweep's jobs cannot use several devices each. Set trainer.devices=1, or drop -m.",
+        "Jobs that share a process cannot use several devices each. Sweep with run.py -m.",
     )
-    device = trainer.strategy.root_device
-    module = task.prepare(device)
+    if run_folder.is_finished(folder, config, fingerprint):
+        note(f"The run in {folder} has finished already.")
+        return read_json(folder / run_folder.METRICS) if trainer.is_global_zero else None
+    if not trainer.is_global_zero:
+        return _follow(trainer, task.prepare(trainer.strategy.root_device), data, config.seed)
 
-    parameters = sum(p.numel() for p in module.parameters() if p.requires_grad)
-    if is_first_process:
+    with ExitStack() as held:
+        if earlier:
+            held.enter_context(run_folder.locked(folder))
+        module = task.prepare(trainer.strategy.root_device)
+        if not earlier:
+            held.enter_context(run_folder.locked(folder))
+            run_folder.require_unused(folder)  # another process may have come first
+        checkpoint = _last_checkpoint(trainer)
+        step = step_of(checkpoint) if checkpoint else 0
         run_folder.claim(folder, config)
-        write_json(folder / "provenance.json", provenance(trainer, data.fingerprint()))
+        record = record_start(folder / run_folder.PROVENANCE, trainer, fingerprint, step)
+        parameters = sum(p.numel() for p in module.parameters() if p.requires_grad)
         note(
             f"Training {config.name} ({parameters:,} parameters) on {task.training_set}, "
-            f"{device.type} {trainer.precision}, in {folder}"
+            f"{trainer.strategy.root_device.type} {trainer.precision}, in {folder}"
+            + (f", from step {step:,}" if step else "")
         )
-    seed_everything(config.seed, workers=True, verbose=False)  # whether or not a stage was cached
+        held.enter_context(logging_run(trainer.loggers, config, record["run_id"], step))
+        _fit(trainer, module, data, config.seed)
+
+        require(
+            (folder / "model").exists(), "Training ended before any validation. Train for longer."
+        )
+        facts = {"parameters": parameters, "training_precision": trainer.precision}
+        resumed_at = [start["step"] for start in record["resumes"]]
+        metrics = task.conclude(trainer, facts, resumed_at)
+        log_scores(trainer, metrics)
+    return metrics
+
+
+def _fit(trainer: Trainer, module: Any, data: Any, seed: int) -> None:
+    seed_everything(seed, workers=True, verbose=False)  # whether or not a stage was cached
     try:
-        trainer.fit(module, datamodule=data)
+        trainer.fit(module, datamodule=data, ckpt_path=_last_checkpoint(trainer), weights_only=True)
     except MisconfigurationException as error:
         raise UserError(f"The trainer settings are wrong: {first_line(error)}") from None
-    if not trainer.is_global_zero:
-        return None
-    require((folder / "model").exists(), "Training ended before any validation. Train for longer.")
-    model = load_model(folder, device, allow_custom_code=True)  # the code that just trained it
-    facts = {"parameters": parameters, "training_precision": trainer.precision}
-    metrics = write_results(config, model, task, facts)
-    for logger in trainer.loggers:
-        logger.log_metrics(
-            {f"test/{k}": v for k, v in metrics["test"].items()}, trainer.global_step
-        )
-        logger.finalize("success")
-    return metrics
+
+
+def _follow(trainer: Trainer, module: Any, data: Any, seed: int) -> None:
+    """The other processes only train."""
+    try:
+        _fit(trainer, module, data, seed)
+    except Stopped:  # a failure here would have Lightning kill the first before it has tidied up
+        return
+
+
+def _last_checkpoint(trainer: Trainer) -> Path | None:
+    savers = (saver for saver in trainer.checkpoint_callbacks if isinstance(saver, LastCheckpoint))
+    return next((saver.path for saver in savers if saver.path.exists()), None)
 
 
 def _settle(config: DictConfig) -> DictConfig:

@@ -1,21 +1,20 @@
-"""Lightning's trainer, in a precision that suits the machine, with atomic checkpoints."""
+"""Lightning's trainer, in a precision that suits the machine."""
 
 import logging
 import re
 import sys
 import warnings
-from pathlib import Path
 from typing import Any
 
 import torch
 from omegaconf import DictConfig
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Timer
-from pytorch_lightning.plugins.io import TorchCheckpointIO
+from pytorch_lightning.plugins import MixedPrecision
 
-from tuwen.errors import require, require_counts
+from tuwen.errors import require, require_counts, require_extra
 from tuwen.experiment.building import build
-from tuwen.files import atomically
+from tuwen.experiment.checkpoints import AtomicCheckpointIO
 from tuwen.hardware import has_fast_bfloat16
 
 # Advice that does not apply: each of these is meant.
@@ -26,17 +25,9 @@ _NEEDLESS_WARNINGS = [
     ".*recommended to use .*sync_dist=True",
     ".*LeafSpec",
     "Checkpoint directory .* is not empty",
+    "Experiment logs directory .* is not empty",
+    ".*your dataloader is not resumable",
 ]
-
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own goes through the temporary folder, which may be on another file system."""
-
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
-    ) -> None:
-        with atomically(Path(path)) as partial:
-            torch.save(checkpoint, partial)
 
 
 def quieten_lightning() -> None:
@@ -47,13 +38,18 @@ def quieten_lightning() -> None:
 
 
 def automatic_precision(accelerator: str) -> Any:
-    device = torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
-    return "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
+    return "bf16-mixed" if has_fast_bfloat16(_device(accelerator)) else "32-true"
+
+
+def _device(accelerator: str) -> torch.device:
+    if accelerator != "cpu" and torch.backends.mps.is_available():
+        return torch.device("mps")
+    return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 def _require_sound(settings: DictConfig) -> None:
     """What Lightning accepts at first, and fails on once training has started."""
-    require_counts(accumulate_grad_batches=settings.accumulate_grad_batches)
+    require_counts(**{name: settings[name] for name in ("accumulate_grad_batches", "num_nodes")})
     for name in ("max_epochs", "max_steps", "limit_train_batches", "limit_val_batches"):
         require(settings[name] != 0, f"trainer.{name} cannot be 0: a run trains and validates.")
     require(
@@ -70,7 +66,7 @@ def build_trainer(config: DictConfig) -> Trainer:
     settings = config.trainer
     _require_sound(settings)
     is_distributed = settings.strategy == "ddp" or (
-        settings.strategy == "auto" and settings.devices != 1
+        settings.strategy == "auto" and (settings.devices, settings.num_nodes) != (1, 1)
     )
     # DINOv2 never uses its mask token, and a GAN's loss reaches one of its two networks.
     if is_distributed and (config.backbone.finetune or config.task == "picture"):
@@ -82,13 +78,15 @@ def build_trainer(config: DictConfig) -> Trainer:
     callbacks = [build(f"callbacks.{k}", c) for k, c in config.callbacks.items() if c]
     if settings.max_time:  # first, so that the other callbacks see that time is up
         callbacks.insert(0, Timer(settings.max_time))
+    if config.get("logger", {}).get("tensorboard"):
+        require_extra("tensorboard", "tensorboard")
     loggers = [build(f"logger.{k}", c) for k, c in config.get("logger", {}).items() if c]
     require(config.callbacks.get("export"), "A run's scores need callbacks.export. Keep it.")
-    return build(
-        "trainer",
-        settings,
-        callbacks=callbacks,
-        logger=loggers or False,
-        max_time=None,
-        plugins=[AtomicCheckpointIO()],
-    )
+    given: dict[str, Any] = {"max_time": None, "plugins": [AtomicCheckpointIO()]}
+    if config.task == "picture":  # it steps two optimisers, so it accumulates by itself
+        given["accumulate_grad_batches"] = 1
+    if settings.precision == "16-mixed" and _device(settings.accelerator).type == "cpu":
+        # Lightning would change to bfloat16, and a trial of float16 would prove nothing.
+        given["plugins"].append(MixedPrecision("16-mixed", "cpu", torch.GradScaler("cpu")))
+        given["precision"] = None
+    return build("trainer", settings, callbacks=callbacks, logger=loggers or False, **given)

@@ -12,11 +12,10 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 from tuwen.errors import UserError, first_line, require, require_choice
-from tuwen.row_cache import cached_rows
+from tuwen.row_cache import BATCH_SIZE, cached_rows
 from tuwen.stages import weights_fingerprint
 from tuwen.vision.backbone import Backbone
 
-BATCH_SIZE = 16
 BACKBONES: dict[str, dict[str, Any]] = {
     "dinov2": {"source": "transformers", "name": "facebook/dinov2-small"},
     "tiny": {"source": "tuwen", "name": "tiny_cnn", "pretrained": False},  # for the demo

@@ -10,4 +10,4 @@ PICTURE_TITLES = {
     **{f"kd_{name}": f"Kernel distance ({name})" for name in ("dinov2", "tiny")},
     "r_precision": "R-precision",
 }
-TITLES = ALL_TITLES | PICTURE_TITLES
+TITLES = ALL_TITLES | PICTURE_TITLES | {"mse": "MSE"}

@@ -30,3 +30,9 @@ class IndRNN(nn.Module):
             h = torch.addcmul(drive, self.u, h[: len(drive)]).relu_()
             outputs.append(h)
         return PackedSequence(torch.cat(outputs), inputs.batch_sizes), h[None]
+
+
+def clamp_recurrent_weights(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, IndRNN):
+            layer.clamp_recurrent_weights()

@@ -96,6 +96,7 @@ class Painter:
     def paint(
         self, sentences: Tensor, seeds: Sequence[int], truncation: float | None = None
     ) -> Iterator[Image.Image]:
+        require(len(sentences) == len(seeds), "Each sentence needs one seed.")
         device = self.generator.start.weight.device
         for start in range(0, len(seeds), PICTURES_AT_ONCE):
             rows = slice(start, start + PICTURES_AT_ONCE)

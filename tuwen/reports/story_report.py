@@ -46,7 +46,7 @@ def _card(evaluation: StoryEvaluation, row: int) -> dict[str, Any]:
         "photos": [
             {
                 "name": photo.name,
-                "picture": _picture(photo.path, scene),
+                "picture": (picture := scene_picture(photo.path, scene)) and data_url(picture),
                 "scene": scene,
                 "sentence": sentence,
             }
@@ -55,12 +55,12 @@ def _card(evaluation: StoryEvaluation, row: int) -> dict[str, Any]:
     }
 
 
-def _picture(path: Path, scene: Scene) -> str | None:
+def scene_picture(path: Path, scene: Scene) -> Image.Image | None:
     try:
         image = ImageOps.contain(load_photo(path, THUMBNAIL), (THUMBNAIL, THUMBNAIL))
     except BadPhotoError:  # a model that reads concepts alone needs no photos
         return None
-    return data_url(_with_graph(image, scene))
+    return _with_graph(image, scene)
 
 
 def _with_graph(image: Image.Image, scene: Scene) -> Image.Image:

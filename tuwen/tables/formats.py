@@ -119,7 +119,9 @@ def _figure(key: str, spread: Spread | None) -> str:
         return "-"
     if key in ("parameters", "minutes"):
         return format(spread.mean, ",.0f" if key == "parameters" else ".1f")
-    style = ".4g" if key in PICTURE_TITLES else ".2f"  # a kernel distance may be a thousandth
+    style = (
+        ".4g" if key in (*PICTURE_TITLES, "mse") else ".2f"
+    )  # a kernel distance may be a thousandth
     deviation = "" if spread.deviation is None else f" ± {spread.deviation:{style}}"
     return f"{spread.mean:{style}}{deviation}"
 

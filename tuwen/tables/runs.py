@@ -3,22 +3,17 @@
 import csv
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from tuwen.errors import UserError, first_line, require
+from tuwen.errors import require
 from tuwen.files import read_json, read_text
-from tuwen.settings import flatten
+from tuwen.settings import INCIDENTAL as INCIDENTAL
+from tuwen.settings import deciding_settings, read_run_settings
+from tuwen.sweep_index import INDEX, SweepIndex
 
 FORMAT_VERSION = 1  # the latest that this reads, of each of a run's files
-# Where a run was kept and how it was watched change no result.
-INCIDENTAL = (
-    *("format_version", "run_dir", "logger.", "data.root", "data.num_workers"),
-    *("trainer.enable_progress_bar", "trainer.log_every_n_steps"),
-)
 
 
 @dataclass(frozen=True)
@@ -46,23 +41,24 @@ def _runs_under(top: Path) -> Iterator[Run]:
         if "config.yaml" in files and (run := _read_run(Path(folder))):
             subfolders.clear()
             yield run
+        if INDEX in files:
+            yield from _never_started(SweepIndex.read(Path(folder)))
+
+
+def _never_started(sweep: SweepIndex) -> Iterator[Run]:
+    """A job that failed before it had a folder has the settings of another seed's run."""
+    started = [job for job in sweep.jobs if sweep.has_started(job)]
+    for job in (job for job in sweep.jobs if job not in started):
+        folders = (sweep.folder / other.folder for other in started if job.is_a_seed_of(other))
+        like = next(filter(None, map(_read_run, folders)), Run(sweep.folder, 0, {}, None, None))
+        yield replace(like, folder=sweep.folder / job.folder, seed=job.seed, metrics=None)
 
 
 def _read_run(folder: Path) -> Run | None:
-    file = folder / "config.yaml"
-    try:
-        config = yaml.safe_load(read_text(file))
-    except yaml.YAMLError as error:
-        raise UserError(f"{file} is not valid YAML: {first_line(error)}") from None
-    if not isinstance(config, dict) or not {"format_version", "run_dir", "seed"} <= config.keys():
-        return None  # another program's
-    require(config["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
-    seed, origin = config.pop("seed"), config["run_dir"]
-    settings = {
-        name: value
-        for name, value in flatten(config)
-        if not name.startswith(INCIDENTAL) and not str(value).startswith(origin)
-    }
+    if not (config := read_run_settings(folder / "config.yaml")):
+        return None
+    settings = deciding_settings(config)
+    seed = settings.pop("seed")
     if made_with := _read_record(folder / "provenance.json", "data_fingerprint"):
         settings["data.fingerprint"] = made_with["data_fingerprint"][:8]
     metrics = _read_record(folder / "metrics.json", "protocol")

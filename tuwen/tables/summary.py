@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tuwen.errors import require, suggestion
+from tuwen.settings import as_typed
 from tuwen.tables.runs import Run
 
 # A protocol records these, but they describe the system and not how it was scored.
 OF_THE_SYSTEM = ("absent", "visual", "concepts", "relations", "knowledge")
 SHOWN_SCORES = (
-    r"bleu[14]|meteor|rouge_l|cider|distinct4|[fk]id|[fk]d_.*|inception_score|r_precision"
+    r"bleu[14]|meteor|rouge_l|cider|distinct4|[fk]id|[fk]d_.*|inception_score|r_precision|mse"
 )
 
 
@@ -76,7 +77,7 @@ def _row(runs: Sequence[Run], columns: Iterable[str], split: str) -> Row:
     each = [_scores(run, split) | _costs(run) for run in by_seed.values()]
     shared = [key for key in (each[0] if each else ()) if all(key in found for found in each)]
     return Row(
-        {key: _as_typed(runs[0].settings.get(key, "")) for key in columns},
+        {key: as_typed(runs[0].settings.get(key, "")) for key in columns},
         len(by_seed),
         len({run.seed for run in runs}),
         {key: _spread([found[key] for found in each]) for key in shared},
@@ -120,7 +121,3 @@ def _group(runs: Iterable[Run], key: Callable[[Run], Any]) -> list[list[Run]]:
     for run in runs:
         groups.setdefault(json.dumps(key(run), sort_keys=True, default=str), []).append(run)
     return list(groups.values())
-
-
-def _as_typed(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -7,12 +7,10 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import torch
 
-from tuwen.row_cache import Rows, cached_rows
+from tuwen.row_cache import BATCH_SIZE, Rows, cached_rows
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features, FeatureShape
 from tuwen.vision.photos import Crop, Photo
-
-BATCH_SIZE = 16
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,169 @@
+"""last.ckpt, taken only where training can go on from exactly, and what goes on from it."""
+
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from tuwen.errors import UserError, first_line, require, require_counts
+from tuwen.experiment.epoch_means import EpochMeans
+from tuwen.experiment.stopping import STOP_SIGNALS, Stopped
+from tuwen.files import atomically
+
+FORMAT_VERSION = 1
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own goes through the temporary folder, which may be on another file system."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        try:
+            with atomically(Path(path)) as partial, partial.open("wb") as file:
+                torch.save(checkpoint, file)
+                file.flush()
+                os.fsync(file.fileno())  # or a machine that dies could leave an empty file
+        except (OSError, RuntimeError) as error:  # torch wraps the OSError of a full disk
+            raise UserError(
+                f"Cannot write {path}: {first_line(error.__context__ or error)}. The checkpoint "
+                "before it is whole: make room, and the same run_dir goes on from there."
+            ) from None
+
+
+def step_of(path: Path) -> int:
+    try:
+        checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
+    except Exception as error:  # which kind depends on where the damage is
+        raise UserError(
+            f"{path} is damaged ({first_line(error)}). Restore it, or delete it to train anew."
+        ) from None
+    require(checkpoint["format_version"] <= FORMAT_VERSION, f"{path} needs a later tuwen.")
+    return checkpoint["global_step"]
+
+
+class LastCheckpoint(ModelCheckpoint):
+    """Saves after each validation, every few minutes or steps, and before obeying a signal."""
+
+    def __init__(
+        self, every_steps: int | None = None, every_minutes: float = 5, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self.every_steps = self._every_n_train_steps if every_steps is None else every_steps
+        require_counts(checkpoint_every_steps=1 if every_steps is None else every_steps)
+        require(every_minutes > 0, "checkpoint_every_minutes must be above 0.")
+        interval = self._train_time_interval
+        self.every_seconds = interval.total_seconds() if interval else 60 * every_minutes
+        self.means, self.saved_at, self.received = EpochMeans(), time.monotonic(), 0
+        self.has_validated, self.is_between_epochs = False, False
+        self.place: dict[str, Any] | None = None  # where a limit cut an epoch short
+
+    @property
+    def path(self) -> Path:
+        return Path(self.format_checkpoint_name({}))
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        # Under max_steps, Lightning takes the end of an epoch for its middle, and trains on in it.
+        self.max_steps = trainer.max_steps
+        if self.is_between_epochs:
+            trainer.fit_loop.epoch_loop.max_steps = -1
+        for stopper in trainer.early_stopping_callbacks:
+            trainer.should_stop |= stopper.wait_count >= max(1, stopper.patience)
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.fit_loop.epoch_loop.max_steps = self.max_steps
+        self.saved_at = time.monotonic()
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:  # Lightning restores the earlier handlers when it ends
+                signal.signal(number, self._receive)
+
+    def on_train_batch_start(self, *_: Any, **__: Any) -> None:
+        self.is_between_epochs = False
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        self.means.restore(trainer)
+        done = batch_idx + 1
+        if done % trainer.accumulate_grad_batches or done == trainer.num_training_batches:
+            return
+        if trainer.should_stop:  # saved after its validation, but a longer run goes on from here
+            self.place = trainer.fit_loop.state_dict()
+            self.means.record(trainer)
+        elif done % (trainer.val_check_batch or done + 1):  # a resume would skip the validation
+            self._save_if(trainer)
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.has_validated = not trainer.sanity_checking
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        is_asked = self.has_validated and (trainer.current_epoch + 1) % self.every_n_epochs == 0
+        is_last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
+        self.is_between_epochs, self.has_validated = not self.place, False
+        self._save_if(trainer, is_asked or is_last)
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        if self.place:
+            checkpoint["loops"]["fit_loop"] = self.place
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        states = checkpoint["callbacks"]
+        for saver in trainer.checkpoint_callbacks:
+            if "dirpath" in states.get(saver.state_key, {}):
+                states[saver.state_key] = _moved(states[saver.state_key], saver)
+        for stopper in trainer.early_stopping_callbacks:
+            states.get(stopper.state_key, {})["patience"] = stopper.patience  # it may have grown
+
+    def state_dict(self) -> dict[str, Any]:
+        sums = {} if self.is_between_epochs else self.means.sums
+        return {"is_between_epochs": self.is_between_epochs, "sums": sums}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.is_between_epochs = state_dict["is_between_epochs"]
+        self.means = EpochMeans(state_dict["sums"])
+
+    @property
+    def every_n_epochs(self) -> int:
+        return self._every_n_epochs or 1
+
+    def _receive(self, number: int, frame: object) -> None:
+        if number == self.received == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.received = number
+
+    def _save_if(self, trainer: Trainer, is_due: bool = False) -> None:
+        is_late = time.monotonic() - self.saved_at > self.every_seconds
+        votes = torch.tensor([is_late, self.received], device=trainer.strategy.root_device)
+        is_late, received = trainer.strategy.reduce(votes, reduce_op="max").tolist()
+        on_the_step = self.every_steps and trainer.global_step % self.every_steps == 0
+        if is_due or is_late or received or on_the_step:
+            if not (self.is_between_epochs or self.place):
+                self.means.record(trainer)
+            for logger in trainer.loggers:
+                logger.save()
+            self._save_checkpoint(trainer, str(self.path))
+            self.saved_at = time.monotonic()
+        if received:
+            raise Stopped(received, f"Stopped at step {trainer.global_step}, with a checkpoint.")
+
+
+def _moved(state: dict[str, Any], saver: Any) -> dict[str, Any]:
+    """Lightning forgets its best score when the folder is not where it was."""
+
+    def here(path: str) -> str:
+        return path and str(Path(saver.dirpath, Path(path).name))
+
+    paths = {name: here(path) for name, path in state.items() if name.endswith("_path")}
+    scores = {here(path): score for path, score in state["best_k_models"].items()}
+    return state | paths | {"dirpath": saver.dirpath, "best_k_models": scores}

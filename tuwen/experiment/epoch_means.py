@@ -1,0 +1,35 @@
+"""The sums behind an epoch's mean loss, which Lightning leaves out of a checkpoint."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+
+
+@dataclass
+class EpochMeans:
+    pending: dict[str, list[float]] = field(default_factory=dict)  # from before a resume
+
+    def __post_init__(self) -> None:
+        self.sums = dict(self.pending)  # of the values and of their weights, over all processes
+
+    def record(self, trainer: Trainer) -> None:
+        self.sums = dict(self.pending)
+        for name, mean in _means(trainer):
+            own = torch.stack([mean.value, mean.cumulated_batch_size]).detach()
+            self.sums[name] = trainer.strategy.reduce(own, reduce_op="sum").tolist()
+
+    def restore(self, trainer: Trainer) -> None:
+        """A mean exists only once it has been logged, so call this after every batch."""
+        for name, mean in _means(trainer):
+            if (sums := self.pending.pop(name, None)) and trainer.is_global_zero:
+                mean.value = mean.value + sums[0]
+                mean.cumulated_batch_size = mean.cumulated_batch_size + round(sums[1])
+
+
+def _means(trainer: Trainer) -> Iterator[tuple[str, Any]]:
+    for name, logged in trainer.fit_loop.epoch_loop._results.items():
+        if logged.is_tensor and logged.meta.on_epoch and logged.meta.is_mean_reduction:
+            yield name, logged

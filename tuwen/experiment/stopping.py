@@ -1,0 +1,59 @@
+"""How a run's processes end before their time. It imports no torch, so that it can act early."""
+
+import os
+import shlex
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tuwen.console import note
+
+# SIGUSR2 is submitit's warning that a job's time is nearly up.
+STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, n)]
+
+
+class Stopped(SystemExit):
+    """A signal was obeyed. The status is the one that a shell gives for that signal."""
+
+    def __init__(self, number: int, message: str = "Stopped.") -> None:
+        super().__init__(128 + number)
+        self.message = message
+
+
+@contextmanager
+def saying_how_to_resume(run_dir: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except (Stopped, KeyboardInterrupt) as error:
+        stopped = error if isinstance(error, Stopped) else Stopped(signal.SIGINT)
+        how = f"with {shlex.quote(f'run_dir={run_dir}')}" if run_dir else "again."
+        note(f"{stopped.message} To go on, run the same command {how}")
+        raise stopped from None
+
+
+@contextmanager
+def stopping_on_sigterm() -> Iterator[None]:
+    """It then unwinds the stack, as Ctrl-C does."""
+
+    def stop(number: int, frame: object) -> None:
+        raise Stopped(number)
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def end_with_parent() -> None:
+    """A process whose parent was killed would keep the run's folder locked, or wait for ever."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,132 @@
+"""`run.py -m`: Hydra chooses the jobs and where they run, and each gets a process and a folder."""
+
+import csv
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.hydra import Hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig, OmegaConf
+
+from tuwen.console import note
+from tuwen.errors import listing, require
+from tuwen.experiment.job import run_apart
+from tuwen.experiment.overrides import quote_override
+from tuwen.experiment.run_folder import CONFIG, METRICS, locked, print_result, require_unused
+from tuwen.experiment.stopping import saying_how_to_resume
+from tuwen.files import read_json, read_text, write_text
+from tuwen.settings import deciding_settings
+from tuwen.stages import fingerprint
+from tuwen.sweep_index import INDEX, Job, SweepIndex
+
+FAILURES = "failures"
+
+
+def sweep(hydra: Hydra, config: DictConfig, overrides: list[str]) -> None:
+    """`config` is the first job's, with Hydra's own settings."""
+    folder = _folder(config, overrides)
+    require_unused(folder, "hydra.sweep.dir", unless=(INDEX, "multirun.yaml"))
+    settled = [quote_override(f"hydra.sweep.dir={folder}"), *_direction(config, overrides)]
+    with locked(folder), saying_how_to_resume():
+        with SweepIndex.editing(folder) as index:
+            index.keys = sorted({*index.keys, *_swept_keys(config, overrides)} - {"seed"})
+            index.jobs = list(filter(index.has_started, index.jobs))
+            for job in index.jobs:
+                job.failure = None
+        lines = [line for line in overrides if not line.startswith("hydra.sweep.dir=")]
+        task = partial(_run_job, folder)
+        try:
+            hydra.multirun("config", task, [*lines, *settled], with_log_configuration=False)
+        except ValueError:  # Optuna's answer to a search in which every trial failed
+            if not any(job.failure for job in SweepIndex.read(folder).jobs):
+                raise
+
+    jobs = SweepIndex.read(folder).jobs
+    failed = [f"{_title(job)}: {job.failure}" for job in jobs if job.failure]
+    require(
+        not failed,
+        f"{len(failed)} of {len(jobs)} jobs failed. The reasons are in {folder / FAILURES}.\n"
+        f"{listing(failed)}\nThe same command runs only what is missing.",
+    )
+    note(f"The sweep is in {folder}. `tuwen table` sets its runs side by side.")
+
+
+def _folder(config: DictConfig, overrides: Sequence[str]) -> Path:
+    """Unless one is named, it follows from the command, so that the same command finds it."""
+    folder = Path(str(config.hydra.sweep.dir)).expanduser().absolute()
+    if any(line.startswith(("run_dir=", "hydra.sweep.dir=")) for line in overrides):
+        return folder
+    raw: Any = OmegaConf.to_container(config)
+    if "${now:" in raw["run_dir"] and raw["hydra"]["sweep"]["dir"] == "${run_dir}":
+        asked = sorted(line for line in overrides if not line.startswith(("seed=", "hydra")))
+        return folder.with_name(f"sweep-{fingerprint(asked)[:8]}")
+    return folder
+
+
+def _swept_keys(config: DictConfig, overrides: list[str]) -> list[str]:
+    typed = OverridesParser.create().parse_overrides(overrides)
+    keys = [override.key_or_group for override in typed if override.is_sweep_override()]
+    return keys + [key.lstrip("+") for key in config.hydra.sweeper.get("params") or {}]
+
+
+def _direction(config: DictConfig, overrides: Sequence[str]) -> list[str]:
+    """A search follows the score that chooses the best epoch."""
+    is_typed = any(line.startswith("hydra.sweeper.direction=") for line in overrides)
+    if is_typed or "direction" not in config.hydra.sweeper:
+        return []
+    is_loss = config.task == "picture" or config.monitor in ("val/loss", "val/mse")
+    return [f"hydra.sweeper.direction={'minimize' if is_loss else 'maximize'}"]
+
+
+def _run_job(sweep_folder: Path, config: DictConfig) -> float | None:
+    """Returns the best validation score, for a sweeper that searches."""
+    hydra = HydraConfig.get()
+    pairs = (line.lstrip("+").partition("=") for line in hydra.overrides.task)
+    preferred = os.path.relpath(hydra.runtime.output_dir, sweep_folder)
+    identity = config.seed, {key: value for key, _, value in pairs}, preferred
+    with SweepIndex.editing(sweep_folder) as index:
+        job = index.job_for(*identity)
+    folder = sweep_folder / job.folder
+    config.run_dir = str(folder)
+    if (wandb := OmegaConf.select(config, "logger.wandb")) and not wandb.get("group"):
+        wandb.group = f"{sweep_folder.name}-{index.id}"
+
+    settings = fingerprint(deciding_settings(OmegaConf.to_container(config)))
+    is_done = job.finished_as == settings and (folder / METRICS).exists()
+    note(f"{_title(job)}{': finished already' if is_done else ''}")
+    failure = None if is_done else run_apart(config)
+    if int(os.environ.get("SLURM_PROCID", 0)):  # the first task of a job speaks for them all
+        return None
+
+    report = sweep_folder / FAILURES / f"{job.folder}.txt"
+    with SweepIndex.editing(sweep_folder) as index:
+        job = index.job_for(*identity)
+        job.failure = failure and _gist(failure)
+        job.finished_as = job.finished_as if failure else settings
+    if failure:
+        write_text(report, f"{_title(job)}\n{failure}")
+        note(f"{_title(job)} failed: {job.failure}")
+        return None
+    report.unlink(missing_ok=True)
+    print_result(str(folder), read_json(folder / METRICS))
+    return _best_score(folder)
+
+
+def _title(job: Job) -> str:
+    values = [*(f"{key}={value}" for key, value in job.swept.items()), f"seed={job.seed}"]
+    return f"Job {job.folder} ({' '.join(values)})"
+
+
+def _gist(failure: str) -> str:
+    return failure.splitlines()[-1 if failure.startswith("Traceback") else 0]
+
+
+def _best_score(folder: Path) -> float | None:
+    stored, history = OmegaConf.load(folder / CONFIG), folder / "history.csv"
+    rows = csv.DictReader(read_text(history).splitlines() if history.exists() else [])
+    scores = [float(row[stored.monitor]) for row in rows if row.get(stored.monitor)]
+    return (max if stored.monitor_mode == "max" else min)(scores, default=None)
