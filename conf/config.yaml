@@ -53,7 +53,7 @@ search:
   top_p: 1.0
 
 scoring:
-  tokenizer: auto  # english, thulac, char or space
+  tokenizer: auto  # english, thulac, jieba, char or space
   meteor: true  # in the final scores; it needs Java
 
 hydra:

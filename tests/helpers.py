@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+import torch
 from PIL import Image
+from safetensors.torch import load_file
 
 from tuwen.experiment.building import build
 from tuwen.experiment.composition import ConfigLoader
@@ -20,11 +23,27 @@ QUICK = {
     "backbone.precision": "float32",
     "scoring.meteor": "false",
 }
+STILL = ["optimizer.lr=0", "model.batch_norm=false", "backbone.finetune=false"]  # the weights
+# The five papers, each with a few steps in an epoch and a little chance in each step.
+MODELS = {
+    "deep_nic": ["model.dropout=0.1", "data.batch_size=8"],
+    "transformer_vba_rpa": ["model.dropout=0.1", "data.batch_size=8"],
+    "chinese_caption_dual_att": [
+        *("model.dropout=0.1", "data.batch_size=8", "tagger.max_epochs=2"),
+        *("text.tokenizer=char", "scoring.tokenizer=char"),
+    ],
+    "visual_story": [
+        "model.bart_sizes.dropout=0.1",
+        "data.batch_size=8",
+        "scoring.tokenizer=space",
+    ],
+    "dfgan_cbam": ["text_encoder.max_epochs=2", "data.batch_size=8", "model.width=4"],
+}
 
 
 def quick(folder, *overrides):
     settings = QUICK | dict(line.split("=", 1) for line in overrides) | {"run_dir": folder}
-    if "data" not in settings:
+    if "data" not in settings and settings["experiment"] != "adding_problem":
         settings.setdefault("data.photos", "40")
     if settings["experiment"] in ("deep_nic", "nic", "transformer_vba_rpa", "transformer"):
         settings.setdefault("scoring.tokenizer", "space")  # starts no Java
@@ -76,3 +95,24 @@ def read_predictions(folder):
 
 def read_history(folder):
     return list(csv.DictReader((folder / "history.csv").read_text().splitlines()))
+
+
+def weights(folder):
+    return load_file(folder / "model/weights.safetensors")
+
+
+def checkpoint(folder, name="last"):
+    return torch.load(folder / f"checkpoints/{name}.ckpt", weights_only=True)
+
+
+def assert_same_run(folder, other):
+    """The last weights, the exported ones, the curves and the scores."""
+    for read in (weights, lambda run: checkpoint(run)["state_dict"]):
+        torch.testing.assert_close(read(folder), read(other), atol=0, rtol=0)
+    for row, other_row in zip(read_history(folder), read_history(other), strict=True):
+        curves, other_curves = (
+            {name: float(value) for name, value in each.items() if value and "seconds" not in name}
+            for each in (row, other_row)
+        )
+        assert curves == pytest.approx(other_curves, rel=1e-5)
+    assert read_json(folder / "metrics.json")["test"] == read_json(other / "metrics.json")["test"]

@@ -3,6 +3,7 @@ import json
 
 import pytest
 from helpers import compose, write
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from tuwen import UserError
@@ -51,7 +52,8 @@ def test_a_group_on_the_command_line_beats_a_presets_values_and_keeps_the_rest()
 
 
 @pytest.mark.parametrize(
-    "experiment", [path.stem for path in sorted(CONF.glob("experiment/*.yaml"))]
+    "experiment",
+    sorted({path.stem for path in CONF.glob("experiment/*.yaml")} - {"adding_problem"}),
 )
 def test_the_preset_follows_the_data(experiment):
     def backbone(*overrides):
@@ -101,7 +103,10 @@ def test_sweeps_still_sweep():
 @pytest.mark.parametrize("study", [path.stem for path in sorted(CONF.glob("study/*.yaml"))])
 def test_every_value_of_every_study_composes(study):
     for key, values in compose(f"study={study}").hydra.sweeper.params.items():
-        jobs = [compose(f"study={study}", "preset=cpu", f"{key}={v}") for v in values.split(",")]
+        swept = OverridesParser.create().parse_override(f"{key}={values}")
+        is_interval = swept.is_interval_sweep()
+        values = (swept.value().start, swept.value().end) if is_interval else swept.sweep_iterator()
+        jobs = [compose(f"study={study}", "preset=cpu", f"{key}={value}") for value in values]
         settings = [OmegaConf.select(job, key.replace("experiment", "model")) for job in jobs]
         assert len(set(map(str, settings))) == len(jobs) > 1
 
@@ -122,7 +127,7 @@ def test_the_launcher_refuses_briefly(capsys, arguments, message):
 
 
 def test_the_printed_run_dir_is_the_one_that_was_trained_in(monkeypatch, capsys, tmp_path):
-    def train(config, is_sweep):
+    def train(config):
         return {"val": {}, "test": copy.deepcopy(config).run_dir}
 
     monkeypatch.chdir(tmp_path)

@@ -3,6 +3,7 @@ import pytest
 import torch
 from helpers import (
     PROJECT,
+    checkpoint,
     compose,
     quick,
     read_history,
@@ -24,10 +25,6 @@ from tuwen.experiment.trainers import build_trainer
 from tuwen.hardware import has_fast_bfloat16
 
 GAN = ["experiment=dfgan_cbam", "text_encoder.max_epochs=1", "data.batch_size=8", "model.width=4"]
-
-
-def checkpoint(folder):
-    return torch.load(folder / "checkpoints/last.ckpt", weights_only=True)
 
 
 def test_the_papers_recipes():

@@ -79,7 +79,7 @@ def test_batches_and_repeats_do_not_change_corpus_scores():
     assert metric.compute() == {"loss": 9 / 4, "accuracy": 50, **whole}
 
 
-@pytest.mark.parametrize("tokenizer", ["thulac", "char"])
+@pytest.mark.parametrize("tokenizer", ["thulac", "jieba", "char"])
 def test_chinese_scores_ignore_spacing_and_punctuation(tokenizer):
     references = {"1": ["一只狗在草地上玩iPhone。"], "2": ["两个孩子在海边玩水。"]}
     forms = [

@@ -3,19 +3,18 @@ import multiprocessing
 import pytest
 import torch
 from helpers import (
-    PROJECT,
+    STILL,
     compose,
     make_photos,
     quick,
     read_history,
     read_json,
     read_predictions,
-    run_python,
     run_training,
+    weights,
     write,
 )
 from pytorch_lightning import Trainer
-from safetensors.torch import load_file
 
 import tuwen
 from lightning_modules.captioning import CaptioningModule
@@ -23,10 +22,6 @@ from tuwen import UserError
 from tuwen.data.batches import PhotoReader
 from tuwen.experiment.building import build
 from tuwen.experiment.caption_task import build_captioning_module
-
-
-def weights(folder):
-    return load_file(folder / "model/weights.safetensors")
 
 
 def test_the_demo_learns_and_fills_its_folder(english_run):
@@ -197,9 +192,8 @@ def test_a_run_that_time_ends_is_validated_and_exported(tmp_path):
 
 
 def test_training_stops_early(tmp_path):
-    still = ["optimizer.lr=0", "model.batch_norm=false", "backbone.finetune=false"]
     run_training(
-        tmp_path / "run", *still, "trainer.max_epochs=9", "callbacks.early_stopping.patience=2"
+        tmp_path / "run", *STILL, "trainer.max_epochs=9", "callbacks.early_stopping.patience=2"
     )
     assert len(read_history(tmp_path / "run")) == 3
 
@@ -248,26 +242,3 @@ def test_loader_workers_can_be_spawned(tmp_path):
     finally:
         multiprocessing.set_start_method(method, force=True)
     assert metrics["protocol"]["test"]["photos"] == 4
-
-
-def test_two_processes_count_each_of_seven_photos_once(tmp_path):
-    settings = quick(
-        "run (1)", "trainer=ddp", "trainer.devices=2", "data.photos=70", "data.batch_size=4"
-    )
-    result = run_python(PROJECT / "run.py", *settings, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert [path.name for path in tmp_path.iterdir()] == ["run (1)"]
-    metrics, (row,) = (
-        read_json(tmp_path / "run (1)/metrics.json"),
-        read_history(tmp_path / "run (1)"),
-    )
-    assert float(row["val/cider"]) == pytest.approx(metrics["val"]["cider"], abs=1e-3)
-    assert len(read_predictions(tmp_path / "run (1)")) == 7 and len(result.stdout.splitlines()) == 1
-
-
-def test_a_sweep_gives_each_job_a_folder(tmp_path):
-    result = run_python("-m", "tuwen", "train", "-m", *quick("扫描", "seed=0,1"), cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    for seed in "01":
-        assert f"\nseed: {seed}\n" in (tmp_path / "扫描" / seed / "config.yaml").read_text("utf-8")
-        assert "cider" in read_json(tmp_path / "扫描" / seed / "metrics.json")["test"]

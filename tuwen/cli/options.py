@@ -15,7 +15,7 @@ Precision = Annotated[str | None, Option(help="The backbone's: float32 or bfloat
 Concepts = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's concepts.")]
 Graphs = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's scene graph.")]
 Tokenizer = Annotated[
-    str, Option(help="english, thulac, char or space; auto goes by the references' language.")
+    str, Option(help="english, thulac, jieba, char or space; auto goes by the language.")
 ]
 Subset = Annotated[bool, Option("--subset", help="Score only photos with a candidate.")]
 Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="Of the sampling.")]

@@ -27,6 +27,10 @@ class EpochMeans:
             if (sums := self.pending.pop(name, None)) and trainer.is_global_zero:
                 mean.value = mean.value + sums[0]
                 mean.cumulated_batch_size = mean.cumulated_batch_size + round(sums[1])
+        if trainer.is_last_batch:  # one that is logged every few steps may not have come again
+            for name, (total, weight) in self.pending.items():
+                trainer.callback_metrics[name.partition(".")[2]] = torch.tensor(total / weight)
+            self.pending.clear()
 
 
 def _means(trainer: Trainer) -> Iterator[tuple[str, Any]]:

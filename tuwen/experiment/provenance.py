@@ -40,7 +40,7 @@ def provenance(trainer: Trainer, data_fingerprint: str) -> dict[str, Any]:
 def record_start(file: Path, trainer: Trainer, data_fingerprint: str, step: int) -> dict[str, Any]:
     """A resume from `step` is added to the record, with whatever differs from the first start."""
     now, record = provenance(trainer, data_fingerprint), read_json(file) if file.exists() else {}
-    own = {"run_id": record.get("run_id") or uuid4().hex[:12], "resumes": []}
+    own: dict[str, Any] = {"run_id": record.get("run_id") or uuid4().hex[:12], "resumes": []}
     if record and step:
         changed = {key: value for key, value in now.items() if record.get(key) != value}
         record = own | record

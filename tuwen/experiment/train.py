@@ -59,7 +59,8 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
         note(f"The run in {folder} has finished already.")
         return read_json(folder / run_folder.METRICS) if trainer.is_global_zero else None
     if not trainer.is_global_zero:
-        return _follow(trainer, task.prepare(trainer.strategy.root_device), data, config.seed)
+        _follow(trainer, task.prepare(trainer.strategy.root_device), data, config.seed)
+        return None
 
     with ExitStack() as held:
         if earlier:

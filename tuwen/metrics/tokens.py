@@ -10,7 +10,7 @@ from tuwen.stages import cached_each
 from tuwen.text import chinese
 from tuwen.text.tokenizers import Tokenizer
 
-SCORING_TOKENIZERS = ("english", "thulac", "char", "space")
+SCORING_TOKENIZERS = ("english", "thulac", "jieba", "char", "space")
 
 
 class Tokenized(NamedTuple):
@@ -25,7 +25,7 @@ def choose_tokenizer(name: str, references: Sequence[str]) -> str:
     require(
         not (is_chinese and name == "english"),
         "The references are Chinese, which the english tokenizer cannot cut into words. "
-        "Choose thulac or char.",
+        "Choose jieba, thulac or char.",
     )
     return name if name != "auto" else "thulac" if is_chinese else "english"
 
@@ -38,6 +38,7 @@ def tokenize(references: Sequence[str], candidates: Sequence[str], name: str) ->
             return _each(references, candidates, "english", "english (no Java: regex, not PTB)")
     protocols = {
         "thulac": f"thulac {version('thulac')} (seg_only, no punctuation)",
+        "jieba": f"jieba {version('jieba')} (no punctuation)",
         "char": "char (no punctuation)",
         "space": "space",
     }
@@ -67,4 +68,6 @@ def _unspaced(text: str) -> str:
 def _segment(texts: Sequence[str], name: str) -> list[list[str]]:
     if name == "char":
         return [list(text) for text in texts]
+    if name == "jieba":
+        return [chinese.jieba_words(text) for text in texts]
     return cached_each("segmentation", ["scoring", version("thulac")], texts, chinese.thulac_words)

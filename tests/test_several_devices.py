@@ -1,0 +1,120 @@
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+from helpers import (
+    MODELS,
+    PROJECT,
+    STILL,
+    assert_same_run,
+    checkpoint,
+    quick,
+    read_history,
+    read_json,
+    read_predictions,
+    run_python,
+    run_training,
+    write,
+)
+
+SPY = """
+import os, signal, torch
+from pytorch_lightning import Callback
+
+class Spy(Callback):
+    def on_train_batch_start(self, trainer, module, *_):
+        if (trainer.global_step, trainer.global_rank) == (int(os.getenv("STOP_AT", -1)), 1):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def on_train_end(self, trainer, module):
+        trained = {n: p.detach() for n, p in module.named_parameters() if p.requires_grad}
+        torch.save(trained, f"rank{trainer.global_rank}.pt")
+"""
+WATCHED = "+callbacks.spy._target_=spy.Spy"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_the_spy(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(write(tmp_path / "spy.py", SPY).parent))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.chdir(tmp_path)
+
+
+def launch(folder, *settings, status=0):
+    result = run_python(PROJECT / "run.py", *quick(folder, "trainer=ddp_cpu", *settings), cwd=".")
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def assert_the_processes_agree():
+    first, second = (torch.load(f"rank{rank}.pt") for rank in "01")
+    torch.testing.assert_close(first, second, atol=0, rtol=0)  # which NaN would fail too
+
+
+@pytest.mark.parametrize(("photos", "processes"), [(7, 2), (7, 3), (2, 3)])
+def test_scores_do_not_depend_on_the_processes(tmp_path, photos, processes):
+    settings = [f"data.photos={10 * photos}", *STILL]
+    alone = run_training(tmp_path / "alone", *settings)
+    result = launch("run (1)", *settings, f"trainer.devices={processes}")
+    folder = tmp_path / "run (1)"
+    scores, scores_alone = (
+        {name: float(value) for name, value in read_history(run)[0].items() if "val/" in name}
+        for run in (folder, tmp_path / "alone")
+    )
+    assert scores == pytest.approx(scores_alone, rel=1e-5) and scores["val/rouge_l"] > 0
+    assert read_json(folder / "metrics.json")["test"] == alone["test"]
+    assert len(read_predictions(folder)) == photos and len(result.stdout.splitlines()) == 1
+
+
+@pytest.mark.parametrize("precision", ["16-mixed", "bf16-mixed"])
+@pytest.mark.parametrize("experiment", MODELS)
+def test_every_model_trains_in_mixed_precision_with_accumulation(tmp_path, experiment, precision):
+    mixed = [f"trainer.precision={precision}", "trainer.accumulate_grad_batches=2"]
+    settings = [f"experiment={experiment}", *MODELS[experiment], "data.batch_size=2", *mixed]
+    launch("run", *settings, "trainer.max_epochs=3", WATCHED)
+    assert_the_processes_agree()
+    saved = checkpoint(tmp_path / "run")
+    assert all(optimizer["state"] for optimizer in saved["optimizer_states"])  # not all overflowed
+    assert read_json(tmp_path / "run/metrics.json")["model"]["training_precision"] == precision
+
+
+def test_accumulation_stands_for_a_larger_batch(tmp_path):
+    for name, parts in (("whole", 1), ("halves", 2)):
+        size = [f"data.batch_size={8 // parts}", f"trainer.accumulate_grad_batches={parts}"]
+        run_training(tmp_path / name, "experiment=adding_problem", "data.sequences=32", *size)
+    whole, halves = (checkpoint(tmp_path / name) for name in ("whole", "halves"))
+    assert whole["global_step"] == halves["global_step"] == 4
+    torch.testing.assert_close(whole["state_dict"], halves["state_dict"], atol=1e-4, rtol=0)
+
+
+def test_a_signal_to_one_process_stops_both_and_they_resume_exactly(
+    tmp_path, monkeypatch, empty_cache
+):
+    settings = ["experiment=dfgan_cbam", *MODELS["dfgan_cbam"], "data.batch_size=4", WATCHED]
+    settings.append("trainer.max_epochs=2")
+    assert launch("unbroken", *settings).stderr.count("Training the text_encoder") == 1
+    with monkeypatch.context() as patch:
+        patch.setenv("STOP_AT", "5")
+        assert "run the same command" in launch("run", *settings, status=143).stderr
+    launch("run", *settings)
+    assert read_json(tmp_path / "run/metrics.json")["resumed_at"] == [6]
+    assert_same_run(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_two_nodes_on_loopback(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(spare.getsockname()[1])}
+    shape = ["trainer=ddp_cpu", "trainer.devices=1", "trainer.num_nodes=2", "data.batch_size=4"]
+    command = [sys.executable, PROJECT / "run.py", *quick("run", *shape, WATCHED)]
+    nodes = [subprocess.Popen(command, env=os.environ | address | {"NODE_RANK": n}) for n in "10"]
+    try:
+        assert [node.wait(200) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.kill()
+    assert_the_processes_agree()
+    assert checkpoint(tmp_path / "run")["global_step"] == 4  # 32 photos, 8 at a time
+    assert read_json(tmp_path / "run/provenance.json")["hardware"]["processes"] == 2
