@@ -158,5 +158,5 @@ class CaptionDataModule(LightningDataModule, ABC):
         }
         if split == "train" and trainer:
             return RepeatableLoader(dataset, batch_size, dataset.collate, trainer, **options)
-        shuffle = split == "train"
-        return DataLoader(dataset, batch_size, shuffle, collate_fn=dataset.collate, **options)
+        options["shuffle"] = split == "train"
+        return DataLoader(dataset, batch_size, collate_fn=dataset.collate, **options)

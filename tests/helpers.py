@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -116,3 +117,14 @@ def assert_same_run(folder, other):
         )
         assert curves == pytest.approx(other_curves, rel=1e-5)
     assert read_json(folder / "metrics.json")["test"] == read_json(other / "metrics.json")["test"]
+
+
+def wandb_records(folder):
+    """For each start of the run, what the real client wrote: its records, by their type."""
+    starts = []
+    for file in sorted(folder.glob("wandb/offline-run-*/*.wandb")):
+        starts.append(defaultdict(list))
+        lines = run_python("-m", "wandb", "leet", "inspect", "--json", file).stdout.splitlines()
+        for record in map(json.loads, lines):
+            starts[-1][record["type"]].append(record.get(record["type"]))
+    return starts

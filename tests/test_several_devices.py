@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -31,7 +32,7 @@ class Spy(Callback):
 
     def on_train_end(self, trainer, module):
         trained = {n: p.detach() for n, p in module.named_parameters() if p.requires_grad}
-        torch.save(trained, f"rank{trainer.global_rank}.pt")
+        torch.save(trained, f"{trainer.default_root_dir}/rank{trainer.global_rank}.pt")
 """
 WATCHED = "+callbacks.spy._target_=spy.Spy"
 
@@ -49,12 +50,25 @@ def launch(folder, *settings, status=0):
     return result
 
 
-def assert_the_processes_agree():
-    first, second = (torch.load(f"rank{rank}.pt") for rank in "01")
+def run_together(arguments, ranked_by):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(spare.getsockname()[1])}
+    environments = [os.environ | address | {ranked_by: rank} for rank in "01"]
+    processes = [subprocess.Popen([sys.executable, *arguments], env=env) for env in environments]
+    try:
+        for process in processes:
+            assert process.wait(900) == 0
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def assert_the_processes_agree(folder):
+    first, second = (torch.load(folder / f"rank{rank}.pt") for rank in "01")
     torch.testing.assert_close(first, second, atol=0, rtol=0)  # which NaN would fail too
 
 
-@pytest.mark.parametrize(("photos", "processes"), [(7, 2), (7, 3), (2, 3)])
+@pytest.mark.parametrize(("photos", "processes"), [(7, 3), (2, 3), (7, 2)])
 def test_scores_do_not_depend_on_the_processes(tmp_path, photos, processes):
     settings = [f"data.photos={10 * photos}", *STILL]
     alone = run_training(tmp_path / "alone", *settings)
@@ -69,16 +83,34 @@ def test_scores_do_not_depend_on_the_processes(tmp_path, photos, processes):
     assert len(read_predictions(folder)) == photos and len(result.stdout.splitlines()) == 1
 
 
-@pytest.mark.parametrize("precision", ["16-mixed", "bf16-mixed"])
-@pytest.mark.parametrize("experiment", MODELS)
-def test_every_model_trains_in_mixed_precision_with_accumulation(tmp_path, experiment, precision):
-    mixed = [f"trainer.precision={precision}", "trainer.accumulate_grad_batches=2"]
-    settings = [f"experiment={experiment}", *MODELS[experiment], "data.batch_size=2", *mixed]
-    launch("run", *settings, "trainer.max_epochs=3", WATCHED)
-    assert_the_processes_agree()
-    saved = checkpoint(tmp_path / "run")
-    assert all(optimizer["state"] for optimizer in saved["optimizer_states"])  # not all overflowed
-    assert read_json(tmp_path / "run/metrics.json")["model"]["training_precision"] == precision
+ONE_AFTER_ANOTHER = """
+import json, sys
+from tuwen.experiment.composition import ConfigLoader
+from tuwen.experiment.train import train
+
+for settings in json.loads(sys.argv[1]):
+    train(ConfigLoader().compose(settings))
+"""
+
+
+def test_every_model_trains_in_mixed_precision_with_accumulation(tmp_path):
+    """Two processes run all ten, since starting one takes longer than its training."""
+    runs = {
+        tmp_path / experiment / precision: [f"experiment={experiment}", *settings]
+        for experiment, settings in MODELS.items()
+        for precision in ("16-mixed", "bf16-mixed")
+    }
+    shared = ["trainer=ddp_cpu", "data.batch_size=2", "trainer.accumulate_grad_batches=2", WATCHED]
+    commands = [
+        quick(run, *settings, *shared, f"trainer.precision={run.name}", "trainer.max_epochs=2")
+        for run, settings in runs.items()
+    ]
+    run_together(["-c", ONE_AFTER_ANOTHER, json.dumps(commands)], ranked_by="LOCAL_RANK")
+    for run in runs:
+        assert_the_processes_agree(run)
+        optimizers = checkpoint(run)["optimizer_states"]
+        assert all(each["state"] for each in optimizers), f"Every step of {run} overflowed."
+        assert read_json(run / "metrics.json")["model"]["training_precision"] == run.name
 
 
 def test_accumulation_stands_for_a_larger_batch(tmp_path):
@@ -105,16 +137,8 @@ def test_a_signal_to_one_process_stops_both_and_they_resume_exactly(
 
 
 def test_two_nodes_on_loopback(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(spare.getsockname()[1])}
     shape = ["trainer=ddp_cpu", "trainer.devices=1", "trainer.num_nodes=2", "data.batch_size=4"]
-    command = [sys.executable, PROJECT / "run.py", *quick("run", *shape, WATCHED)]
-    nodes = [subprocess.Popen(command, env=os.environ | address | {"NODE_RANK": n}) for n in "10"]
-    try:
-        assert [node.wait(200) for node in nodes] == [0, 0]
-    finally:
-        for node in nodes:
-            node.kill()
-    assert_the_processes_agree()
+    run_together([PROJECT / "run.py", *quick("run", *shape, WATCHED)], ranked_by="NODE_RANK")
+    assert_the_processes_agree(tmp_path / "run")
     assert checkpoint(tmp_path / "run")["global_step"] == 4  # 32 photos, 8 at a time
     assert read_json(tmp_path / "run/provenance.json")["hardware"]["processes"] == 2

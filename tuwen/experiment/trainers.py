@@ -27,6 +27,7 @@ _NEEDLESS_WARNINGS = [
     "Checkpoint directory .* is not empty",
     "Experiment logs directory .* is not empty",
     ".*your dataloader is not resumable",
+    "Grad strides do not match bucket view strides",  # only where a size is 1
 ]
 
 
