@@ -58,8 +58,8 @@ class History(Callback):
         }
         row = {"epoch": trainer.current_epoch + 1, "step": trainer.global_step, "lr": self.rate}
         self.rows.append(row | metrics | times)
-        for logger in trainer.loggers:
-            logger.log_metrics({"lr": self.rate} | times, trainer.global_step)
+        for logger in trainer.loggers:  # at the epoch's last step, where Lightning puts its means
+            logger.log_metrics({"lr": self.rate} | times, trainer.global_step - 1)
         self._write()
         shown = [f"{k} {value:.4g}" for k, value in self.rows[-1].items() if SHOWN.fullmatch(k)]
         note(f"Epoch {row['epoch']}: {'  '.join(shown)}")

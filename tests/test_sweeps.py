@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 import yaml
@@ -67,7 +68,9 @@ def test_two_seeds_on_two_processes_each_leave_two_results_and_nothing_running(c
     process = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
     printed = [json.loads(line) for line in process.communicate(timeout=600)[0].splitlines()]
     with pytest.raises(ProcessLookupError):
-        os.killpg(process.pid, 0)
+        for _ in range(100):  # the system takes a moment to collect those that have ended
+            os.killpg(process.pid, 0)
+            time.sleep(0.1)
     folders = [tmp_path / "消融 (1)" / seed for seed in "01"]
     assert process.returncode == 0 and [line["run_dir"] for line in printed] == [*map(str, folders)]
     for seed, folder in enumerate(folders):
@@ -104,7 +107,8 @@ def test_the_same_command_finds_its_folder_and_a_sweep_can_grow(cli, jobs, tmp_p
         main(["-m", *BRIEF, "model.cell=rnn,gru", f"seed={seeds}"])
     (folder,) = tmp_path.glob("runs/adding_problem/*")
     assert jobs == ["0", "1", "2", "3"]
-    rows = [line.split()[1:3] for line in cli("table", folder)[1].splitlines() if "adding_" in line]
+    lines = cli("table", folder)[1].splitlines()
+    rows = [line.split()[1:3] for line in lines if line.startswith("adding_problem")]
     assert rows == [["rnn", "2"], ["gru", "2"]]
 
 

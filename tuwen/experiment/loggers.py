@@ -106,6 +106,7 @@ class WandB(WandbLogger):
                 f"Cannot use W&B ({first_line(error)}), so this run is recorded offline. "
                 f"Upload it later with `wandb sync`, from {self.save_dir}."
             )
+            wandb.teardown()  # the attempt still holds the run's id
             self._wandb_init["mode"] = "offline"
             run = self.experiment
         with run:  # which finishes it, as failed after an exception
