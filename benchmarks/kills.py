@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -70,11 +69,12 @@ class Demo:
 def check(folder: Path, settings: list[str], kills: int, chance: random.Random) -> bool:
     unbroken = Demo(folder / "unbroken", settings)
     broken = Demo(folder / "broken", [*settings, "checkpoint_every_steps=3"])
-    duration = unbroken.work()
-    moments = sorted(chance.uniform(0, duration) for _ in range(kills))
+    duration, length = unbroken.work(), unbroken.saved_step()
     steps = []  # of the checkpoint that each kill left
-    for earlier, moment in pairwise([0.0, *moments]):
-        broken.work(moment - earlier)
+    for kills_left in range(kills, 0, -1):
+        # The first of that many random moments in what is left, with one to spare.
+        remaining = duration * (1 - broken.saved_step() / length)
+        broken.work(remaining * chance.betavariate(1, kills_left + 1))
         if broken.is_finished():
             break
         steps.append(broken.saved_step())
@@ -91,7 +91,7 @@ def check(folder: Path, settings: list[str], kills: int, chance: random.Random) 
         and all(ours[k].equal(theirs[k]) for k in ours),
         "same scores": metrics["test"] == expected["test"],
     }
-    print(f"{settings[0]}: {unbroken.saved_step()} steps; the kills left checkpoints at {steps}")
+    print(f"{settings[0]}: {length} steps; the kills left checkpoints at {steps}")
     for name, holds in checks.items():
         print(f"  {name}: {'yes' if holds else 'NO'}", flush=True)
     return all(checks.values())
