@@ -41,6 +41,21 @@ def test_a_row_for_each_setting_with_the_spread_of_its_seeds(cli, sweep):
     assert "BLEU-2" in cli("table", sweep, "--scores", "BLEU2, cider")[1]
 
 
+def test_a_baseline_gives_welchs_interval(cli, tmp_path):
+    for depth, ciders in ((1, [9, 10, 11]), (2, [14, 15, 16]), (3, [12])):
+        for seed, cider in enumerate(ciders):
+            make_run(tmp_path / f"{depth}-{seed}", seed, cider, depth=depth)
+    # 5 ± t(4 degrees of freedom) * sqrt(1/3 + 1/3), where t is 2.776
+    output = cli("table", tmp_path, "--baseline", 1)[1]
+    assert "15.00 ± 1.00 (+5.00; +2.73 to +7.27)" in output and output.count(" to ") == 1
+    sheet = cli("table", tmp_path, "--baseline", 2, "--format", "csv")[1]
+    assert float(next(csv.DictReader(sheet.splitlines()))["cider_low"]) == pytest.approx(
+        -7.267, 1e-3
+    )
+    assert "two finished seeds" in cli("table", tmp_path, "--baseline", 3)[2]
+    assert "from 1 to 3" in cli("table", tmp_path, "--baseline", 0)[2]
+
+
 def test_two_protocols_are_never_averaged(cli, tmp_path):
     make_run(tmp_path / "a", 0, 10)
     make_run(tmp_path / "b", 1, 30, tokenizer="char")

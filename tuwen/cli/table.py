@@ -20,9 +20,13 @@ def table(
     out: Annotated[Path | None, Option(help="A new file; by default the table is printed.")] = None,
     split: Annotated[str, Option(help="test or val.")] = "test",
     scores: Annotated[str, Option(help="Such as bleu4,cider; by default the usual ones.")] = "",
+    baseline: Annotated[
+        int | None, Option(help="A row's number: the others get their difference from it.")
+    ] = None,
 ) -> None:
     """Set runs side by side, with the mean and deviation over their seeds."""
     from tuwen.reports.table_page import as_html
+    from tuwen.tables.baseline import against
     from tuwen.tables.formats import as_csv, as_latex, as_markdown, as_text
     from tuwen.tables.runs import find_runs
     from tuwen.tables.summary import summarize
@@ -40,7 +44,8 @@ def table(
     require(not (out and out.exists()), f"{out} exists already. Name another file with --out.")
 
     runs = find_runs(folders)
-    text = writers[format](summarize(runs, split, scores.lower().replace(",", " ").split()))
+    tables = summarize(runs, split, scores.lower().replace(",", " ").split())
+    text = writers[format](tables if baseline is None else [against(t, baseline) for t in tables])
     if unfinished := [run.folder for run in runs if not run.metrics]:
         note(f"Not finished:\n{listing(unfinished)}")
     if out:

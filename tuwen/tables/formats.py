@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from tuwen.metrics.titles import PICTURE_TITLES, TITLES
-from tuwen.tables.summary import Row, Spread, Table
+from tuwen.tables.summary import Gain, Row, Spread, Table
 
 LATEX = {
     **{sign: rf"\{sign}" for sign in "&%$#_{}"},
@@ -29,13 +29,14 @@ def cells(table: Table) -> list[list[str]]:
     header = [*table.rows[0].settings, "seeds", *(TITLES.get(key, key) for key in figures)]
     return [header] + [
         [*(_one_line(value) for value in row.settings.values()), _seeds(row)]
-        + [_figure(key, row.figures.get(key)) for key in figures]
+        + [_figure(key, row.figures.get(key), row.gains.get(key)) for key in figures]
         for row in table.rows
     ]
 
 
 def caption(table: Table) -> str:
-    return f"Mean ± standard deviation over seeds. {_protocol(table)}"
+    gains = f" (the difference from row {table.baseline}, and its 95% interval)"
+    return f"Mean ± standard deviation over seeds{gains * bool(table.baseline)}. {_protocol(table)}"
 
 
 def _protocol(table: Table) -> str:
@@ -97,6 +98,8 @@ def _csv_line(table: Table, row: Row) -> dict[str, object]:
         line[key] = row.figures[key].mean
         if key in table.scores:
             line[f"{key}_deviation"] = row.figures[key].deviation
+        if gain := row.gains.get(key):
+            line |= {f"{key}_{part}": value for part, value in gain._asdict().items()}
     return line | {"protocol": _protocol(table)}
 
 
@@ -114,16 +117,16 @@ def _seeds(row: Row) -> str:
     return str(row.seeds) if row.seeds == row.started else f"{row.seeds} of {row.started} seeds"
 
 
-def _figure(key: str, spread: Spread | None) -> str:
+def _figure(key: str, spread: Spread | None, gain: Gain | None) -> str:
     if spread is None:
         return "-"
     if key in ("parameters", "minutes"):
         return format(spread.mean, ",.0f" if key == "parameters" else ".1f")
-    style = (
-        ".4g" if key in (*PICTURE_TITLES, "mse") else ".2f"
-    )  # a kernel distance may be a thousandth
+    may_be_tiny = key in (*PICTURE_TITLES, "mse")
+    style = ".4g" if may_be_tiny else ".2f"
     deviation = "" if spread.deviation is None else f" ± {spread.deviation:{style}}"
-    return f"{spread.mean:{style}}{deviation}"
+    gained = " ({}; {} to {})".format(*(f"{value:+{style}}" for value in gain)) if gain else ""
+    return f"{spread.mean:{style}}{deviation}{gained}"
 
 
 def _one_line(text: str) -> str:

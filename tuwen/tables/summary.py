@@ -4,7 +4,7 @@ import json
 import re
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tuwen.errors import require, suggestion
@@ -24,12 +24,19 @@ class Spread(NamedTuple):
     values: list[float]
 
 
+class Gain(NamedTuple):
+    difference: float  # from the baseline's mean
+    low: float  # of its 95% interval
+    high: float
+
+
 @dataclass(frozen=True)
 class Row:
     settings: dict[str, str]
     seeds: int
     started: int  # seeds, the unfinished ones too
     figures: dict[str, Spread]  # scores, parameters and minutes, where every seed has them
+    gains: dict[str, Gain] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Table:
     protocol: dict[str, Any]
     scores: list[str]
     rows: list[Row]
+    baseline: int | None = None  # the number of the row that gains are measured from
 
 
 def summarize(runs: Sequence[Run], split: str = "test", scores: Sequence[str] = ()) -> list[Table]:
