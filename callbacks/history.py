@@ -22,10 +22,8 @@ class History(Callback):
         self.validated, self.spent = False, 0.0  # seconds of this epoch, before a resume
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        """After a resume, the epochs since the checkpoint are run again."""
         lines = read_text(self.path).splitlines() if self.path.exists() else []
-        rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(lines)]
-        self.rows = [row for row in rows if row["epoch"] <= trainer.current_epoch]
+        self.rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(lines)]
         self.started = time.perf_counter() - self.spent
 
     def state_dict(self) -> dict[str, float]:
@@ -48,7 +46,7 @@ class History(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         metrics = {name: float(v) for name, v in trainer.callback_metrics.items() if "/" in name}
-        if not trainer.is_global_zero:
+        if not (trainer.is_global_zero and self.trained):  # a resume may end an ended epoch again
             return
         if not self.validated:  # Lightning still holds an earlier epoch's scores
             metrics = {name: v for name, v in metrics.items() if not name.startswith("val/")}
@@ -57,7 +55,11 @@ class History(Callback):
             "seconds": time.perf_counter() - self.started,
         }
         row = {"epoch": trainer.current_epoch + 1, "step": trainer.global_step, "lr": self.rate}
-        self.rows.append(row | metrics | times)
+        # After a resume, the epochs since the checkpoint are run again.
+        self.rows = [
+            *(old for old in self.rows if old["epoch"] < row["epoch"]),
+            row | metrics | times,
+        ]
         for logger in trainer.loggers:  # at the epoch's last step, where Lightning puts its means
             logger.log_metrics({"lr": self.rate} | times, trainer.global_step - 1)
         self._write()

@@ -11,7 +11,9 @@ from helpers import (
     STILL,
     assert_same_run,
     checkpoint,
+    compose,
     make_photos,
+    quick,
     read_history,
     read_json,
     run_training,
@@ -24,6 +26,8 @@ from callbacks.export import Export
 from tuwen import UserError
 from tuwen.experiment import results, run_folder
 from tuwen.experiment.stopping import Stopped
+from tuwen.experiment.train import train
+from tuwen.settings import deciding_settings
 
 # Four steps in each of three epochs.
 TWELVE_STEPS = [*MODELS["deep_nic"], "trainer.max_epochs=3", "trainer.log_every_n_steps=1"]
@@ -239,6 +243,42 @@ def test_a_finished_run_can_be_extended(tmp_path, shorter, step):
     states = [checkpoint(tmp_path / name)["state_dict"] for name in ("run", "long")]
     torch.testing.assert_close(*states, atol=0, rtol=0)
     assert [row["step"] for row in read_history(tmp_path / "run")] == ["4", "8", "12"]
+
+
+@pytest.mark.filterwarnings("ignore:Be aware that when using")
+def test_a_run_with_lightnings_own_last_checkpoint_can_be_extended(tmp_path):
+    plain = {"_target_": "pytorch_lightning.callbacks.ModelCheckpoint", "filename": "last"}
+    config = compose(*quick(tmp_path, *TWELVE_STEPS, "trainer.max_epochs=2"))
+    config.callbacks.last_checkpoint = plain | {"dirpath": str(tmp_path / "checkpoints")}
+    train(config)
+    assert run_training(tmp_path, *TWELVE_STEPS)["resumed_at"] == [8]
+    rows = read_history(tmp_path)
+    assert [row["step"] for row in rows] == ["4", "8", "12"] and all(r["val/loss"] for r in rows)
+
+
+def test_a_finished_run_without_its_checkpoint_is_not_trained_over(tmp_path, unbroken):
+    folder = shutil.copytree(unbroken, tmp_path / "run", ignore=shutil.ignore_patterns("*.ckpt"))
+    before = snapshot(folder)
+    with pytest.raises(UserError, match=r"no checkpoints/last\.ckpt"):
+        run_training(folder, *TWELVE_STEPS, "trainer.max_epochs=4")
+    assert snapshot(folder) == before
+
+
+def test_another_number_of_devices_is_refused(tmp_path):
+    break_off(tmp_path, 5, *TWELVE_STEPS)
+    record = read_json(tmp_path / "provenance.json")
+    record["hardware"]["processes"] = 4
+    write(tmp_path / "provenance.json", record)
+    with pytest.raises(UserError, match="began on 4 devices, and would go on with 1"):
+        run_training(tmp_path, *TWELVE_STEPS)
+
+
+def test_files_in_the_data_folder_move_with_it():
+    def settings(root, file):
+        return deciding_settings({"run_dir": "/run", "data": {"root": root}, "file": file})
+
+    assert settings("/a", "/a/terms.json") == settings("/b", "/b/terms.json")
+    assert settings("/a", "/a/terms.json") != settings("/b", "/b/other.json")
 
 
 def test_a_run_that_stopped_early_stays_stopped_until_it_is_given_patience(tmp_path):

@@ -1,17 +1,28 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 
 import pytest
 import yaml
-from helpers import PROJECT, compose, quick, read_json, run_python, wandb_records, write
+from helpers import (
+    PROJECT,
+    compose,
+    make_photos,
+    quick,
+    read_json,
+    run_python,
+    wandb_records,
+    write,
+)
 
 from tuwen import UserError
 from tuwen.experiment import composition, sweep
 from tuwen.experiment.job import run_here
 from tuwen.experiment.launch import main
+from tuwen.experiment.stopping import Stopped, stopping_on_sigterm
 from tuwen.sweep_index import SweepIndex
 
 BRIEF = ["experiment=adding_problem", "data.length=4", "data.sequences=200", "trainer.max_epochs=1"]
@@ -44,11 +55,12 @@ def in_a_folder_with_trouble(tmp_path, monkeypatch):
 
 @pytest.fixture
 def jobs(monkeypatch):
-    """The folder of each job that runs. They run in this process, which is quicker."""
+    """The folder of each job that trains. They run in this process, which is quicker."""
     folders = []
 
     def run(config):
-        folders.append(os.path.basename(config.run_dir))
+        if not os.path.exists(f"{config.run_dir}/metrics.json"):
+            folders.append(os.path.basename(config.run_dir))
         try:
             run_here(config)
         except UserError as error:
@@ -112,9 +124,52 @@ def test_the_same_command_finds_its_folder_and_a_sweep_can_grow(cli, jobs, tmp_p
     assert rows == [["rnn", "2"], ["gru", "2"]]
 
 
+def test_a_setting_that_was_fixed_can_be_swept_later(jobs):
+    for cells in ("gru", "rnn,gru"):
+        main(["-m", *BRIEF, f"model.cell={cells}", "seed=0,1", "run_dir=s"])
+    assert jobs == ["0", "1", "2", "3"]
+
+
+def test_a_sweep_whose_data_has_changed_is_refused(jobs, tmp_path):
+    make_photos(tmp_path / "photos", ["a.png", "b.png", "c.png"])
+    settings = ["-m", *quick("s", "data=folder", "data.root=photos", "preset=demo")]
+    write(tmp_path / "photos/captions.csv", "image,caption\na.png,x\nb.png,y\nc.png,z\n")
+    main(settings)
+    write(tmp_path / "photos/captions.csv", "image,caption\na.png,x\nb.png,y\nc.png,edited\n")
+    with pytest.raises(SystemExit, match="1"):
+        main(settings)
+    assert "photos or texts have changed" in (tmp_path / "s/failures/0.txt").read_text()
+
+
+def test_a_sweep_without_an_index_is_never_written_in(tmp_path, capsys):
+    write(tmp_path / "s/multirun.yaml", "hydra: {}")
+    with pytest.raises(SystemExit, match="1"):
+        main(["-m", *BRIEF, "run_dir=s"])
+    assert "not empty" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("handler", [signal.SIG_DFL, signal.SIG_IGN])
+def test_sigterm_stops_a_sweep_once_unless_a_launcher_handles_it(handler):
+    before, stops = signal.signal(signal.SIGTERM, handler), 0
+    with stopping_on_sigterm():
+        for _ in range(2):
+            try:
+                signal.raise_signal(signal.SIGTERM)
+            except Stopped:
+                stops += 1
+    assert signal.signal(signal.SIGTERM, before) == handler
+    assert stops == (handler == signal.SIG_DFL)
+
+
+@pytest.mark.parametrize("typed", ["trainer.num_nodes=2", "+trainer.num_nodes=2"])
+def test_the_number_of_machines_may_be_set_or_added(typed):
+    assert compose("experiment=deep_nic", typed).trainer.num_nodes == 2
+
+
 def test_a_study_runs_and_the_command_line_narrows_it(jobs, tmp_path):
     main(["-m", "study=adding_length", *BRIEF[1:], "run_dir=s"])
-    swept = [job.swept for job in SweepIndex.read(tmp_path / "s").jobs]
+    index = SweepIndex.read(tmp_path / "s")
+    swept = [index.swept(job.overrides) for job in index.jobs]
     assert swept == [{"data.length": "4", "model.cell": cell} for cell in ("rnn", "lstm", "indrnn")]
 
 

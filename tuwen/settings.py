@@ -42,10 +42,14 @@ def read_run_settings(file: Path) -> dict[str, Any] | None:
 
 
 def deciding_settings(config: Any) -> dict[str, Any]:
-    """Those of a run's resolved settings that can change its result, wherever its folder is."""
-    folders = tuple(f"{config['run_dir']}{separator}" for separator in "/\\")
+    """Those of a run's resolved settings that can change its result, wherever its folders are."""
+    root = config.get("data", {}).get("root")
     return {"trainer.num_nodes": 1} | {  # which the first runs did not record
-        name: value
+        name: value.replace(root, "${data.root}", 1) if _is_under(root, value) else value
         for name, value in flatten(config)
-        if not name.startswith(INCIDENTAL) and not f"{value}/".startswith(folders)
+        if not name.startswith(INCIDENTAL) and not _is_under(config["run_dir"], value)
     }
+
+
+def _is_under(folder: str | None, value: Any) -> bool:
+    return bool(folder) and f"{value}/".startswith((f"{folder}/", f"{folder}\\"))

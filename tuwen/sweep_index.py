@@ -20,12 +20,8 @@ INDEX, FORMAT_VERSION = "sweep.json", 1
 class Job:
     folder: str  # within the sweep's
     seed: int
-    swept: dict[str, str]  # its other values of the settings that are swept, as typed
-    finished_as: str | None = None  # a fingerprint of the settings that it finished with
+    overrides: dict[str, str]  # all of them, since one that is fixed now may be swept later
     failure: str | None = None  # the reason, in a line
-
-    def is_a_seed_of(self, other: "Job") -> bool:
-        return self.swept == other.swept
 
 
 @dataclass
@@ -58,13 +54,22 @@ class SweepIndex:
     def has_started(self, job: Job) -> bool:
         return (self.folder / job.folder / "config.yaml").exists()
 
+    def swept(self, overrides: dict[str, str]) -> dict[str, str]:
+        return {key: value for key, value in overrides.items() if key in self.keys}
+
+    def seeds_of(self, overrides: dict[str, str]) -> list[Job]:
+        return [job for job in self.jobs if self.swept(job.overrides) == self.swept(overrides)]
+
+    def title(self, job: Job) -> str:
+        values = self.swept(job.overrides) | {"seed": job.seed}
+        return f"Job {job.folder} ({' '.join(f'{key}={value}' for key, value in values.items())})"
+
     def job_for(self, seed: int, overrides: dict[str, str], preferred_folder: str) -> Job:
         """The job that had these values before, or a new one in a folder that no other has."""
-        swept = {key: value for key, value in overrides.items() if key in self.keys}
-        for job in self.jobs:
-            if (job.seed, job.swept) == (seed, swept):
+        for job in self.seeds_of(overrides):
+            if job.seed == seed:
                 return job
         taken = {job.folder for job in self.jobs}
         names = chain([preferred_folder], map(str, count()))
-        self.jobs.append(Job(next(name for name in names if name not in taken), seed, swept))
+        self.jobs.append(Job(next(name for name in names if name not in taken), seed, overrides))
         return self.jobs[-1]

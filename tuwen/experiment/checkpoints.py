@@ -119,6 +119,7 @@ class LastCheckpoint(ModelCheckpoint):
         self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         states = checkpoint["callbacks"]
+        self.is_between_epochs = True  # unless our state says otherwise; ModelCheckpoint has none
         for saver in trainer.checkpoint_callbacks:
             if "dirpath" in states.get(saver.state_key, {}):
                 states[saver.state_key] = _moved(states[saver.state_key], saver)

@@ -16,6 +16,8 @@ def quote_override(line: str, is_sweep: bool = False) -> str:
     """Hydra refuses `data.root=照片` and `run_dir=run (1)`, and reads `run_dir=007` as 7."""
     key, equals, value = line.partition("=")
     require(equals or line.startswith("~"), f"{line!r} is not a setting. Write key=value.")
+    if key == "+trainer.num_nodes":  # Hydra refuses to add a setting that is there
+        return f"+{line}"
     if not value or value[0] in "'\"" or value == "null" or "${" in value:
         return line
     if key.lstrip("+") not in TEXT_SETTINGS:

@@ -71,6 +71,21 @@ def is_finished(folder: Path, config: DictConfig, data_fingerprint: str) -> bool
     return not changes and (folder / METRICS).exists()
 
 
+def require_resumable(folder: Path, checkpoint: Path | None, processes: int) -> None:
+    require(
+        checkpoint or not (folder / METRICS).exists(),
+        f"The run in {folder} has finished, and has no checkpoints/last.ckpt to be extended from. "
+        "Restore that file, or choose a new run_dir.",
+    )
+    if checkpoint and (folder / PROVENANCE).exists():  # trainer.devices=auto hides a change
+        before = read_json(folder / PROVENANCE)["hardware"]["processes"]
+        require(
+            before == processes,
+            f"The run in {folder} began on {before} devices, and would go on with {processes}, "
+            "which deals its batches out differently. Give it as many, or choose a new run_dir.",
+        )
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The system frees the lock when its process ends, however it ends."""

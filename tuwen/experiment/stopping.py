@@ -35,12 +35,15 @@ def saying_how_to_resume(run_dir: str | None = None) -> Iterator[None]:
 
 @contextmanager
 def stopping_on_sigterm() -> Iterator[None]:
-    """It then unwinds the stack, as Ctrl-C does."""
+    """The first one unwinds the stack, as Ctrl-C does, and later ones let that finish."""
 
     def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)
         raise Stopped(number)
 
-    before = signal.signal(signal.SIGTERM, stop)
+    before = signal.getsignal(signal.SIGTERM)
+    if before == signal.SIG_DFL:  # submitit ignores it, to outlive a preemption and requeue
+        signal.signal(signal.SIGTERM, stop)
     try:
         yield
     finally:

@@ -19,9 +19,8 @@ from tuwen.experiment.overrides import quote_override
 from tuwen.experiment.run_folder import CONFIG, METRICS, locked, print_result, require_unused
 from tuwen.experiment.stopping import saying_how_to_resume
 from tuwen.files import read_json, read_text, write_text
-from tuwen.settings import deciding_settings
 from tuwen.stages import fingerprint
-from tuwen.sweep_index import INDEX, Job, SweepIndex
+from tuwen.sweep_index import INDEX, SweepIndex
 
 FAILURES = "failures"
 
@@ -29,7 +28,7 @@ FAILURES = "failures"
 def sweep(hydra: Hydra, config: DictConfig, overrides: list[str]) -> None:
     """`config` is the first job's, with Hydra's own settings."""
     folder = _folder(config, overrides)
-    require_unused(folder, "hydra.sweep.dir", unless=(INDEX, "multirun.yaml"))
+    require_unused(folder, "hydra.sweep.dir", unless=[INDEX])
     settled = [quote_override(f"hydra.sweep.dir={folder}"), *_direction(config, overrides)]
     with locked(folder), saying_how_to_resume():
         with SweepIndex.editing(folder) as index:
@@ -45,8 +44,8 @@ def sweep(hydra: Hydra, config: DictConfig, overrides: list[str]) -> None:
             if not any(job.failure for job in SweepIndex.read(folder).jobs):
                 raise
 
-    jobs = SweepIndex.read(folder).jobs
-    failed = [f"{_title(job)}: {job.failure}" for job in jobs if job.failure]
+    jobs = (index := SweepIndex.read(folder)).jobs
+    failed = [f"{index.title(job)}: {job.failure}" for job in jobs if job.failure]
     require(
         not failed,
         f"{len(failed)} of {len(jobs)} jobs failed. The reasons are in {folder / FAILURES}.\n"
@@ -95,10 +94,8 @@ def _run_job(sweep_folder: Path, config: DictConfig) -> float | None:
     if (wandb := OmegaConf.select(config, "logger.wandb")) and not wandb.get("group"):
         wandb.group = f"{sweep_folder.name}-{index.id}"
 
-    settings = fingerprint(deciding_settings(OmegaConf.to_container(config)))
-    is_done = job.finished_as == settings and (folder / METRICS).exists()
-    note(f"{_title(job)}{': finished already' if is_done else ''}")
-    failure = None if is_done else run_apart(config)
+    note(title := index.title(job))
+    failure = run_apart(config)  # even a finished one, whose data may have changed
     if int(os.environ.get("SLURM_PROCID", 0)):  # the first task of a job speaks for them all
         return None
 
@@ -106,19 +103,13 @@ def _run_job(sweep_folder: Path, config: DictConfig) -> float | None:
     with SweepIndex.editing(sweep_folder) as index:
         job = index.job_for(*identity)
         job.failure = failure and _gist(failure)
-        job.finished_as = job.finished_as if failure else settings
     if failure:
-        write_text(report, f"{_title(job)}\n{failure}")
-        note(f"{_title(job)} failed: {job.failure}")
+        write_text(report, f"{title}\n{failure}")
+        note(f"{title} failed: {job.failure}")
         return None
     report.unlink(missing_ok=True)
     print_result(str(folder), read_json(folder / METRICS))
     return _best_score(folder)
-
-
-def _title(job: Job) -> str:
-    values = [*(f"{key}={value}" for key, value in job.swept.items()), f"seed={job.seed}"]
-    return f"Job {job.folder} ({' '.join(values)})"
 
 
 def _gist(failure: str) -> str:

@@ -58,6 +58,7 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
     if run_folder.is_finished(folder, config, fingerprint):
         note(f"The run in {folder} has finished already.")
         return read_json(folder / run_folder.METRICS) if trainer.is_global_zero else None
+    run_folder.require_resumable(folder, _last_checkpoint(trainer), trainer.world_size)
     if not trainer.is_global_zero:
         _follow(trainer, task.prepare(trainer.strategy.root_device), data, config.seed)
         return None

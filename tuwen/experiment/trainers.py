@@ -27,6 +27,7 @@ _NEEDLESS_WARNINGS = [
     "Checkpoint directory .* is not empty",
     "Experiment logs directory .* is not empty",
     ".*your dataloader is not resumable",
+    "Be aware that when using `ckpt_path`",  # of a checkpoint from Lightning's own callback
     "Grad strides do not match bucket view strides",  # only where a size is 1
 ]
 
@@ -50,7 +51,8 @@ def _device(accelerator: str) -> torch.device:
 
 def _require_sound(settings: DictConfig) -> None:
     """What Lightning accepts at first, and fails on once training has started."""
-    require_counts(**{name: settings[name] for name in ("accumulate_grad_batches", "num_nodes")})
+    counts = ("accumulate_grad_batches", "num_nodes")
+    require_counts(**{name: settings.get(name, 1) for name in counts})
     for name in ("max_epochs", "max_steps", "limit_train_batches", "limit_val_batches"):
         require(settings[name] != 0, f"trainer.{name} cannot be 0: a run trains and validates.")
     require(
@@ -67,7 +69,7 @@ def build_trainer(config: DictConfig) -> Trainer:
     settings = config.trainer
     _require_sound(settings)
     is_distributed = settings.strategy == "ddp" or (
-        settings.strategy == "auto" and (settings.devices, settings.num_nodes) != (1, 1)
+        settings.strategy == "auto" and (settings.devices, settings.get("num_nodes", 1)) != (1, 1)
     )
     # DINOv2 never uses its mask token, and a GAN's loss reaches one of its two networks.
     if is_distributed and (config.backbone.finetune or config.task == "picture"):

@@ -4,6 +4,7 @@ import csv
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,9 @@ def _runs_under(top: Path) -> Iterator[Run]:
 
 def _never_started(sweep: SweepIndex) -> Iterator[Run]:
     """A job that failed before it had a folder has the settings of another seed's run."""
-    started = [job for job in sweep.jobs if sweep.has_started(job)]
-    for job in (job for job in sweep.jobs if job not in started):
-        folders = (sweep.folder / other.folder for other in started if job.is_a_seed_of(other))
+    for job in filterfalse(sweep.has_started, sweep.jobs):
+        started = filter(sweep.has_started, sweep.seeds_of(job.overrides))
+        folders = (sweep.folder / other.folder for other in started)
         like = next(filter(None, map(_read_run, folders)), Run(sweep.folder, 0, {}, None, None))
         yield replace(like, folder=sweep.folder / job.folder, seed=job.seed, metrics=None)
 
