@@ -11,7 +11,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from tuwen.console import note
 from tuwen.files import read_text, write_text
 
-SHOWN = re.compile(r".*loss|val/(bleu4|cider|fid|fd_.*|mse)|seconds")
+SHOWN = re.compile(r".*loss|train/reward|val/(bleu4|cider|fid|fd_.*|mse)|seconds")
 
 
 class History(Callback):
@@ -56,10 +56,8 @@ class History(Callback):
         }
         row = {"epoch": trainer.current_epoch + 1, "step": trainer.global_step, "lr": self.rate}
         # After a resume, the epochs since the checkpoint are run again.
-        self.rows = [
-            *(old for old in self.rows if old["epoch"] < row["epoch"]),
-            row | metrics | times,
-        ]
+        self.rows = [old for old in self.rows if old["epoch"] < row["epoch"]]
+        self.rows.append(row | metrics | times)
         for logger in trainer.loggers:  # at the epoch's last step, where Lightning puts its means
             logger.log_metrics({"lr": self.rate} | times, trainer.global_step - 1)
         self._write()

@@ -18,6 +18,7 @@ defaults:
   - experiment: null
   - preset: null
   - study: null
+  - objective: null
   - debug: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -33,12 +34,15 @@ init_from: null  # a model whose vocabulary and weights this run starts from
 monitor: val/cider  # chooses the best epoch, and stops training early
 monitor_mode: max  # follows monitor
 label_smoothing: 0.0
+scheduled_sampling: 0.0  # the share of a captioner's own words among its inputs, by the last step
+weight_averaging: 0.0  # the decay of a running average that is validated and exported; 0 is off
 backbone_lr_scale: 1.0  # a fine-tuned backbone's learning rate, as a share of optimizer.lr
 
 text:
   tokenizer: auto  # english, thulac, jieba, char or space; auto is english or thulac by language
   min_count: 5  # rarer training words are unknown
   max_words: 50  # longer training captions are cut
+  grow_vocabulary: false  # with init_from, add the words that its model lacks
 
 search:
   _target_: tuwen.decoding.search.Search
@@ -51,6 +55,12 @@ search:
   temperature: 1.0
   top_k: 0  # 0 is off
   top_p: 1.0
+  groups: 1  # of the beams, each steered away from the words of those before it
+  diversity: 0.5  # what a group pays for such a word, in log-probability
+  consensus: 0  # draw this many samples, and keep the most like the others; 0 is off
+  begin_with: null  # the caption's first words
+  must_include: []  # words or phrases
+  must_exclude: []
 
 scoring:
   tokenizer: auto  # english, thulac, jieba, char or space

@@ -47,10 +47,13 @@ class WritingModule(OptimizedModule, ABC):
         logits, targets, _ = self.next_tokens(batch, self.look(batch))
         loss = F.cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
         accuracy = 100 * (logits.argmax(1) == targets).float().mean()
-        options: dict[str, Any] = {"on_epoch": True, "batch_size": len(targets), "sync_dist": True}
-        self.log_dict({"train/loss": loss, "train/accuracy": accuracy}, on_step=False, **options)
-        self.log("loss", loss, prog_bar=True)
+        self.log_training(loss, len(targets), accuracy=accuracy)
         return loss
+
+    def log_training(self, loss: Tensor, weight: int, **more: Tensor) -> None:
+        means = {f"train/{name}": value for name, value in {"loss": loss, **more}.items()}
+        self.log_dict(means, on_step=False, on_epoch=True, batch_size=weight, sync_dist=True)
+        self.log("loss", loss, prog_bar=True)
 
     def validation_step(self, batch: Any, batch_index: int) -> dict[str, list[Outcome]]:
         seen = self.look(batch)

@@ -106,8 +106,9 @@ def test_every_model_resumes_exactly(tmp_path, experiment):
     [
         ["trainer.accumulate_grad_batches=2", "data.batch_size=4", "optimizer=ranger"],
         ["trainer.precision=16-mixed", "data.num_workers=2", "data.augment=true"],
+        ["weight_averaging=0.9", "scheduled_sampling=0.5"],
     ],
-    ids=["accumulation", "float16, crops and loader workers"],
+    ids=["accumulation", "float16, crops and loader workers", "averaging and scheduled sampling"],
 )
 def test_other_ways_to_train_resume_exactly(tmp_path, more):
     settings = [*TWELVE_STEPS, *more, "checkpoint_every_steps=1"]

@@ -6,9 +6,11 @@ import torch
 
 from tuwen import UserError
 from tuwen.decoding.constraints import sampling_distribution
+from tuwen.decoding.hypotheses import Hypothesis, by_consensus
 from tuwen.decoding.search import Search
 from tuwen.networks.decoder import Decoder, Step
-from tuwen.text.vocabulary import END, START
+from tuwen.text.tokenizers import Tokenizer
+from tuwen.text.vocabulary import END, START, Vocabulary
 from tuwen.vision.features import Features
 
 SIZE = 7  # four special tokens and three words
@@ -129,8 +131,104 @@ def test_top_k_and_top_p(top_k, top_p, expected):
         {"n_best": 4},
         {"top_k": 5},
         {"sample": True, "top_p": 0},
+        {"groups": 2},
+        {"consensus": 5},
+        {"sample": True, "consensus": 1},
+        {"sample": True, "must_include": "a"},
     ],
 )
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(UserError, match=list(settings)[-1]):
         Search(**settings)
+
+
+def steered(decoder, words="abc", tokenizer="english", **settings):
+    search, vocabulary = Search(**settings), Vocabulary(words)
+    steering = search.steering(vocabulary, Tokenizer(tokenizer))
+    found = search(decoder, decoder.features, None, steering)
+    return [["".join(vocabulary.decode(h.words)) for h in hypotheses] for hypotheses in found]
+
+
+STEERINGS = [
+    ({"must_include": "c"}, lambda text: "c" in text),
+    ({"must_include": ["A b", "a c"]}, lambda text: "ab" in text and "ac" in text),
+    ({"must_include": ["a b a"]}, lambda text: "aba" in text),
+    ({"must_include": ["a a b"], "begin_with": "a a a"}, lambda t: t[:3] == "aaa" and "aab" in t),
+    ({"must_exclude": ["a", "b c", "zebra"]}, lambda text: "a" not in text and "bc" not in text),
+    ({"begin_with": "b b", "must_exclude": "c"}, lambda t: t[:2] == "bb" and "c" not in t),
+]
+
+
+@pytest.mark.parametrize(("settings", "holds"), STEERINGS)
+def test_a_wide_steered_beam_finds_the_best_captions_that_obey(settings, holds):
+    decoder = Trigrams()
+    every = ("".join(w) for n in range(1, 6) for w in itertools.product("abc", repeat=n))
+    allowed = {text: Vocabulary("abc").encode(text) for text in filter(holds, every)}
+    for photo, found in enumerate(
+        steered(decoder, beam_size=99, max_length=5, n_best=3, **settings)
+    ):
+        ranked = sorted(allowed, key=lambda text: -decoder.log_probability(photo, allowed[text]))
+        assert found == ranked[:3]
+
+
+@pytest.mark.parametrize("end_bias", [-60, 60])
+@pytest.mark.parametrize(("settings", "holds"), STEERINGS)
+def test_a_beam_of_one_obeys_too(settings, holds, end_bias):
+    found = steered(Trigrams(30, end_bias), beam_size=1, max_length=6, **settings)
+    assert all(holds(text) for (text,) in found)
+
+
+def test_samples_obey_and_a_beginning_may_repeat_itself():
+    settings = {"begin_with": "a a", "must_exclude": "b", "no_repeat_ngram": 1}
+    found = steered(Trigrams(), sample=True, temperature=9, n_best=20, **settings)
+    assert {text for texts in found for text in texts} == {"aa", "aac"}
+
+
+def test_an_excluded_chinese_word_is_in_no_longer_word():
+    decoder, words = Trigrams(end_bias=-60), ["狗", "小狗", "猫"]
+    found = steered(decoder, words, "char", max_length=2, n_best=3, must_exclude="狗")
+    assert [sorted(texts) for texts in found] == [["猫", "猫猫"]] * 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"must_include": "aa"}, "cannot write 'aa'.* Did you mean a"),
+        ({"begin_with": "?"}, "holds no word"),
+        ({"begin_with": "a b", "must_exclude": "b"}, "forbids what"),
+        ({"must_include": ["a", "b"], "max_length": 1}, "more words than max_length"),
+        ({"must_include": "a " * 21, "max_length": 30}, "may have 20 words"),
+        ({"begin_with": "a", "must_include": "b", "max_length": 1}, "No caption meets"),
+        ({"must_exclude": list("abc"), "sample": True}, "No caption meets"),
+    ],
+)
+def test_impossible_steering_is_explained(settings, message):
+    with pytest.raises(UserError, match=message):
+        steered(Trigrams(), **settings)
+
+
+def test_groups_of_beams_differ_and_keep_the_models_own_scores():
+    decoder = Trigrams(photos=20)
+    greedy = Search(1, 6)(decoder, decoder.features)
+    assert Search(3, 6, n_best=3, groups=3, diversity=0)(decoder, decoder.features) == [
+        [Hypothesis(words, pytest.approx(score))] for ((words, score),) in greedy
+    ]
+    found = Search(3, 6, n_best=3, groups=3, diversity=99)(decoder, decoder.features)
+    for photo, hypotheses in enumerate(found):
+        assert {h.words[0] for h in hypotheses} == {4, 5, 6}
+        assert greedy[photo][0].words in [h.words for h in hypotheses]
+        scores = [decoder.log_probability(photo, h.words) for h in hypotheses]
+        assert [h.score for h in hypotheses] == pytest.approx(sorted(scores)[::-1], abs=1e-4)
+
+
+def test_consensus_prefers_the_typical_to_the_likeliest():
+    texts = [[9], [4, 5, 8], [4, 5, 6], [8, 5, 6], [7, 5, 6], [7, 5, 6]]
+    samples = [Hypothesis(words, -rank) for rank, words in enumerate(texts)]
+    assert [h.words for h in by_consensus(samples, 2)] == [[7, 5, 6], [4, 5, 6]]
+
+    decoder = Trigrams()
+    drawn, chosen = (
+        Search(sample=True, **how)(decoder, decoder.features, torch.Generator().manual_seed(0))
+        for how in ({"n_best": 9}, {"consensus": 9})
+    )
+    assert chosen == [by_consensus(samples, 1) for samples in drawn] != [s[:1] for s in drawn]

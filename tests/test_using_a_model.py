@@ -37,6 +37,22 @@ def test_sampling_follows_its_seed(english_run):
     assert first == again != other
 
 
+def test_the_command_line_steers_captions(cli, english_run, tmp_path):
+    (photo,) = make_photos(tmp_path, ["a.png"])
+    steering = ["--begin-with", "A red", "--must-include", "blue", "--must-include", "circle"]
+    words = cli("caption", english_run, photo, *steering, "--must-exclude", "square")[1].split()
+    assert words[1:3] == ["a", "red"] and {"blue", "circle"} <= set(words) and "square" not in words
+    settings = [
+        "search.must_include=[green]",
+        "search.begin_with=a blue",
+        "--out",
+        tmp_path / "out",
+    ]
+    assert cli("evaluate", english_run, *settings)[0] == 0
+    captions = [line["caption"] for line in read_predictions(tmp_path / "out")]
+    assert all(text.startswith("a blue") and "green" in text for text in captions)
+
+
 def test_explain_draws_each_photo_and_replaces_none(cli, chinese_run, english_run, tmp_path):
     photos = make_photos(tmp_path, ["a.png", "inner/a.png"])
     before = photos[0].read_bytes()

@@ -15,8 +15,21 @@ FORMAT_VERSION = 1  # the latest config.yaml that this reads
 INCIDENTAL = (
     *("format_version", "run_dir", "logger.", "data.root", "data.num_workers"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps"),
-    *("checkpoint_every_", "callbacks.last_checkpoint"),
+    *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
 )
+# What a run did, if its config.yaml is from before one of these settings.
+UNRECORDED: dict[str, Any] = {
+    "trainer.num_nodes": 1,
+    "scheduled_sampling": 0.0,
+    "weight_averaging": 0.0,
+    "text.grow_vocabulary": False,
+    "search.groups": 1,
+    "search.diversity": 0.5,
+    "search.consensus": 0,
+    "search.begin_with": None,
+    "search.must_include": [],
+    "search.must_exclude": [],
+}
 
 
 def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -44,7 +57,7 @@ def read_run_settings(file: Path) -> dict[str, Any] | None:
 def deciding_settings(config: Any) -> dict[str, Any]:
     """Those of a run's resolved settings that can change its result, wherever its folders are."""
     root = config.get("data", {}).get("root")
-    return {"trainer.num_nodes": 1} | {  # which the first runs did not record
+    return UNRECORDED | {
         name: value.replace(root, "${data.root}", 1) if _is_under(root, value) else value
         for name, value in flatten(config)
         if not name.startswith(INCIDENTAL) and not _is_under(config["run_dir"], value)

@@ -33,3 +33,6 @@ stop_on_nan:
   _target_: callbacks.stop_on_nan.StopOnNaN
 validate_at_end:
   _target_: callbacks.validate_at_end.ValidateAtEnd
+weight_averaging:  # after export, which must see the average
+  _target_: callbacks.weight_averaging.WeightAveraging
+  decay: ${weight_averaging}

@@ -34,6 +34,12 @@ def caption(
     device: Device = "auto",
     precision: options.Precision = None,
     allow_custom_code: AllowCustomCode = False,
+    consensus: options.Consensus = None,
+    groups: options.Groups = None,
+    diversity: options.Diversity = None,
+    begin_with: options.BeginWith = None,
+    must_include: options.MustInclude = None,
+    must_exclude: options.MustExclude = None,
 ) -> None:
     """Describe photos."""
     from tuwen.pipelines.photo_files import gather_photos

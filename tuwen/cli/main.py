@@ -8,6 +8,7 @@ from tuwen import __version__
 from tuwen.cli.caption import caption
 from tuwen.cli.compare import compare
 from tuwen.cli.draw import draw
+from tuwen.cli.ensemble import ensemble
 from tuwen.cli.scores import evaluate, score
 from tuwen.cli.story import story
 from tuwen.cli.table import table
@@ -44,7 +45,7 @@ def train(context: typer.Context) -> None:
     main(context.args)
 
 
-for command in (caption, story, draw, score, evaluate, table, compare):
+for command in (caption, story, draw, score, evaluate, table, compare, ensemble):
     app.command()(command)
 
 

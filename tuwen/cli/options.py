@@ -36,6 +36,14 @@ Sample = Annotated[bool | None, _search("Draw words at random.")]
 Temperature = Annotated[float | None, _search("With --sample; lower is safer.")]
 TopK = Annotated[int | None, _search("With --sample: only the k likeliest words.")]
 TopP = Annotated[float | None, _search("With --sample: the likeliest, up to this mass.")]
+Consensus = Annotated[int | None, _search("With --sample: the most typical of this many samples.")]
+Groups = Annotated[
+    int | None, _search("Split the beams into groups that avoid each other's words.")
+]
+Diversity = Annotated[float | None, _search("With --groups: how strongly they avoid them.")]
+BeginWith = Annotated[str | None, _search("The caption's first words.")]
+MustInclude = Annotated[list[str] | None, _search("A word or phrase; give it again for more.")]
+MustExclude = Annotated[list[str] | None, _search("A word or phrase; give it again for more.")]
 
 
 def search_settings(context: Context) -> dict[str, Any]:
@@ -44,4 +52,4 @@ def search_settings(context: Context) -> dict[str, Any]:
         p for p in context.command.params if getattr(p, "rich_help_panel", "") == _SEARCH_PANEL
     ]
     given = {str(option.name): context.params[str(option.name)] for option in options}
-    return {name: value for name, value in given.items() if value is not None}
+    return {name: value for name, value in given.items() if value not in (None, (), [])}

@@ -24,6 +24,8 @@ def forbid_tokens(log_probs: Tensor, words: Tensor, max_length: int, no_repeat_n
 def sampling_distribution(
     log_probs: Tensor, temperature: float, top_k: int, top_p: float
 ) -> Tensor:
+    if not top_k and top_p == 1:  # sorting would cost more than the decoder's step
+        return ((log_probs - log_probs.amax(1, keepdim=True)) / temperature).softmax(1)
     ranked, order = log_probs.topk(min(top_k or log_probs.shape[1], log_probs.shape[1]), dim=1)
     probs = ((ranked - ranked[:, :1]) / temperature).softmax(1)
     if top_p < 1:

@@ -56,6 +56,10 @@ class SeededDraw:
 
 def require_room(search: Search, photos: int, bart: Any) -> None:
     require(search.n_best == 1, "A story has no n_best. For others, sample with another seed.")
+    require(
+        not (search.is_steered or search.consensus or search.groups > 1),
+        "groups, consensus, begin_with, must_include and must_exclude are for captions.",
+    )
     most = (bart.config.max_position_embeddings - len(PREFIX) - 1) // photos - 1
     require(search.max_length <= most, f"max_length, in tokens a sentence, may be at most {most}.")
 

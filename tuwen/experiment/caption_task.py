@@ -1,5 +1,6 @@
 """The parts of a run that are particular to captioning."""
 
+from itertools import islice
 from typing import Any
 
 import torch
@@ -16,10 +17,12 @@ from tuwen.experiment.task import Task
 from tuwen.metrics.tokens import choose_tokenizer
 from tuwen.pipelines.captioner import Captioner
 from tuwen.pipelines.evaluation import Evaluation, evaluate
+from tuwen.pipelines.fine_tuning import copy_weights
 from tuwen.pipelines.storage import load_model
 from tuwen.text.corpus import Corpus
 from tuwen.training.optimization import Optimization
 from tuwen.training.parts import Parts
+from tuwen.training.self_critical import SelfCritical
 
 
 class CaptionTask(Task):
@@ -67,31 +70,35 @@ def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]
     optimization = Optimization(
         factory("optimizer", config.optimizer), schedule, config.backbone_lr_scale
     )
-    parts = Parts(backbone, corpus, search, optimization, config.label_smoothing, scoring)
+    search.steering(corpus.vocabulary, corpus.tokenizer)  # refuses an unknown word
+    parts = Parts(
+        *(backbone, corpus, search, optimization, config.label_smoothing, scoring),
+        scheduled_sampling=config.get("scheduled_sampling", 0.0),
+        self_critical=_self_critical(config, corpus, data) if "self_critical" in config else None,
+    )
     module = build("model", config.model, parts=parts)
     module.build_optimizer()  # refuses a wrong setting
     if start:
-        _copy_weights(start, module.captioner, config.init_from)
+        copy_weights(start, module.captioner, config.init_from)
     return module, corpus
 
 
-def _copy_weights(source: Captioner, target: Captioner, path: str) -> None:
-    try:
-        target.decoder.load_state_dict(source.decoder.state_dict())
-        if target.backbone.finetune or not source.backbone.is_published:
-            target.backbone.load_state_dict(source.backbone.state_dict())
-            target.backbone.is_published = False
-        fits = _form(source) == _form(target)
-    except RuntimeError:
-        fits = False
+def _self_critical(config: DictConfig, corpus: Corpus, data: Any) -> SelfCritical:
     require(
-        fits,
-        f"init_from={path} does not fit this run. Use the experiment, preset, backbone, tokenizer "
-        "and model settings that it was trained with; its model.json lists them.",
+        config.init_from,
+        "Self-critical training starts from a model that can already write. Train one without "
+        "it, and add init_from=ITS_RUN.",
     )
-
-
-def _form(captioner: Captioner) -> object:
-    """What must be equal for weights to mean the same. Dropout may change."""
-    settings = {k: v for k, v in captioner.decoder.settings.items() if not k.endswith("dropout")}
-    return captioner.backbone.name, captioner.tokenizer, settings
+    require(
+        data.batch_unit == "photo",
+        "The self-critical reward needs all of a photo's captions. Keep data.batch_unit=photo.",
+    )
+    photos = [record.captions for record in data.checked.records["train"]]
+    encoded = iter(corpus.encode([text for captions in photos for text in captions]))
+    return build(
+        "self_critical",
+        config.self_critical,
+        references=[list(islice(encoded, len(captions))) for captions in photos],
+        vocabulary_size=len(corpus.vocabulary),
+        max_length=config.search.max_length,
+    )

@@ -9,7 +9,10 @@ from hydra.errors import HydraException
 from tuwen.errors import require
 
 FOLDERS = ("run_dir", "hydra.sweep.dir")  # never swept
-TEXT_SETTINGS = (*FOLDERS, "name", "init_from", "data.root", "data.captions", "data.images")
+TEXT_SETTINGS = (
+    *(*FOLDERS, "name", "init_from", "search.begin_with"),
+    *("data.root", "data.captions", "data.images"),
+)
 
 
 def quote_override(line: str, is_sweep: bool = False) -> str:

@@ -47,6 +47,14 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
 
     data = build("data", config.data)
     require_choice("task", config.task, TASKS)
+    for setting in ("self_critical", "scheduled_sampling"):
+        require(
+            config.task == "caption" or not config.get(setting), f"{setting} is for captioners."
+        )
+    require(
+        config.task != "picture" or not config.get("weight_averaging"),
+        "A GAN averages its generator with model.average, not weight_averaging.",
+    )
     task = TASKS[config.task](config, data)
     if config.data.root:
         config.data.root = str(data.root)

@@ -1,7 +1,8 @@
 """Photo in, caption out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple, Self, overload
 
@@ -19,6 +20,8 @@ from tuwen.text.vocabulary import Vocabulary
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features
 from tuwen.vision.photos import ONE_PHOTO, Photo, each_photo
+
+Encoder = Callable[[Backbone], Features]
 
 
 class Caption(NamedTuple):
@@ -77,11 +80,10 @@ class Captioner:
         )
         remaining = iter(each_photo(photos))
         while batch := list(islice(remaining, batch_size)):
-            yield from self.describe(self.with_labels(*self._see(batch)), settings, generator)
+            yield from self.describe(self.see(_encoder(batch))[0], settings, generator)
 
     def explain(self, photo: Photo, caption: Caption | None = None) -> Explanation:
-        seen, labels = self._see([photo])
-        features = self.with_labels(seen, labels)
+        features, labels = self.see(_encoder([photo]))
         caption = caption or self.describe(features)[0][0]
         steps = replay(self.decoder, features, self.vocabulary.encode(caption.words))
         attention = [step.attention.cpu() for step in steps if step.attention is not None]
@@ -103,7 +105,9 @@ class Captioner:
             words = self.vocabulary.decode(numbers)
             return Caption(self.tokenizer.join(words), words, score)
 
-        found = (search or self.search)(self.decoder, features, generator)
+        search = search or self.search
+        steering = search.steering(self.vocabulary, self.tokenizer)
+        found = search(self.decoder, features, generator, steering)
         return [[spell(*hypothesis) for hypothesis in hypotheses] for hypotheses in found]
 
     def with_labels(self, features: Features, labels: Sequence[Sequence[str]] | None) -> Features:
@@ -117,13 +121,16 @@ class Captioner:
             row[[known[piece] for piece in pieces if piece in known]] = 1
         return features._replace(labels=marks.to(features.vector.device))
 
-    def _see(self, photos: Sequence[Photo]) -> tuple[Features, list[list[str]] | None]:
-        def encode(backbone: Backbone) -> Features:
-            return backbone.encode(torch.stack([backbone.preprocessing(p) for p in photos]))
+    def see(self, encode: Encoder) -> tuple[Features, list[list[str]] | None]:
+        """What the decoder reads of some photos, and the tagger's words for each."""
+        tagger = self.tagger
+        labels = tagger.words(tagger.probabilities(encode(tagger.backbone))) if tagger else None
+        return self.with_labels(encode(self.backbone), labels), labels
 
-        features = encode(self.backbone)
-        if self.tagger is None:
-            return features, None
-        is_shared = self.tagger.backbone is self.backbone
-        seen = features if is_shared else encode(self.tagger.backbone)
-        return features, self.tagger.words(self.tagger.probabilities(seen))
+
+def _encoder(photos: Sequence[Photo]) -> Encoder:
+    @cache  # a backbone may serve several parts
+    def encode(backbone: Backbone) -> Features:
+        return backbone.encode(torch.stack([backbone.preprocessing(photo) for photo in photos]))
+
+    return encode

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from tuwen.data.records import Record
 from tuwen.files import json_line, write_json, write_text
 from tuwen.metrics.captions import Scores, score_captions
 from tuwen.networks.tagger import Tagger
-from tuwen.pipelines.captioner import Caption, Captioner
+from tuwen.pipelines.captioner import Caption, Captioner, Encoder
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features
 
@@ -49,13 +50,10 @@ def evaluate(
     tokenizer: str = "auto",
     meteor: bool = True,
 ) -> Evaluation:
-    tagger = captioner.tagger
-    labels = tagger.words(label_probabilities(tagger, records)) if tagger else None
     generator = torch.Generator(captioner.backbone.device).manual_seed(0)
     captions: list[Caption] = []
-    for features in _features(captioner.backbone, records, "captions"):
-        batch_labels = labels and labels[len(captions) : len(captions) + BATCH_SIZE]
-        found = captioner.describe(captioner.with_labels(features, batch_labels), None, generator)
+    for encode in _encoders(records, "captions"):
+        found = captioner.describe(captioner.see(encode)[0], None, generator)
         captions += [best for best, *_ in found]
     references = {record.name: record.captions for record in records}
     candidates = {name: caption.text for name, caption in zip(references, captions, strict=True)}
@@ -65,8 +63,8 @@ def evaluate(
 
 
 def label_probabilities(tagger: Tagger, records: Sequence[Record]) -> Tensor:
-    batches = _features(tagger.backbone, records, "labels")
-    return torch.cat([tagger.probabilities(features) for features in batches])
+    batches = _encoders(records, "labels")
+    return torch.cat([tagger.probabilities(encode(tagger.backbone)) for encode in batches])
 
 
 def metrics_of(scores: dict[str, Any], **more: Any) -> dict[str, Any]:
@@ -79,12 +77,18 @@ def metrics_of(scores: dict[str, Any], **more: Any) -> dict[str, Any]:
     }
 
 
-def _features(backbone: Backbone, records: Sequence[Record], purpose: str) -> Iterator[Features]:
-    """Weights that belong to one run stay out of the cache, where nothing would use them again."""
-    is_cached = backbone.is_published
-    read = (
-        PhotoReader.cached(backbone, records) if is_cached else PhotoReader(backbone.preprocessing)
-    )
+def _encoders(records: Sequence[Record], purpose: str) -> Iterator[Encoder]:
+    """One for each batch."""
+
+    @cache
+    def reader(backbone: Backbone) -> PhotoReader:
+        if backbone.is_published:
+            return PhotoReader.cached(backbone, records)
+        return PhotoReader(backbone.preprocessing)  # nothing would use one run's features again
+
+    def encode(batch: Sequence[Record], backbone: Backbone) -> Features:
+        return backbone.features_of(reader(backbone)(batch))
+
     starts = range(0, len(records), BATCH_SIZE)
     for start in progress(starts, purpose, len(starts), unit="batch"):
-        yield backbone.features_of(read(records[start : start + BATCH_SIZE]))
+        yield cache(partial(encode, records[start : start + BATCH_SIZE]))

@@ -7,10 +7,12 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
+from tuwen.decoding.search import Search
 from tuwen.errors import UserError, first_line, require
 from tuwen.files import read_json
 from tuwen.hardware import pick_device
 from tuwen.pipelines.captioner_storage import build_captioner
+from tuwen.pipelines.ensemble import MEMBERS, Ensemble
 from tuwen.pipelines.model_folder import DESCRIPTION, FORMAT_VERSION, WEIGHTS, find_model
 from tuwen.pipelines.painter_storage import build_painter
 from tuwen.pipelines.story_storage import build_storyteller
@@ -36,11 +38,16 @@ def load_model(
             f"{folder} has format version {description['format_version']}, and this tuwen reads "
             f"up to {FORMAT_VERSION}. Upgrade tuwen.",
         )
-        found = description["kind"]
+        is_ensemble = description["kind"] == "ensemble"
+        found = "captioner" if is_ensemble else description["kind"]
         require(found in COMMANDS, f"{folder} holds a {found}, which needs a later tuwen.")
         require(
             kind in (None, found), f"{folder} is a {found}, not a {kind}: see `{COMMANDS[found]}`."
         )
+        if is_ensemble:
+            places = (folder / MEMBERS / str(n) for n in range(description[MEMBERS]))
+            members = [load_model(p, chosen, allow_custom_code, precision, found) for p in places]
+            return Ensemble(members, Search(**description["search"]))
         weights = safetensors.torch.load_file(folder / WEIGHTS)
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
             if found == "captioner":

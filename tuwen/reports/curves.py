@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 PANELS = {
     "Loss": ["train/loss", "val/loss"],
     "Token accuracy (%)": ["train/accuracy", "val/accuracy"],
+    "Reward of the samples": ["train/reward"],
     "Validation scores": ["val/cider", "val/bleu4"],
     "Adversarial losses": ["train/generator_loss", "train/discriminator_loss"],
     "Regularisers": ["train/penalty", "train/kl"],

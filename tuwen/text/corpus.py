@@ -19,17 +19,22 @@ class Corpus:
         min_count: int = 5,
         max_words: int = 50,
         vocabulary: Vocabulary | None = None,
+        grow_vocabulary: bool = False,
     ) -> None:
         require_counts(max_words=max_words)
         self.language, self.max_words = language, max_words
         self.tokenizer = Tokenizer.for_language(language, tokenizer)
         self.sentences = self.tokenizer.split_all(captions)
         self.vocabulary = vocabulary or Vocabulary.from_sentences(self.sentences, min_count)
+        if vocabulary and grow_vocabulary:
+            self.vocabulary = Vocabulary.from_sentences(self.sentences, min_count, vocabulary.words)
+            note(f"The vocabulary gains {len(self.vocabulary) - len(vocabulary):,} words.")
 
         known = [word in self.vocabulary.numbers for words in self.sentences for word in words]
         if (unknown_share := known.count(False) / max(1, len(known))) > NOTABLE_UNKNOWN_SHARE:
-            remedy = "init_from keeps its model's" if vocabulary else "text.min_count sets the"
-            note(f"{unknown_share:.0%} of the training words are unknown; {remedy} vocabulary.")
+            is_fixed = vocabulary and not grow_vocabulary
+            remedy = "text.grow_vocabulary=true" if is_fixed else "a lower text.min_count"
+            note(f"{unknown_share:.0%} of the training words are unknown; {remedy} adds some.")
         if long := sum(len(words) > max_words for words in self.sentences):
             note(f"{long:,} training captions are cut to text.max_words={max_words}.")
 

@@ -16,15 +16,19 @@ class Vocabulary:
         self.numbers = {word: number for number, word in enumerate(words, len(SPECIAL_TOKENS))}
 
     @classmethod
-    def from_sentences(cls, sentences: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
+    def from_sentences(
+        cls, sentences: Iterable[Sequence[str]], min_count: int, known: Sequence[str] = ()
+    ) -> "Vocabulary":
+        """The `known` words keep their numbers."""
         require_counts(min_count=min_count)
         counts = Counter(word for sentence in sentences for word in sentence)
         words = [w for w, count in counts.items() if count >= min_count and w not in SPECIAL_TOKENS]
         require(
-            words,
+            words or known,
             f"No word occurs {min_count} times in the training captions. Lower text.min_count.",
         )
-        return cls(sorted(words, key=lambda word: (-counts[word], word)))
+        new = sorted(set(words) - set(known), key=lambda word: (-counts[word], word))
+        return cls([*known, *new])
 
     def __len__(self) -> int:
         return len(self.tokens)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tuwen.decoding.search import Search
 from tuwen.text.corpus import Corpus
 from tuwen.training.optimization import Optimization
+from tuwen.training.self_critical import SelfCritical
 from tuwen.vision.backbone import Backbone
 
 
@@ -16,3 +17,5 @@ class Parts:
     optimization: Optimization
     label_smoothing: float = 0.0
     scoring_tokenizer: str = "auto"
+    scheduled_sampling: float = 0.0
+    self_critical: SelfCritical | None = None

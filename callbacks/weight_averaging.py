@@ -1,0 +1,58 @@
+"""Validate and export a running average of the weights, while training goes on with its own."""
+
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from tuwen.errors import require_fractions
+
+
+class WeightAveraging(Callback):
+    """Lightning's own gives the weights back before a model is exported, and copies frozen ones."""
+
+    def __init__(self, decay: float) -> None:
+        require_fractions(weight_averaging=decay)
+        self.decay, self.step = decay, 0
+        self.averages: list[Tensor] = []
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.decay:
+            start = self.averages or _changing(module)
+            self.averages = [each.detach().to(module.device, copy=True) for each in start]
+            self.step = trainer.global_step
+
+    @torch.no_grad()
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        module = trainer.lightning_module
+        if self.averages and trainer.global_step > self.step:
+            self.step = trainer.global_step
+            decay = min(self.decay, self.step / (self.step + 9))  # the first weights soon fade
+            for average, weight in zip(self.averages, _changing(module), strict=True):
+                average.lerp_(weight, 1 - decay)
+
+    @torch.no_grad()
+    def _swap(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.averages and not trainer.sanity_checking:
+            for average, weight in zip(self.averages, _changing(module), strict=True):
+                kept = weight.clone()
+                weight.copy_(average)
+                average.copy_(kept)
+
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._swap(trainer, module)
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._swap(trainer, module)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"averages": self.averages} if self.averages else {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.averages = state_dict["averages"]
+
+
+def _changing(module: LightningModule) -> list[Tensor]:
+    statistics = [buffer for name, buffer in module.named_buffers() if ".running_" in name]
+    return [*(weight for weight in module.parameters() if weight.requires_grad), *statistics]

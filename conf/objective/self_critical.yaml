@@ -1,0 +1,14 @@
+# @package _global_
+# python run.py experiment=deep_nic init_from=RUN objective=self_critical
+# Raises CIDEr directly. Give the experiment, data and preset that RUN was trained with.
+self_critical:
+  _target_: tuwen.training.self_critical.SelfCritical
+  baseline: mean  # of a photo's other samples; or greedy
+  samples: 5  # for each photo
+data:
+  batch_unit: photo
+  batch_size: 24
+optimizer:
+  lr: 0.0001
+trainer:
+  max_epochs: 3

@@ -1,0 +1,99 @@
+"""Scheduled sampling, weight averaging and a growing vocabulary."""
+
+import shutil
+
+import pytest
+import torch
+import yaml
+from helpers import STILL, checkpoint, make_photos, read_history, run_training, weights, write
+from pytorch_lightning import LightningModule
+
+import tuwen
+from lightning_modules import captioning
+from tuwen.networks.deep_nic import DeepNICDecoder
+from tuwen.settings import UNRECORDED
+from tuwen.text.vocabulary import PAD, START
+from tuwen.training.scheduled_sampling import with_own_words
+from tuwen.vision.features import Features, FeatureShape
+
+
+def test_scheduled_sampling_replaces_a_share_of_words_by_the_one_predicted_there():
+    words = torch.tensor([[START, 4, 5, 6, PAD]]).repeat(1000, 1)
+
+    def ten_higher(memory, words):
+        return 99 * torch.eye(20)[words[words != PAD] + 10]
+
+    mixed = with_own_words(ten_higher, {}, words, 0.25)
+    seen = [set(column.tolist()) for column in mixed.T]
+    assert seen == [{START}, {4, 11}, {5, 14}, {6, 15}, {PAD}]
+    assert (mixed != words).sum().item() / 3000 == pytest.approx(0.25, abs=0.03)
+
+
+def test_scheduled_sampling_costs_no_weight_its_gradient_in_bfloat16():
+    decoder = DeepNICDecoder(9, FeatureShape(3, 1, 1), depth=1, hidden_size=4)
+    with torch.autocast("cpu", torch.bfloat16):
+        memory = decoder.prepare(Features(torch.randn(1, 3), torch.zeros(1, 1, 1)))
+        words = with_own_words(decoder, memory, torch.tensor([[START, 4, 5]]), 0.5)
+        decoder(memory, words).sum().backward()
+    assert all(weight.grad is not None for weight in decoder.parameters())
+
+
+def test_the_share_grows_with_each_step_and_validation_has_none(tmp_path, monkeypatch):
+    shares = []
+
+    def watch(decoder, memory, words, share):
+        shares.append(share)
+        return words
+
+    monkeypatch.setattr(captioning, "with_own_words", watch)
+    run_training(tmp_path, "scheduled_sampling=0.4", "data.batch_size=8")
+    assert shares == pytest.approx([0, 0.1, 0.2, 0.3])
+
+
+def test_the_average_is_exported_and_training_keeps_its_own_weights(tmp_path, monkeypatch):
+    settings = ["data.batch_size=8", "trainer.max_epochs=2", "monitor=val/loss"]
+    run_training(tmp_path / "plain", *settings)
+    steps, name = [], "decoder.output.bias"
+
+    def watch(module, *_):
+        steps.append(module.state_dict()[name].clone())
+
+    monkeypatch.setattr(LightningModule, "on_train_batch_start", watch)
+    run_training(tmp_path / "run", *settings, "weight_averaging=0.3")
+    last, plain = (checkpoint(tmp_path / run)["state_dict"] for run in ("run", "plain"))
+    torch.testing.assert_close(last, plain, atol=0, rtol=0)
+    average, *later = *steps, last[name]
+    for decay, weight in zip([1 / 10, 2 / 11, 3 / 12, *[0.3] * 5], later, strict=True):
+        average = decay * average + (1 - decay) * weight
+    torch.testing.assert_close(weights(tmp_path / "run")[name], average)
+    assert not torch.allclose(average, last[name])
+
+
+def test_a_vocabulary_grows_and_the_old_words_keep_their_weights(tmp_path, english_run):
+    make_photos(tmp_path, ["a.png", "b.png", "c.png"])
+    write(tmp_path / "captions.csv", "image,caption\n" + "".join(f"{n}.png,a yak\n" for n in "abc"))
+    settings = ["data=folder", f"data.root={tmp_path}", "preset=demo", "text.min_count=1"]
+    settings += [f"init_from={english_run}", "text.grow_vocabulary=true", "monitor=val/loss"]
+    run_training(tmp_path / "still", *settings, "optimizer.lr=0")
+    old, new = (tuwen.load(run) for run in (english_run, tmp_path / "still"))
+    assert new.vocabulary.words == [*old.vocabulary.words, "yak"]
+    for name in ("embedding.weight", "output.weight", "output.bias"):
+        assert new.decoder.state_dict()[name][:-1].equal(old.decoder.state_dict()[name])
+
+    longer = ["trainer.max_epochs=30", "trainer.check_val_every_n_epoch=30", "optimizer.lr=0.01"]
+    run_training(tmp_path / "run", *settings, *longer, "scheduler.warmup_steps=0")
+    assert "yak" in tuwen.load(tmp_path / "run").caption(tmp_path / "a.png")
+
+
+def test_a_run_from_before_a_setting_is_the_same_run(cli, tmp_path):
+    run_training(tmp_path / "new", *STILL)
+    old = shutil.copytree(tmp_path / "new", tmp_path / "old")
+    text = (old / "config.yaml").read_text().replace(str(tmp_path / "new"), str(old))
+    config = yaml.safe_load(text)
+    for name in (*UNRECORDED, "callbacks.weight_averaging"):
+        group, _, key = name.rpartition(".")
+        del (config[group] if group else config)[key]
+    write(old / "config.yaml", yaml.safe_dump(config))
+    assert cli("table", tmp_path)[1].count("deep_nic") == 1
+    run_training(old, *STILL, "trainer.max_epochs=2")
+    assert len(read_history(old)) == 2

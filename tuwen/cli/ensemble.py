@@ -1,0 +1,22 @@
+"""`tuwen ensemble`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tuwen.cli.options import AllowCustomCode
+
+
+def ensemble(
+    models: Annotated[list[Path], Argument(help="Captioners that share a vocabulary.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder, then a MODEL like any.")],
+    allow_custom_code: AllowCustomCode = False,
+) -> None:
+    """Join captioners into one model."""
+    from tuwen.pipelines.ensemble import Ensemble
+    from tuwen.pipelines.storage import load_model
+
+    members = [load_model(model, "cpu", allow_custom_code, kind="captioner") for model in models]
+    Ensemble(members).save(out)
+    print(out)

@@ -1,0 +1,110 @@
+"""The search's loop: a word for every beam of every photo, until no beam can do better."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from tuwen.decoding.beams import keep_best, keep_by_progress, keep_diverse
+from tuwen.decoding.constraints import forbid_tokens, sampling_distribution
+from tuwen.decoding.hypotheses import Hypothesis
+from tuwen.decoding.steering import Steering, forbid_unfinishable
+from tuwen.errors import require
+from tuwen.networks.decoder import Decoder, select
+from tuwen.text.vocabulary import END, START
+from tuwen.vision.features import Features
+
+if TYPE_CHECKING:
+    from tuwen.decoding.search import Search
+
+Groups = list[list[Hypothesis]]  # a photo's finished captions, best first in each group of beams
+_NO_CAPTION = "No caption meets these search settings. Steer it less, or raise max_length."
+
+
+def finish_captions(
+    search: "Search",
+    decoder: Decoder,
+    features: Features,
+    generator: torch.Generator | None,
+    steering: Steering,
+) -> list[Groups]:
+    device = features.vector.device
+    photos = torch.arange(len(features.vector), device=device)  # those still being searched
+    finished: list[Groups] = [[[] for _ in range(search.groups)] for _ in photos]
+    prepared = memory = decoder.prepare(features)
+    state = decoder.start(memory)
+    words = torch.full((len(photos), 1), START, device=device)  # [photos * beams, length]
+    totals = torch.zeros(len(photos), 1, device=device)  # [photos, beams]
+
+    while len(photos):
+        logits, state, *_ = decoder.step(memory, state, words[:, -1])
+        log_probs = logits.float().log_softmax(1)
+        require(not log_probs.isnan().any(), "The model's output is NaN: training diverged.")
+        is_given = words.shape[1] <= len(steering.beginning)  # which may repeat itself
+        repeats = 0 if is_given else search.no_repeat_ngram
+        forbid_tokens(log_probs, words[:, 1:], search.max_length, repeats)
+        steering.forbid(log_probs, words[:, 1:])
+        if search.sample:
+            parents, chosen, totals = _draw(search, log_probs, totals, generator)
+        else:
+            parents, chosen, totals = _keep(search, log_probs, totals, words[:, 1:], steering)
+
+        ends, going = (chosen == END) & totals.isfinite(), photos.tolist()
+        scores = (totals[ends] / words.shape[1] ** search.length_penalty).tolist()
+        captions = words[parents[ends], 1:].tolist()
+        for (row, beam), *found in zip(ends.nonzero().tolist(), captions, scores, strict=True):
+            group = finished[going[row]][beam * search.groups // ends.shape[1]]
+            group.append(Hypothesis(*found))
+            group.sort(key=lambda hypothesis: -hypothesis.score)
+        totals = totals.masked_fill(ends, -torch.inf)
+
+        stay = _may_improve(search, totals, [finished[photo] for photo in going])
+        photos, totals, parents = photos[stay], totals[stay], parents[stay].flatten()
+        if len(parents) != len(words) or not stay.all():
+            memory = select(prepared, photos.repeat_interleave(totals.shape[1]))
+        words = torch.cat([words[parents], chosen[stay].view(-1, 1)], dim=1)
+        state = select(state, parents)
+    require(all(map(any, finished)), _NO_CAPTION)
+    return finished
+
+
+def _keep(
+    search: "Search", log_probs: Tensor, totals: Tensor, words: Tensor, steering: Steering
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The row that each new beam continues, its word and its total: each [photos, beams]."""
+    (photos, beams), size = totals.shape, log_probs.shape[1]
+    rows = totals.view(-1, 1) + log_probs
+    candidates = rows.view(photos, beams, size)
+    if steering.included:
+        missing = steering.missing_after(words, size)
+        forbid_unfinishable(rows, missing, room=search.max_length - words.shape[1] - 1)
+        totals, best = keep_by_progress(candidates, search.beam_size, missing, steering.needed)
+    elif search.groups > 1:
+        totals, best = keep_diverse(candidates, search.beam_size, search.groups, search.diversity)
+    else:
+        totals, best = keep_best(candidates, search.beam_size)
+    first_rows = torch.arange(photos, device=totals.device)[:, None] * beams
+    return first_rows + best // size, best % size, totals
+
+
+def _draw(
+    search: "Search", log_probs: Tensor, totals: Tensor, generator: torch.Generator | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    require(log_probs.amax(1).isfinite().all(), _NO_CAPTION)
+    rows = torch.arange(totals.numel(), device=totals.device).view_as(totals)
+    parents = rows.expand(-1, search.width)  # at the first step, one row starts all the samples
+    probs = sampling_distribution(log_probs, search.temperature, search.top_k, search.top_p)
+    chosen = probs[parents.flatten()].multinomial(1, generator=generator).view_as(parents)
+    return parents, chosen, totals + log_probs[parents, chosen]
+
+
+def _may_improve(search: "Search", totals: Tensor, finished: list[Groups]) -> Tensor:
+    """A total only falls, so a beam can at best keep it to the greatest length."""
+    best = totals.view(len(totals), search.groups, -1).amax(2)
+    hope = best / (search.max_length + 1) ** search.length_penalty
+    wanted = search.consensus or search.n_best
+    to_beat = [
+        [found[wanted - 1].score if len(found) >= wanted else -torch.inf for found in groups]
+        for groups in finished
+    ]
+    return (hope > hope.new_tensor(to_beat)).any(1)

@@ -1,0 +1,74 @@
+"""Captioners that write together, and their folder. See docs/formats.md."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from tuwen.decoding.search import Search
+from tuwen.errors import require
+from tuwen.files import atomically, write_json
+from tuwen.networks.ensemble import EnsembleDecoder, JointFeatures
+from tuwen.pipelines.captioner import Captioner, Encoder
+from tuwen.pipelines.captioner_storage import save_captioner
+from tuwen.pipelines.model_folder import DESCRIPTION, FORMAT_VERSION
+from tuwen.vision.backbone import Backbone
+from tuwen.vision.features import Features
+
+MEMBERS = "members"
+
+
+class Ensemble(Captioner):
+    """Members may have any decoders and backbones. The search is the first's, unless given."""
+
+    def __init__(self, captioners: Sequence[Captioner], search: Search | None = None) -> None:
+        require(len(captioners) > 1, "An ensemble needs at least two captioners.")
+        first = captioners[0]
+        for number, other in enumerate(captioners, start=1):
+            require(
+                (other.vocabulary.words, other.tokenizer)
+                == (first.vocabulary.words, first.tokenizer),
+                f"Model {number} has another vocabulary than model 1. Train an ensemble's members "
+                "on the same captions, with the same text settings.",
+            )
+        flat = [m for c in captioners for m in (c.members if isinstance(c, Ensemble) else [c])]
+        self.members: list[Captioner] = flat
+        _share_backbones(flat)
+        decoder = EnsembleDecoder([member.decoder for member in self.members])
+        shared = first.vocabulary, first.tokenizer, search or first.search
+        super().__init__(first.backbone, decoder, *shared)
+
+    def to(self, device: torch.device) -> Self:
+        for member in self.members:
+            member.to(device)
+        return self
+
+    def see(self, encode: Encoder) -> tuple[Features, None]:
+        return JointFeatures.of([member.see(encode)[0] for member in self.members]), None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        folder = Path(path).expanduser().absolute()
+        require(
+            not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
+            f"{folder} is in use, and nothing is written over. Choose a new folder.",
+        )
+        about = {"kind": "ensemble", MEMBERS: len(self.members), "search": asdict(self.search)}
+        with atomically(folder) as partial:
+            for number, member in enumerate(self.members):
+                save_captioner(member, partial / MEMBERS / str(number))
+            write_json(partial / DESCRIPTION, {"format_version": FORMAT_VERSION, **about})
+
+
+def _share_backbones(captioners: Sequence[Captioner]) -> None:
+    """Equal published backbones become one, which then runs once for each photo."""
+    published: dict[str, Backbone] = {}
+    for captioner in captioners:
+        own = shared = captioner.backbone
+        if own.is_published:
+            shared = published.setdefault(repr(own.description()), own)
+        if captioner.tagger and captioner.tagger.backbone is own:
+            captioner.tagger.backbone = shared
+        captioner.backbone = shared
