@@ -73,5 +73,5 @@ def test_what_cannot_be_joined_or_written_is_refused(cli, runs, chinese_run, tmp
     assert "nothing is written over" in cli("ensemble", *runs, "--out", runs[0])[2]
     assert not (tmp_path / "out").exists()
     cli("ensemble", *runs, "--out", tmp_path / "out")
-    with pytest.raises(UserError, match="does not fit"):
+    with pytest.raises(UserError, match="is an ensemble"):
         run_training(tmp_path / "run", f"init_from={tmp_path / 'out'}")

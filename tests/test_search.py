@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 import torch
+from helpers import compose
 
 from tuwen import UserError
 from tuwen.decoding.constraints import sampling_distribution
@@ -132,6 +133,7 @@ def test_top_k_and_top_p(top_k, top_p, expected):
         {"top_k": 5},
         {"sample": True, "top_p": 0},
         {"groups": 2},
+        {"must_exclude": "dog,cat"},
         {"consensus": 5},
         {"sample": True, "consensus": 1},
         {"sample": True, "must_include": "a"},
@@ -182,6 +184,25 @@ def test_samples_obey_and_a_beginning_may_repeat_itself():
     settings = {"begin_with": "a a", "must_exclude": "b", "no_repeat_ngram": 1}
     found = steered(Trigrams(), sample=True, temperature=9, n_best=20, **settings)
     assert {text for texts in found for text in texts} == {"aa", "aac"}
+
+
+@pytest.mark.parametrize("banned", ["黑狗", "只黑", "狗黑狗黑"])
+def test_excluded_chinese_is_absent_however_it_is_cut(banned):
+    words = ["只", "黑狗", "狗黑"]
+    every = {"".join(w) for n in (1, 2, 3) for w in itertools.product(words, repeat=n)}
+    settings = {"beam_size": 99, "n_best": 99, "max_length": 3, "must_exclude": banned}
+    (found,) = steered(Trigrams(1), words, "char", **settings)
+    assert set(found) == {text for text in every if banned not in text} != every
+
+
+def test_wanted_chinese_is_cut_into_the_models_own_words():
+    found = steered(Trigrams(), ["只", "黑狗", "一"], "char", begin_with="一只黑狗")
+    assert all(text.startswith("一只黑狗") for (text,) in found)
+
+
+@pytest.mark.parametrize("typed", ["[狗,red ball]", "[狗，red ball]", "['狗', 'red ball']"])
+def test_a_list_of_words_needs_no_quotes(typed):
+    assert compose(f"search.must_exclude={typed}").search.must_exclude == ["狗", "red ball"]
 
 
 def test_an_excluded_chinese_word_is_in_no_longer_word():

@@ -124,9 +124,10 @@ def test_the_same_command_finds_its_folder_and_a_sweep_can_grow(cli, jobs, tmp_p
     assert rows == [["rnn", "2"], ["gru", "2"]]
 
 
-def test_a_setting_that_was_fixed_can_be_swept_later(jobs):
-    for cells in ("gru", "rnn,gru"):
-        main(["-m", *BRIEF, f"model.cell={cells}", "seed=0,1", "run_dir=s"])
+@pytest.mark.parametrize("first", [["model.cell=gru"], []], ids=["typed", "by default"])
+def test_a_setting_that_was_fixed_can_be_swept_later(jobs, first):
+    for cells in (first, ["model.cell=indrnn,gru"]):
+        main(["-m", *BRIEF, *cells, "seed=0,1", "run_dir=s"])
     assert jobs == ["0", "1", "2", "3"]
 
 

@@ -10,6 +10,7 @@ from pytorch_lightning import LightningModule
 
 import tuwen
 from lightning_modules import captioning
+from tuwen import UserError
 from tuwen.networks.deep_nic import DeepNICDecoder
 from tuwen.settings import UNRECORDED
 from tuwen.text.vocabulary import PAD, START
@@ -80,9 +81,26 @@ def test_a_vocabulary_grows_and_the_old_words_keep_their_weights(tmp_path, engli
     for name in ("embedding.weight", "output.weight", "output.bias"):
         assert new.decoder.state_dict()[name][:-1].equal(old.decoder.state_dict()[name])
 
+    frozen = new.decoder.embedding.weight
+    assert (frozen[-1] - frozen[:-1].mean(0)).norm() > 0.5 * frozen[:-1].std(0).norm()
+
     longer = ["trainer.max_epochs=30", "trainer.check_val_every_n_epoch=30", "optimizer.lr=0.01"]
     run_training(tmp_path / "run", *settings, *longer, "scheduler.warmup_steps=0")
-    assert "yak" in tuwen.load(tmp_path / "run").caption(tmp_path / "a.png")
+    assert read_history(tmp_path / "run")[-1]["train/accuracy"] == "100"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["scheduled_sampling=0.5", "optimizer.lr=1e30", "data.batch_size=8"], "became NaN"),
+        (["scheduled_sampling=0.5", "trainer.max_epochs=-1"], "towards the last step"),
+        (["weight_averaging=0.9", "callbacks.weight_averaging=null"], "Set weight_averaging"),
+        (["callbacks.weight_averaging.decay=0.9"], "Set weight_averaging"),
+    ],
+)
+def test_what_would_do_nothing_or_crash_is_explained(tmp_path, settings, message):
+    with pytest.raises(UserError, match=message):
+        run_training(tmp_path, *settings)
 
 
 def test_a_run_from_before_a_setting_is_the_same_run(cli, tmp_path):

@@ -1,6 +1,9 @@
 # @package _global_
 # python run.py experiment=deep_nic init_from=RUN objective=self_critical
 # Raises CIDEr directly. Give the experiment, data and preset that RUN was trained with.
+defaults:
+  - override /optimizer: adamw
+
 self_critical:
   _target_: tuwen.training.self_critical.SelfCritical
   baseline: mean  # of a photo's other samples; or greedy

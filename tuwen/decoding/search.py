@@ -45,6 +45,10 @@ class Search:
             given = getattr(self, name) or ()
             listed = [given] if isinstance(given, str | int) else given
             object.__setattr__(self, name, tuple(map(str, listed)))
+            require(
+                set(",，、").isdisjoint("".join(getattr(self, name))),
+                f"A phrase of {name} has a comma. For several, repeat the option, or give a list.",
+            )
         if self.begin_with is not None:
             object.__setattr__(self, "begin_with", str(self.begin_with))
         require_counts(beam_size=self.beam_size, max_length=self.max_length, n_best=self.n_best)
@@ -91,6 +95,7 @@ class Search:
 
     def steering(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> Steering:
         texts = self.begin_with or "", self.must_include, self.must_exclude
+        require(len(str(texts)) <= MAX_LENGTH, f"Steer with at most {MAX_LENGTH:,} characters.")
         steering = Steering.from_text(*texts, vocabulary, tokenizer)
         require(steering.needed <= MAX_INCLUDED, f"must_include may have {MAX_INCLUDED} words.")
         require(

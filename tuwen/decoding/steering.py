@@ -1,6 +1,6 @@
 """Words that a caption must begin with, hold or avoid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from tuwen.errors import UserError, require, suggestion
 from tuwen.text.chinese import has_han
 from tuwen.text.tokenizers import Tokenizer
-from tuwen.text.vocabulary import END, UNKNOWN, Vocabulary
+from tuwen.text.vocabulary import END, SPECIAL_TOKENS, Vocabulary
 
 Phrase = Sequence[int]
 
@@ -19,15 +19,9 @@ Phrase = Sequence[int]
 class Steering:
     beginning: Phrase = ()
     included: Sequence[Phrase] = ()
-    excluded: Sequence[Phrase] = ()
-
-    def __post_init__(self) -> None:
-        for wanted in (self.beginning, *self.included):
-            words = torch.tensor([wanted])
-            require(
-                not any(_holds(words, phrase) for phrase in self.excluded),
-                "must_exclude forbids what begin_with or must_include asks for.",
-            )
+    # Exclusion goes by text, since Chinese can be cut into words in many ways.
+    texts: Sequence[str] = ()  # of each token
+    excluded: Sequence[tuple[str, list[int]]] = ()  # an ending, and the tokens that may not follow
 
     @classmethod
     def from_text(
@@ -43,21 +37,20 @@ class Steering:
             require(words, f"{text!r} holds no word to steer a caption with.")
             return words
 
-        def spell(text: str) -> Phrase:
-            for word in (words := words_of(text)):
-                if word not in vocabulary.numbers:
-                    hint = suggestion(word, vocabulary.words)
-                    raise UserError(f"The model cannot write {word!r}: it never learnt it.{hint}")
-            return tuple(vocabulary.encode(words))
+        def written(words: Sequence[str]) -> str:
+            return "".join(word if has_han(word) else f" {word} " for word in words)
 
-        forms = [words_of(text) for text in excluded]
-        for text in filter(has_han, excluded):  # 狗 is also in 小狗, and that may be cut in two
-            forms += [list(text), *([word] for word in vocabulary.words if text in word)]
-        return cls(
-            spell(beginning) if beginning else (),
-            list(dict.fromkeys(map(spell, included))),
-            [phrase for phrase in map(vocabulary.encode, forms) if UNKNOWN not in phrase],
+        wanted = [words_of(text) for text in [*included, *filter(None, [beginning])]]
+        banned = [written(words_of(text)) for text in excluded]
+        require(
+            not any(text in written(words) for text in banned for words in wanted),
+            "must_exclude forbids what begin_with or must_include asks for.",
         )
+        phrases = [_spell(words, vocabulary) for words in wanted]
+        texts = [written([token]) for token in vocabulary.tokens] if banned else []
+        rules = [rule for text in banned for rule in _ways_to_complete(text, texts)]
+        first = phrases.pop() if beginning else ()
+        return cls(first, list(dict.fromkeys(phrases)), texts, rules)
 
     @property
     def needed(self) -> int:
@@ -65,8 +58,11 @@ class Steering:
 
     def forbid(self, log_probs: Tensor, words: Tensor) -> None:
         """In place. `words` is [rows, length so far]."""
-        for *start, last in self.excluded:
-            log_probs[_ends_with(words, start), last] = -torch.inf
+        if self.excluded:
+            so_far = ["".join(self.texts[word] for word in row) for row in words.tolist()]
+            for ending, tokens in self.excluded:
+                rows = words.new_tensor([n for n, t in enumerate(so_far) if t.endswith(ending)])
+                log_probs[rows[:, None], tokens] = -torch.inf
         if (length := words.shape[1]) < len(self.beginning):
             log_probs[:, : self.beginning[length]] = -torch.inf
             log_probs[:, self.beginning[length] + 1 :] = -torch.inf
@@ -91,6 +87,31 @@ def forbid_unfinishable(log_probs: Tensor, missing: Tensor, room: int) -> None:
     is_late = missing > room
     is_late[:, END] = missing[:, END] > 0
     log_probs.masked_fill_(is_late, -torch.inf)
+
+
+def _spell(words: Sequence[str], vocabulary: Vocabulary) -> Phrase:
+    """A phrase alone may be cut otherwise than in captions: then, into the fewest known words."""
+    unknown = [word for word in words if word not in vocabulary.numbers]
+    if unknown and has_han(text := "".join(words)):
+        cuts: dict[int, list[str]] = {0: []}  # of the text up to each place
+        for end in range(1, len(text) + 1):
+            ways = [[*cut, text[n:end]] for n, cut in cuts.items()]
+            if known := [way for way in ways if way[-1] in vocabulary.numbers]:
+                cuts[end] = min(known, key=len)
+        if len(text) in cuts:
+            words, unknown = cuts[len(text)], []
+    if unknown:
+        hint = suggestion(unknown[0], vocabulary.words)
+        raise UserError(f"The model cannot write {unknown[0]!r}: it never learnt it.{hint}")
+    return tuple(vocabulary.encode(words))
+
+
+def _ways_to_complete(banned: str, texts: Sequence[str]) -> Iterator[tuple[str, list[int]]]:
+    words = list(enumerate(texts))[len(SPECIAL_TOKENS) :]
+    for cut in range(len(banned)):
+        rest = banned[cut:]
+        if tokens := [n for n, text in words if (text.startswith(rest) if cut else rest in text)]:
+            yield banned[:cut], tokens
 
 
 def _ends_with(words: Tensor, phrase: Phrase) -> Tensor:

@@ -71,10 +71,15 @@ def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]
         factory("optimizer", config.optimizer), schedule, config.backbone_lr_scale
     )
     search.steering(corpus.vocabulary, corpus.tokenizer)  # refuses an unknown word
+    limits = config.trainer.max_epochs, config.trainer.max_steps
+    require(
+        not config.get("scheduled_sampling") or any((limit or 0) > 0 for limit in limits),
+        "scheduled_sampling grows towards the last step. Set trainer.max_epochs or max_steps.",
+    )
     parts = Parts(
         *(backbone, corpus, search, optimization, config.label_smoothing, scoring),
         scheduled_sampling=config.get("scheduled_sampling", 0.0),
-        self_critical=_self_critical(config, corpus, data) if "self_critical" in config else None,
+        self_critical=_self_critical(config, corpus, data) if config.get("self_critical") else None,
     )
     module = build("model", config.model, parts=parts)
     module.build_optimizer()  # refuses a wrong setting

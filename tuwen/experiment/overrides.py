@@ -1,6 +1,7 @@
 """Command-line settings as people type them, in Hydra's stricter grammar."""
 
 import re
+from collections.abc import Iterable
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -13,6 +14,7 @@ TEXT_SETTINGS = (
     *(*FOLDERS, "name", "init_from", "search.begin_with"),
     *("data.root", "data.captions", "data.images"),
 )
+WORD_LISTS = ("search.must_include", "search.must_exclude")
 
 
 def quote_override(line: str, is_sweep: bool = False) -> str:
@@ -26,12 +28,18 @@ def quote_override(line: str, is_sweep: bool = False) -> str:
     if key.lstrip("+") not in TEXT_SETTINGS:
         if _parses(line):
             return line
+        if key in WORD_LISTS and (listed := re.fullmatch(r"\[([^][]*)\]", value)):
+            return f"{key}=[{_quoted(map(str.strip, re.split('[,，、]', listed[1])))}]"
         require(
             not re.match(r"[\[{]|(range|choice|glob|interval)\(", value),
             f"Cannot read {line!r}. Check its brackets; a list is written key=[1,2].",
         )
     values = value.split(",") if is_sweep and key not in FOLDERS else [value]
-    return f"{key}={','.join(QuotedString(v, Quote.single).with_quotes() for v in values)}"
+    return f"{key}={_quoted(values)}"
+
+
+def _quoted(values: Iterable[str]) -> str:
+    return ",".join(QuotedString(value, Quote.single).with_quotes() for value in values)
 
 
 def _parses(line: str) -> bool:

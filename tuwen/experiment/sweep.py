@@ -19,6 +19,7 @@ from tuwen.experiment.overrides import quote_override
 from tuwen.experiment.run_folder import CONFIG, METRICS, locked, print_result, require_unused
 from tuwen.experiment.stopping import saying_how_to_resume
 from tuwen.files import read_json, read_text, write_text
+from tuwen.settings import as_typed, flatten, read_run_settings
 from tuwen.stages import fingerprint
 from tuwen.sweep_index import INDEX, SweepIndex
 
@@ -36,6 +37,7 @@ def sweep(hydra: Hydra, config: DictConfig, overrides: list[str]) -> None:
             index.jobs = list(filter(index.has_started, index.jobs))
             for job in index.jobs:
                 job.failure = None
+                job.overrides = _stored_values(folder / job.folder, index.keys) | job.overrides
         lines = [line for line in overrides if not line.startswith("hydra.sweep.dir=")]
         task = partial(_run_job, folder)
         try:
@@ -70,6 +72,12 @@ def _swept_keys(config: DictConfig, overrides: list[str]) -> list[str]:
     typed = OverridesParser.create().parse_overrides(overrides)
     keys = [override.key_or_group for override in typed if override.is_sweep_override()]
     return keys + [key.lstrip("+") for key in config.hydra.sweeper.get("params") or {}]
+
+
+def _stored_values(run: Path, keys: Sequence[str]) -> dict[str, str]:
+    """So that a job is found again when a setting that it left at its default is swept."""
+    settings = dict(flatten(read_run_settings(run / CONFIG) or {}))
+    return {key: as_typed(settings[key]) for key in keys if key in settings}
 
 
 def _direction(config: DictConfig, overrides: Sequence[str]) -> list[str]:

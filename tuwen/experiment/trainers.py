@@ -85,6 +85,11 @@ def build_trainer(config: DictConfig) -> Trainer:
         require_extra("tensorboard", "tensorboard")
     loggers = [build(f"logger.{k}", c) for k, c in config.get("logger", {}).items() if c]
     require(config.callbacks.get("export"), "A run's scores need callbacks.export. Keep it.")
+    require(
+        config.get("weight_averaging", 0)
+        == (config.callbacks.get("weight_averaging") or {}).get("decay", 0),
+        "Set weight_averaging=DECAY, and keep callbacks.weight_averaging as it is by default.",
+    )
     given: dict[str, Any] = {"max_time": None, "plugins": [AtomicCheckpointIO()]}
     if config.task == "picture":  # it steps two optimisers, so it accumulates by itself
         given["accumulate_grad_batches"] = 1

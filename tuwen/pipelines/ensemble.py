@@ -26,6 +26,10 @@ class Ensemble(Captioner):
 
     def __init__(self, captioners: Sequence[Captioner], search: Search | None = None) -> None:
         require(len(captioners) > 1, "An ensemble needs at least two captioners.")
+        require(
+            all(isinstance(each, Captioner) for each in captioners),
+            "An ensemble joins captioners, each opened with tuwen.load(FOLDER).",
+        )
         first = captioners[0]
         for number, other in enumerate(captioners, start=1):
             require(

@@ -5,18 +5,21 @@ from torch import Tensor
 
 from tuwen.errors import require
 from tuwen.pipelines.captioner import Captioner
+from tuwen.pipelines.ensemble import Ensemble
 
 
 def copy_weights(source: Captioner, target: Captioner, path: str) -> None:
+    require(
+        not isinstance(source, Ensemble),
+        f"init_from={path} is an ensemble. Start from one of the folders in its members/.",
+    )
     sizes = len(source.vocabulary), len(target.vocabulary)
     try:
-        shapes = {name: weight.shape for name, weight in target.decoder.state_dict().items()}
-        target.decoder.load_state_dict(
-            {
-                name: _grown(old, sizes[1]) if old.shape[:1] + shapes[name][:1] == sizes else old
-                for name, old in source.decoder.state_dict().items()
-            }
-        )
+        weights, own = source.decoder.state_dict(), target.decoder.state_dict(keep_vars=True)
+        for name, old in weights.items():
+            if sizes[0] < sizes[1] and old.shape[:1] + own[name].shape[:1] == sizes:
+                weights[name] = torch.cat([old, _new_rows(old, own[name])])
+        target.decoder.load_state_dict(weights)
         if target.backbone.finetune or not source.backbone.is_published:
             target.backbone.load_state_dict(source.backbone.state_dict())
             target.backbone.is_published = False
@@ -30,12 +33,12 @@ def copy_weights(source: Captioner, target: Captioner, path: str) -> None:
     )
 
 
-def _grown(rows: Tensor, size: int) -> Tensor:
-    """A new word starts near the mean of the old, so it takes little probability from them."""
-    if len(rows) == size:
-        return rows
-    noise = torch.randn(size - len(rows), *rows.shape[1:])
-    return torch.cat([rows, rows.mean(0) + 0.1 * rows.std(0) * noise])
+def _new_rows(old: Tensor, own: Tensor) -> Tensor:
+    """New words start near the mean of the old, so that they take little probability from them."""
+    fresh = own.detach()[len(old) :]
+    if not own.requires_grad:  # frozen vectors could never move apart
+        return fresh
+    return old.mean(0) + 0.1 * old.std(0) * torch.randn_like(fresh)
 
 
 def _form(captioner: Captioner) -> object:

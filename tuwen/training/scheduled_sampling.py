@@ -14,7 +14,7 @@ def with_own_words(decoder: Decoder, memory: Rows, words: Tensor, share: float) 
     is_real, drawn = words != PAD, torch.zeros_like(words)
     probs = decoder(memory, words)[:, UNKNOWN:].float().softmax(1)
     torch.clear_autocast_cache()  # it now holds weights without gradients
-    drawn[is_real] = UNKNOWN + probs.multinomial(1)[:, 0]
+    drawn[is_real] = UNKNOWN + probs.nan_to_num(1).multinomial(1)[:, 0]  # the loss reports a NaN
     is_replaced = is_real & (torch.rand(words.shape, device=words.device) < share)
     is_replaced[:, 0] = False
     return F.pad(drawn, (1, -1)).where(is_replaced, words)
