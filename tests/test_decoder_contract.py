@@ -11,7 +11,7 @@ from tuwen.networks.deep_nic import DeepNICDecoder
 from tuwen.networks.dual_attention import DualAttentionDecoder
 from tuwen.networks.transformer import TransformerDecoder
 from tuwen.text.vocabulary import PAD, START
-from tuwen.vision.features import Features, FeatureShape
+from tuwen.vision.features import Features, FeatureShape, RegionSetShape
 
 WORDS, SHAPE = 17, FeatureShape(vector_size=10, regions=9, region_size=6)
 SMALL = {
@@ -136,3 +136,20 @@ def test_settings_rebuild_the_decoder(decoder, features, words):
     twin = type(decoder)(WORDS, SHAPE, **json.loads(json.dumps(decoder.settings))).eval()
     twin.load_state_dict(decoder.state_dict())
     assert torch.equal(logits_of(twin, features, words), logits_of(decoder, features, words))
+
+
+@pytest.mark.parametrize(("kind", "settings"), FORMS)
+def test_a_set_of_regions_has_no_order_and_its_padding_is_unseen(kind, settings, features, words):
+    decoder = kind(WORDS, RegionSetShape(*SHAPE), **SMALL[kind] | settings).eval()
+    few = features._replace(grid=features.grid[:, :4])
+    padded = torch.nn.functional.pad(few.grid, (0, 0, 0, 5))[:, torch.randperm(9)]
+    many = few._replace(grid=padded)
+    torch.testing.assert_close(logits_of(decoder, few, words), logits_of(decoder, many, words))
+    search = Search(beam_size=3, max_length=6)
+    assert [h[0].words for h in search(decoder, few)] == [h[0].words for h in search(decoder, many)]
+
+    memory = decoder.prepare(many)
+    attention = decoder.step(memory, decoder.start(memory), words[:3, 0]).attention
+    assert attention is None or torch.equal(attention > 0, padded.any(2))
+    logits_of(decoder.train(), many, words).square().mean().backward()
+    assert all(p.grad.isfinite().all() for p in decoder.parameters())

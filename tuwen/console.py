@@ -20,7 +20,9 @@ def note(message: str) -> None:
     tqdm.write(message, file=sys.stderr)  # above any bar that is showing
 
 
-def progress(items: Iterable[T], description: str, total: int, unit: str = "photo") -> Iterator[T]:
+def progress(
+    items: Iterable[T], description: str, total: int | None, unit: str = "photo"
+) -> Iterator[T]:
     """Show a bar once the work has proved slow; in a log file, refresh it rarely."""
     interval = 0.2 if sys.stderr.isatty() else 30
     yield from tqdm(items, description, total, unit=unit, delay=2, mininterval=interval)

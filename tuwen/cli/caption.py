@@ -40,6 +40,7 @@ def caption(
     begin_with: options.BeginWith = None,
     must_include: options.MustInclude = None,
     must_exclude: options.MustExclude = None,
+    regions: options.Regions = None,
 ) -> None:
     """Describe photos."""
     from tuwen.pipelines.photo_files import gather_photos
@@ -48,6 +49,8 @@ def caption(
 
     given = options.search_settings(context)
     captioner = load_model(model, device, allow_custom_code, precision, kind="captioner")
+    if regions:
+        captioner.read_regions(regions)
     good, bad = gather_photos(photos)
     results = zip(good, captioner.candidates(good, batch_size, seed, **given), strict=True)
     for path, found in progress(results, "captions", len(good)):

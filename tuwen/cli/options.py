@@ -14,6 +14,9 @@ AllowCustomCode = Annotated[
 Precision = Annotated[str | None, Option(help="The backbone's: float32 or bfloat16.")]
 Concepts = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's concepts.")]
 Graphs = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's scene graph.")]
+Regions = Annotated[
+    Path | None, Option(help="For a model of ready-made region features: their file or folder.")
+]
 Tokenizer = Annotated[
     str, Option(help="english, thulac, jieba, char or space; auto goes by the language.")
 ]

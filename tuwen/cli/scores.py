@@ -12,6 +12,7 @@ from tuwen.cli.options import (
     Graphs,
     Json,
     Model,
+    Regions,
     Subset,
     Tokenizer,
 )
@@ -69,6 +70,7 @@ def evaluate(
         bool,
         Option("--swap-concepts", help="A control: tell stories from another album's concepts."),
     ] = False,
+    regions: Regions = None,
 ) -> None:
     """Run a model over a dataset, and score it."""
     from tuwen.experiment.evaluate import evaluate_model
@@ -76,7 +78,7 @@ def evaluate(
     story_options = (concepts, graphs, swap_concepts)
     _print(
         evaluate_model(
-            model, settings or [], split, out, device, allow_custom_code, *story_options
+            model, settings or [], split, out, device, allow_custom_code, *story_options, regions
         ),
         json,
     )

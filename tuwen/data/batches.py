@@ -15,6 +15,7 @@ from tuwen.vision.backbone import Backbone
 from tuwen.vision.feature_cache import FeatureCache, cache_features
 from tuwen.vision.features import Features
 from tuwen.vision.preprocessing import Preprocessing
+from tuwen.vision.regions import RegionBackbone
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class PhotoReader:
 
     @classmethod
     def cached(cls, backbone: Backbone, records: Sequence[Record]) -> "PhotoReader":
+        if isinstance(backbone, RegionBackbone):  # its files serve as the cache
+            backbone.preprocessing.require_files().require_all([r.path for r in records])
+            return cls(backbone.preprocessing)
         photos = {record.fingerprint: record.path for record in records}
         return cls(backbone.preprocessing, cache_features(backbone, photos))
 

@@ -23,6 +23,7 @@ from tuwen.text.corpus import Corpus
 from tuwen.training.optimization import Optimization
 from tuwen.training.parts import Parts
 from tuwen.training.self_critical import SelfCritical
+from tuwen.vision import regions
 
 
 class CaptionTask(Task):
@@ -37,6 +38,9 @@ class CaptionTask(Task):
         seed_everything(self.config.seed, verbose=False)
         module, corpus = build_captioning_module(self.config, self.data)
         backbone = module.backbone.to(device)
+        if isinstance(backbone, regions.RegionBackbone):
+            every = [record.path for records in self.records.values() for record in records]
+            backbone.preprocessing.require_files().require_all(every)
         if module.decoder.uses_labels:
             self.stage = TaggerStage(self.config, backbone, self.data)
         if backbone.finetune:
@@ -47,6 +51,12 @@ class CaptionTask(Task):
             module.captioner.tagger = self.stage.train(device)
         self.data.connect(corpus, photos, self.stage and self.stage.predicted_labels())
         return module
+
+    def exported(self, device: torch.device) -> Captioner:
+        captioner = super().exported(device)
+        if captioner.region_backbones():  # a model's folder holds no path
+            captioner.read_regions(self.config.backbone.path)
+        return captioner
 
     def evaluate(self, captioner: Captioner, split: str) -> Evaluation:
         protocol = self.data.protocol(split)
@@ -62,7 +72,8 @@ def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]
     search, schedule = build("search", config.search), build("scheduler", config.scheduler)
     scoring = choose_tokenizer(config.scoring.tokenizer, captions)
     backbone = build("backbone", config.backbone)
-    if not (config.backbone.pretrained or config.backbone.weights or backbone.source == "tuwen"):
+    has_weights = config.backbone.pretrained or config.backbone.weights
+    if not has_weights and backbone.source not in ("tuwen", regions.SOURCE):
         note(f"{backbone.name} starts from random weights, as backbone.pretrained is false.")
     with blaming("text"):
         vocabulary = start.vocabulary if start else None

@@ -18,6 +18,7 @@ from tuwen.hardware import pick_device
 from tuwen.metrics.captions import Scores
 from tuwen.metrics.distances import PictureScores
 from tuwen.networks.text_encoders import LSTMTextEncoder
+from tuwen.pipelines.captioner import Captioner
 from tuwen.pipelines.evaluation import Evaluation, evaluate, metrics_of
 from tuwen.pipelines.model_folder import find_model
 from tuwen.pipelines.painter import Painter
@@ -38,8 +39,9 @@ def evaluate_model(
     concepts: Path | None = None,
     graphs: Path | None = None,
     swap_concepts: bool = False,
+    regions: Path | None = None,
 ) -> Scores | PictureScores:
-    """The last three are for a storyteller."""
+    """`concepts`, `graphs` and `swap_concepts` are for a storyteller."""
     require_choice("--split", split, [*SPLITS, "all"])
     if out:
         run_folder.require_unused(out, "--out")
@@ -55,6 +57,7 @@ def evaluate_model(
         isinstance(loaded, Storyteller) or not (concepts or graphs or swap_concepts),
         "Only a storyteller reads concepts or graphs.",
     )
+    require(isinstance(loaded, Captioner) or not regions, "Only a captioner reads --regions.")
     names = [key.removeprefix("search.") for key in keys if key.startswith("search.")]
     if names:
         require(not isinstance(loaded, Painter), "A GAN has no search settings.")
@@ -82,6 +85,8 @@ def evaluate_model(
         options = {**config.scoring, "swap_concepts": swap_concepts}
         evaluation = evaluate_stories(loaded, sequences, data.story_protocol(split), **options)
     else:
+        if regions := regions or (loaded.region_backbones() and _regions_of_run(folder)):
+            loaded.read_regions(regions)
         records = data.load([split])[split]
         _require_language(loaded.vocabulary.words, data)
         evaluation = evaluate(loaded, records, data.protocol(split), **config.scoring)
@@ -98,6 +103,11 @@ def _require_language(words: Sequence[str], data: Any) -> None:
         f"The model's language is {language}, but the captions of {data.name} are {data.language}. "
         "Choose data in the model's language (for the demo data, set data.language).",
     )
+
+
+def _regions_of_run(model: Path) -> Path | None:
+    file = model.resolve().parent / run_folder.CONFIG
+    return OmegaConf.select(OmegaConf.load(file), "backbone.path") if file.is_file() else None
 
 
 def _compose(

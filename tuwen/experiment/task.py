@@ -23,6 +23,8 @@ class Task(ABC):
         self, trainer: Trainer, facts: dict[str, Any], resumed_at: list[int]
     ) -> dict[str, Any]:
         """Scores the exported model, writes the results, and returns what metrics.json holds."""
-        device = trainer.strategy.root_device
-        model = load_model(self.config.run_dir, device, allow_custom_code=True)  # it just trained
+        model = self.exported(trainer.strategy.root_device)
         return write_results(self.config, model, self, facts, resumed_at, trainer)
+
+    def exported(self, device: torch.device) -> Any:
+        return load_model(self.config.run_dir, device, allow_custom_code=True)  # it just trained

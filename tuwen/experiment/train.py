@@ -55,6 +55,10 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
         config.task != "picture" or not config.get("weight_averaging"),
         "A GAN averages its generator with model.average, not weight_averaging.",
     )
+    if "max_regions" in config.backbone:
+        require(config.task == "caption", "backbone=regions is for captioners.")
+        if path := config.backbone.path:  # `tuwen evaluate` reads it from any folder
+            config.backbone.path = str(Path(str(path)).expanduser().absolute())
     task = TASKS[config.task](config, data)
     if config.data.root:
         config.data.root = str(data.root)

@@ -26,6 +26,13 @@ def sinusoids(positions: Tensor, size: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, :size]
 
 
+def softmax_over_regions(scores: Tensor, absent: Tensor | None) -> Tensor:
+    """`scores` is [rows, heads, length, regions], and `absent` [rows, regions]."""
+    if absent is not None:
+        scores = scores.masked_fill(absent[:, None, None], -torch.inf)
+    return scores.softmax(3)
+
+
 class CrossAttention(nn.Module):
     def __init__(self, size: int, heads: int) -> None:
         super().__init__()
@@ -37,7 +44,9 @@ class CrossAttention(nn.Module):
         """Keys in the first `heads` heads, and values in the others."""
         return split_heads(self.key_value(regions), 2 * self.heads).contiguous()
 
-    def forward(self, x: Tensor, layout: CaptionMajor, photo: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, layout: CaptionMajor, photo: Tensor, absent: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         q, (k, v) = split_heads(layout.pad(self.query(x)), self.heads), photo.chunk(2, dim=1)
-        weights = (q @ k.mT * q.shape[3] ** -0.5).softmax(3)  # [rows, heads, length, regions]
+        weights = softmax_over_regions(q @ k.mT * q.shape[3] ** -0.5, absent)
         return self.output(layout.unpad(join_heads(weights @ v))), weights

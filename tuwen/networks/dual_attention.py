@@ -11,7 +11,13 @@ from tuwen.networks.decoder import Decoder, Rows, Step
 from tuwen.networks.layouts import TimeMajor
 from tuwen.networks.spatial_attention import SpatialAttention
 from tuwen.text.vocabulary import PAD
-from tuwen.vision.features import Features, FeatureShape
+from tuwen.vision.features import (
+    Features,
+    FeatureShape,
+    RegionSetShape,
+    absent_regions,
+    mean_region,
+)
 
 # Attention holds channels x (regions + channel_size) numbers for each token. Past this many in
 # all, it runs in pieces that are computed again for the gradient.
@@ -42,6 +48,7 @@ class DualAttentionDecoder(Decoder):
         require_fractions(dropout=dropout, photo_dropout=photo_dropout)
         self.uses_labels, self.attends_to_regions = labels, spatial_attention
         self.output_reads_hidden = output_reads_hidden
+        self.is_grid = not isinstance(shape, RegionSetShape)
         self.numbers_per_token = shape.region_size * (
             shape.regions + channel_size * channel_attention
         )
@@ -77,8 +84,11 @@ class DualAttentionDecoder(Decoder):
         h, cell = self._recur(self._drive(x, photo), h, h)
         memory = {"photo": photo, "h": h, "cell": cell}
         if self.spatial:  # without spatial attention, the photo is one region
-            means = grid.mean(1)
+            absent = None if self.is_grid else absent_regions(features.grid)
+            means = mean_region(grid, absent)
             memory |= {"means": means, "grid": grid if self.attends_to_regions else means[:, None]}
+            if absent is not None and self.attends_to_regions:
+                memory["absent"] = absent
         return memory
 
     def forward(self, memory: Rows, words: Tensor) -> Tensor:
@@ -94,10 +104,8 @@ class DualAttentionDecoder(Decoder):
 
         # The LSTM never reads the context, so every token attends at once.
         def read(owners: Tensor, *state: Tensor) -> Tensor:
-            photo = {
-                k: memory[k].index_select(0, owners) for k in memory.keys() & {"means", "grid"}
-            }
-            return self._read(photo, *state)[0]
+            seen = memory.keys() & {"means", "grid", "absent"}
+            return self._read({k: memory[k].index_select(0, owners) for k in seen}, *state)[0]
 
         size = max(1, MAX_ATTENTION_NUMBERS // self.numbers_per_token)
         if len(x) <= size:
@@ -136,5 +144,5 @@ class DualAttentionDecoder(Decoder):
             grid = grid * self.channel(memory["means"], h)[:, None]  # equation 5
         if self.sentinel_gate:
             s = self.sentinel_gate(torch.cat([x, h], dim=1)).sigmoid() * cell.tanh()  # equation 6
-        context, weights, alpha = self.spatial(grid, h, s)  # equation 7
+        context, weights, alpha = self.spatial(grid, h, s, memory.get("absent"))  # equation 7
         return context + h if self.output_reads_hidden else context, weights, alpha

@@ -14,11 +14,13 @@ class SpatialAttention(nn.Module):
         self.context = nn.Linear(region_size, hidden_size)
 
     def forward(
-        self, grid: Tensor, h: Tensor, s: Tensor | None
+        self, grid: Tensor, h: Tensor, s: Tensor | None, absent: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The context, the weights over the regions, and the sentinel's weight alpha."""
         query = self.query(h)
         scores = self.score((self.region_key(grid) + query[:, None]).tanh())[..., 0]
+        if absent is not None:
+            scores = scores.masked_fill(absent, -torch.inf)
         weights = scores.softmax(1)  # [rows, regions]
         c = self.context((weights[:, None] @ grid)[:, 0])
         if self.sentinel_key is None or s is None:

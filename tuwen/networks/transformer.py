@@ -13,7 +13,7 @@ from tuwen.networks.layouts import CaptionMajor
 from tuwen.networks.relative_attention import RelativeSelfAttention
 from tuwen.networks.vision_boosted_attention import VisionBoostedAttention
 from tuwen.text.vocabulary import PAD
-from tuwen.vision.features import Features, FeatureShape
+from tuwen.vision.features import Features, FeatureShape, RegionSetShape, absent_regions
 
 
 class Residual(nn.Module):
@@ -70,14 +70,16 @@ class DecoderLayer(nn.Module):
         self, x: Tensor, layout: CaptionMajor, memory: Rows, cache: Rows
     ) -> tuple[Tensor, Tensor]:
         """Adds these words to `cache`. Returns them transformed, and their weights on the photo."""
-        past = cache.get(self.words_key)
+        past, absent = cache.get(self.words_key), memory.get("absent")
         update, cache[self.words_key] = self.words(self.around_words.enter(x), layout, past)
         x = self.around_words.leave(x, update)
         if self.vba and self.around_vba:
             keys, past = memory[self.vba_key], cache.get(self.vba_key)
-            update, cache[self.vba_key] = self.vba(self.around_vba.enter(x), layout, keys, past)
+            entered = self.around_vba.enter(x)
+            update, cache[self.vba_key] = self.vba(entered, layout, keys, past, absent)
             x = self.around_vba.leave(x, update)
-        update, weights = self.photo(self.around_photo.enter(x), layout, memory[self.photo_key])
+        photo = memory[self.photo_key]
+        update, weights = self.photo(self.around_photo.enter(x), layout, photo, absent)
         x = self.around_photo.leave(x, update)
         update = self.feedforward(self.around_feedforward.enter(x))
         return self.around_feedforward.leave(x, update), weights
@@ -111,7 +113,10 @@ class TransformerDecoder(Decoder):
         size, self.has_absolute_positions = hidden_size, positions == "absolute"
 
         self.region = nn.Linear(shape.region_size, size)
-        self.region_places = nn.Parameter(0.02 * torch.randn(shape.regions, size))
+        is_grid = not isinstance(shape, RegionSetShape)
+        self.region_places = (
+            nn.Parameter(0.02 * torch.randn(shape.regions, size)) if is_grid else None
+        )
         self.whole_photo = nn.Linear(shape.vector_size, size) if global_token else None
         self.encoder = nn.Sequential(
             *(
@@ -136,13 +141,22 @@ class TransformerDecoder(Decoder):
         self.output = nn.Linear(size, vocabulary_size)
 
     def prepare(self, features: Features) -> Rows:
-        regions = self.region(self.photo_dropout(features.grid)) + self.region_places
+        regions, absent = self.region(self.photo_dropout(features.grid)), None
+        if self.region_places is None:
+            absent = absent_regions(features.grid)
+        else:
+            regions = regions + self.region_places
         if self.whole_photo:
             whole = self.whole_photo(self.photo_dropout(features.vector))
             regions = torch.cat([regions, whole[:, None]], dim=1)
-        regions = self.encoder(regions)  # [photos, regions, hidden_size]
+            absent = None if absent is None else nn.functional.pad(absent, (0, 1))
+        *encoder_layers, norm = self.encoder
+        for encoder_layer in encoder_layers:
+            regions = encoder_layer(regions, src_key_padding_mask=absent)
+        regions = norm(regions)  # [photos, regions, hidden_size]
         layers = cast(Sequence[DecoderLayer], self.layers)
-        return {key: value for layer in layers for key, value in layer.prepare(regions).items()}
+        memory = {key: value for layer in layers for key, value in layer.prepare(regions).items()}
+        return memory if absent is None else memory | {"absent": absent}
 
     def forward(self, memory: Rows, words: Tensor) -> Tensor:
         layout = CaptionMajor(words != PAD)
@@ -158,7 +172,7 @@ class TransformerDecoder(Decoder):
         layout = CaptionMajor(torch.ones_like(words, dtype=torch.bool)[:, None])
         cache = state | {"position": state["position"] + 1}
         logits, weights = self._decode(memory, cache, words, state["position"], layout)
-        on_grid = torch.stack(weights).mean((0, 2, 3))[:, : len(self.region_places)]
+        on_grid = torch.stack(weights).mean((0, 2, 3))[:, : -1 if self.whole_photo else None]
         return Step(logits, cache, nn.functional.normalize(on_grid, p=1, dim=1))
 
     def _decode(

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from tuwen.networks.attention import distances, join_heads, split_heads
+from tuwen.networks.attention import distances, join_heads, softmax_over_regions, split_heads
 from tuwen.networks.layouts import CaptionMajor
 
 
@@ -18,7 +18,12 @@ class VisionBoostedAttention(nn.Module):
         return split_heads(self.key(regions), self.heads).contiguous()
 
     def forward(
-        self, x: Tensor, layout: CaptionMajor, keys: Tensor, past: Tensor | None
+        self,
+        x: Tensor,
+        layout: CaptionMajor,
+        keys: Tensor,
+        past: Tensor | None,
+        absent: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Returns the output, and each word's affinities and value so far: the next `past`."""
         q, v = split_heads(layout.pad(self.query_value(x)), 2 * self.heads).chunk(2, dim=1)
@@ -31,6 +36,6 @@ class VisionBoostedAttention(nn.Module):
         is_later = distances(q.shape[2], v.shape[2], x.device) < 0
         up_to_t = earlier[:, :, None].masked_fill(is_later[..., None], -torch.inf)
         region_to_word = up_to_t.softmax(3)  # equation 5: [rows, heads, t, j, regions]
-        word_to_region = affinity.softmax(3)  # equation 6: [rows, heads, t, regions]
+        word_to_region = softmax_over_regions(affinity, absent)  # equation 6
         weights = (region_to_word * word_to_region[:, :, :, None]).sum(4)  # [rows, heads, t, j]
         return self.output(layout.unpad(join_heads(weights @ v))), seen  # equation 7

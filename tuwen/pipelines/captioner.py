@@ -1,9 +1,11 @@
 """Photo in, caption out."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
 import torch
@@ -11,7 +13,7 @@ from torch import Tensor
 
 from tuwen.decoding.attention import replay
 from tuwen.decoding.search import Search
-from tuwen.errors import require_counts
+from tuwen.errors import require, require_counts
 from tuwen.networks.decoder import Decoder
 from tuwen.networks.tagger import Tagger
 from tuwen.text.chinese import has_han
@@ -20,6 +22,8 @@ from tuwen.text.vocabulary import Vocabulary
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features
 from tuwen.vision.photos import ONE_PHOTO, Photo, each_photo
+from tuwen.vision.region_files import RegionFiles
+from tuwen.vision.regions import RegionBackbone
 
 Encoder = Callable[[Backbone], Features]
 
@@ -56,6 +60,18 @@ class Captioner:
             network.to(device)
         return self
 
+    def region_backbones(self) -> list[RegionBackbone]:
+        own = [self.backbone, self.tagger and self.tagger.backbone]
+        return [backbone for backbone in own if isinstance(backbone, RegionBackbone)]
+
+    def read_regions(self, path: str | os.PathLike[str]) -> Self:
+        """For a model trained with `backbone=regions`: where its photos' features are."""
+        require(self.region_backbones(), "This model reads pixels, not ready-made regions.")
+        files = RegionFiles(Path(path).expanduser())
+        for backbone in self.region_backbones():
+            backbone.preprocessing.files = files
+        return self
+
     @overload
     def caption(self, photos: Photo, **settings: Any) -> str: ...
     @overload
@@ -90,7 +106,7 @@ class Captioner:
         sentinel = [step.sentinel.item() for step in steps if step.sentinel is not None]
         return Explanation(
             caption,
-            torch.cat(attention) if attention else None,
+            self.backbone.attention_on(photo, torch.cat(attention)) if attention else None,
             sentinel or None,
             labels[0] if labels else None,
         )

@@ -12,11 +12,13 @@ from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.files import atomically, write_json
 from tuwen.networks.ensemble import EnsembleDecoder, JointFeatures
-from tuwen.pipelines.captioner import Captioner, Encoder
+from tuwen.pipelines.captioner import Caption, Captioner, Encoder, Explanation
 from tuwen.pipelines.captioner_storage import save_captioner
 from tuwen.pipelines.model_folder import DESCRIPTION, FORMAT_VERSION
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features
+from tuwen.vision.photos import Photo
+from tuwen.vision.regions import RegionBackbone
 
 MEMBERS = "members"
 
@@ -49,6 +51,17 @@ class Ensemble(Captioner):
         for member in self.members:
             member.to(device)
         return self
+
+    def region_backbones(self) -> list[RegionBackbone]:
+        return [backbone for member in self.members for backbone in member.region_backbones()]
+
+    def explain(self, photo: Photo, caption: Caption | None = None) -> Explanation:
+        """Members' regions may differ, so the attention is that of the first which has any."""
+        caption = caption or next(self.candidates(photo))[0]
+        each = (member.explain(photo, caption).attention for member in self.members)
+        return Explanation(
+            caption, next((one for one in each if one is not None), None), None, None
+        )
 
     def see(self, encode: Encoder) -> tuple[Features, None]:
         return JointFeatures.of([member.see(encode)[0] for member in self.members]), None

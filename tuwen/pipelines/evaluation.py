@@ -18,6 +18,7 @@ from tuwen.networks.tagger import Tagger
 from tuwen.pipelines.captioner import Caption, Captioner, Encoder
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features
+from tuwen.vision.regions import RegionBackbone
 
 BATCH_SIZE = 32
 METRICS_FORMAT_VERSION = 1
@@ -82,7 +83,7 @@ def _encoders(records: Sequence[Record], purpose: str) -> Iterator[Encoder]:
 
     @cache
     def reader(backbone: Backbone) -> PhotoReader:
-        if backbone.is_published:
+        if backbone.is_published or isinstance(backbone, RegionBackbone):
             return PhotoReader.cached(backbone, records)
         return PhotoReader(backbone.preprocessing)  # nothing would use one run's features again
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tuwen.errors import UserError, require
 from tuwen.files import atomically, write_json
+from tuwen.vision import regions
 from tuwen.vision.backbone import Backbone
 
 FORMAT_VERSION = 1
@@ -42,6 +43,8 @@ def describe_backbone(backbone: Backbone) -> dict[str, Any]:
 
 
 def build_backbone(stored: dict[str, Any], precision: str | None) -> Backbone:
+    if stored["settings"]["source"] == regions.SOURCE:
+        return regions.RegionBackbone(**stored["settings"])
     backbone = Backbone(**stored["settings"] | ({"precision": precision} if precision else {}))
     require(
         not backbone.is_published

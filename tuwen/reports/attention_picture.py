@@ -22,7 +22,7 @@ def save_explanation(photo: Path, explanation: Explanation, folder: Path) -> Pat
     require(
         explanation.has_weights,
         "This model has no attention to draw. Drop --explain, or use a model of the "
-        "dual-attention or Transformer experiments.",
+        "dual-attention or Transformer experiments. Ready-made regions need their boxes.",
     )
     return save_new_png(draw_explanation(photo, explanation), folder, photo.stem)
 

@@ -12,6 +12,7 @@ from tuwen.errors import UserError, first_line, require, require_choice, require
 from tuwen.hardware import has_fast_bfloat16
 from tuwen.stages import weights_fingerprint
 from tuwen.vision.features import Features, FeatureShape
+from tuwen.vision.photos import Photo
 from tuwen.vision.preprocessing import Preprocessing
 from tuwen.vision.trunks import TRUNKS, Architecture
 
@@ -114,6 +115,10 @@ class Backbone(nn.Module):
         if isinstance(photos, Features):
             return Features(photos.vector.to(self.device), photos.grid.to(self.device))
         return self(photos) if self.training else self.encode(photos)
+
+    def attention_on(self, photo: Photo, weights: Tensor) -> Tensor | None:
+        """Each word's weights on the regions, as a square over the photo, read row by row."""
+        return weights
 
     def weights_fingerprint(self) -> str:
         return weights_fingerprint(self.state_dict().values())

@@ -15,3 +15,15 @@ class FeatureShape(NamedTuple):
     vector_size: int
     regions: int
     region_size: int
+
+
+class RegionSetShape(FeatureShape):
+    """In place of a square, up to `regions` in no order. A row of zeros is a region not there."""
+
+
+def absent_regions(grid: Tensor) -> Tensor:
+    return (grid == 0).all(2)  # [photos, regions]
+
+
+def mean_region(grid: Tensor, absent: Tensor | None) -> Tensor:
+    return grid.mean(1) if absent is None else grid.sum(1) / (~absent).sum(1, keepdim=True)
