@@ -15,6 +15,7 @@ from tuwen.networks.deep_nic import DeepNICDecoder
 from tuwen.networks.indrnn import IndRNN
 from tuwen.networks.layouts import CaptionMajor
 from tuwen.networks.relative_attention import RelativeSelfAttention
+from tuwen.networks.spatial_attention import SpatialAttention
 from tuwen.networks.transformer import TransformerDecoder
 from tuwen.networks.vision_boosted_attention import VisionBoostedAttention
 from tuwen.vision.features import Features, FeatureShape
@@ -137,3 +138,9 @@ def test_vba_is_in_the_chosen_layers(chosen, expected):
 def test_vba_in_a_layer_that_does_not_exist_is_refused(chosen):
     with pytest.raises(UserError, match="from 1 to 4"):
         TransformerDecoder(9, SHAPE, vba_layers=chosen, hidden_size=8, feedforward_size=8)
+
+
+def test_regions_projected_once_give_the_attention_of_the_grid():
+    layer, grid = SpatialAttention(6, 8, 5, sentinel=True), torch.randn(3, 4, 6)
+    h, s = torch.randn(2, 3, 8)
+    torch.testing.assert_close(layer(layer.prepare(grid), h, s), layer({"grid": grid}, h, s))

@@ -1,6 +1,7 @@
-"""Scheduled sampling, weight averaging and a growing vocabulary."""
+"""Scheduled sampling, weight averaging, a growing vocabulary and fused updates."""
 
 import shutil
+from functools import partial
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from tuwen import UserError
 from tuwen.networks.deep_nic import DeepNICDecoder
 from tuwen.settings import UNRECORDED
 from tuwen.text.vocabulary import PAD, START
+from tuwen.training.optimization import Optimization
 from tuwen.training.scheduled_sampling import with_own_words
 from tuwen.vision.features import Features, FeatureShape
 
@@ -115,3 +117,20 @@ def test_a_run_from_before_a_setting_is_the_same_run(cli, tmp_path):
     assert cli("table", tmp_path)[1].count("deep_nic") == 1
     run_training(old, *STILL, "trainer.max_epochs=2")
     assert len(read_history(old)) == 2
+
+
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW])
+def test_fused_updates_equal_plain_ones(kind):
+    results, pictures = [], torch.randn(2, 3, 5, 5).contiguous(memory_format=torch.channels_last)
+    for chosen in ({}, {"foreach": False}):
+        torch.manual_seed(0)
+        layer = torch.nn.Conv2d(3, 4, 3)
+        factory = partial(kind, lr=0.01, weight_decay=0.1, **chosen)
+        optimizer = Optimization(factory).build(layer.parameters(), [])
+        assert bool(optimizer.param_groups[0]["fused"]) == (not chosen)
+        for _ in range(5):
+            optimizer.zero_grad()
+            layer(pictures).square().sum().backward()
+            optimizer.step()
+        results.append(layer.state_dict())
+    torch.testing.assert_close(*results)

@@ -8,6 +8,7 @@ from PIL import Image
 
 import tuwen
 from tuwen import UserError
+from tuwen.pipelines import photo_files
 from tuwen.pipelines.captioner_storage import save_captioner
 
 
@@ -27,6 +28,15 @@ def test_a_bad_photo_costs_no_other_its_caption(cli, english_run, tmp_path):
     write(tmp_path / "b.jpg", "")
     status, out, error = cli("caption", english_run / "model", tmp_path, "--n-best", 2)
     assert (status, len(out.splitlines())) == (1, 4) and "b.jpg: it is empty" in error
+
+
+def test_captions_are_printed_before_later_photos_are_opened(
+    cli, english_run, tmp_path, monkeypatch
+):
+    make_photos(tmp_path, [f"{n}.png" for n in range(5)])
+    monkeypatch.setattr(photo_files, "load_photo", lambda *_, **__: print("opened"))
+    lines = cli("caption", english_run, tmp_path, "--batch-size", 2)[1].splitlines()
+    assert "".join("o" if line == "opened" else "c" for line in lines) == "ooccooccoc"
 
 
 def test_sampling_follows_its_seed(english_run):

@@ -1,5 +1,6 @@
 """`tuwen caption`."""
 
+from itertools import tee
 from pathlib import Path
 from typing import Annotated
 
@@ -43,7 +44,7 @@ def caption(
     regions: options.Regions = None,
 ) -> None:
     """Describe photos."""
-    from tuwen.pipelines.photo_files import gather_photos
+    from tuwen.pipelines.photo_files import list_photos, readable
     from tuwen.pipelines.storage import load_model
     from tuwen.reports.attention_picture import save_explanation
 
@@ -51,9 +52,11 @@ def caption(
     captioner = load_model(model, device, allow_custom_code, precision, kind="captioner")
     if regions:
         captioner.read_regions(regions)
-    good, bad = gather_photos(photos)
-    results = zip(good, captioner.candidates(good, batch_size, seed, **given), strict=True)
-    for path, found in progress(results, "captions", len(good)):
+    listed, bad = list_photos(photos)
+    paths, good = tee(readable(progress(listed, "captions", len(listed)), bad))
+    for path, found in zip(
+        paths, captioner.candidates(good, batch_size, seed, **given), strict=True
+    ):
         if explain:
             note(f"Drew {save_explanation(path, captioner.explain(path, found[0]), explain)}")
         if json:

@@ -40,13 +40,14 @@ class CrossAttention(nn.Module):
         self.query, self.key_value = nn.Linear(size, size), nn.Linear(size, 2 * size)
         self.output = nn.Linear(size, size)
 
-    def prepare(self, regions: Tensor) -> Tensor:
-        """Keys in the first `heads` heads, and values in the others."""
-        return split_heads(self.key_value(regions), 2 * self.heads).contiguous()
+    def prepare(self, regions: Tensor) -> tuple[Tensor, Tensor]:
+        """Keys and values, apart: as halves of one tensor, every step would copy them."""
+        k, v = split_heads(self.key_value(regions), 2 * self.heads).chunk(2, dim=1)
+        return k.contiguous(), v.contiguous()
 
     def forward(
-        self, x: Tensor, layout: CaptionMajor, photo: Tensor, absent: Tensor | None = None
+        self, x: Tensor, layout: CaptionMajor, k: Tensor, v: Tensor, absent: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        q, (k, v) = split_heads(layout.pad(self.query(x)), self.heads), photo.chunk(2, dim=1)
+        q = split_heads(layout.pad(self.query(x)), self.heads)
         weights = softmax_over_regions(q @ k.mT * q.shape[3] ** -0.5, absent)
         return self.output(layout.unpad(join_heads(weights @ v))), weights

@@ -19,8 +19,8 @@ from tuwen.vision.features import (
     mean_region,
 )
 
-# Attention holds channels x (regions + channel_size) numbers for each token. Past this many in
-# all, it runs in pieces that are computed again for the gradient.
+# Attention holds a grid of its own for each token. Past this many numbers in all, it runs in
+# pieces that are computed again for the gradient.
 MAX_ATTENTION_NUMBERS = 2**26
 
 
@@ -49,8 +49,10 @@ class DualAttentionDecoder(Decoder):
         self.uses_labels, self.attends_to_regions = labels, spatial_attention
         self.output_reads_hidden = output_reads_hidden
         self.is_grid = not isinstance(shape, RegionSetShape)
-        self.numbers_per_token = shape.region_size * (
-            shape.regions + channel_size * channel_attention
+        self.numbers_per_token = (
+            shape.region_size * (shape.regions + channel_size)
+            if channel_attention
+            else shape.regions * (attention_size + hidden_size)
         )
 
         self.embedding = nn.Embedding(vocabulary_size, word_size)  # E_w
@@ -86,7 +88,8 @@ class DualAttentionDecoder(Decoder):
         if self.spatial:  # without spatial attention, the photo is one region
             absent = None if self.is_grid else absent_regions(features.grid)
             means = mean_region(grid, absent)
-            memory |= {"means": means, "grid": grid if self.attends_to_regions else means[:, None]}
+            grid = grid if self.attends_to_regions else means[:, None]
+            memory |= {"means": means, "grid": grid} if self.channel else self.spatial.prepare(grid)
             if absent is not None and self.attends_to_regions:
                 memory["absent"] = absent
         return memory
@@ -104,7 +107,7 @@ class DualAttentionDecoder(Decoder):
 
         # The LSTM never reads the context, so every token attends at once.
         def read(owners: Tensor, *state: Tensor) -> Tensor:
-            seen = memory.keys() & {"means", "grid", "absent"}
+            seen = [name for name in memory if name not in ("photo", "h", "cell")]
             return self._read({k: memory[k].index_select(0, owners) for k in seen}, *state)[0]
 
         size = max(1, MAX_ATTENTION_NUMBERS // self.numbers_per_token)
@@ -139,10 +142,11 @@ class DualAttentionDecoder(Decoder):
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         if self.spatial is None:
             return h, None, None
-        grid, s = memory["grid"], None
+        s = None
         if self.channel:
-            grid = grid * self.channel(memory["means"], h)[:, None]  # equation 5
+            beta = self.channel(memory["means"], h)
+            memory = memory | {"grid": memory["grid"] * beta[:, None]}  # equation 5
         if self.sentinel_gate:
             s = self.sentinel_gate(torch.cat([x, h], dim=1)).sigmoid() * cell.tanh()  # equation 6
-        context, weights, alpha = self.spatial(grid, h, s, memory.get("absent"))  # equation 7
+        context, weights, alpha = self.spatial(memory, h, s)  # equation 7
         return context + h if self.output_reads_hidden else context, weights, alpha

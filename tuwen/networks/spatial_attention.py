@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from tuwen.networks.decoder import Rows
+
 
 class SpatialAttention(nn.Module):
     def __init__(self, region_size: int, hidden_size: int, size: int, sentinel: bool) -> None:
@@ -13,16 +15,27 @@ class SpatialAttention(nn.Module):
         self.score = nn.Linear(size, 1, bias=False)
         self.context = nn.Linear(region_size, hidden_size)
 
+    def prepare(self, grid: Tensor) -> Rows:
+        """For a grid that is the same for every word, and so is projected once."""
+        return {"keys": self.region_key(grid), "values": self.context(grid)}
+
     def forward(
-        self, grid: Tensor, h: Tensor, s: Tensor | None, absent: Tensor | None = None
+        self, photo: Rows, h: Tensor, s: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The context, the weights over the regions, and the sentinel's weight alpha."""
-        query = self.query(h)
-        scores = self.score((self.region_key(grid) + query[:, None]).tanh())[..., 0]
-        if absent is not None:
-            scores = scores.masked_fill(absent, -torch.inf)
+        """The context, the weights over the regions, and the sentinel's weight alpha.
+
+        `photo` has a `grid`, or what `prepare` made of one.
+        """
+        query, grid = self.query(h), photo.get("grid")
+        keys = photo["keys"] if grid is None else self.region_key(grid)
+        scores = self.score((keys + query[:, None]).tanh_())[..., 0]
+        if "absent" in photo:
+            scores = scores.masked_fill(photo["absent"], -torch.inf)
         weights = scores.softmax(1)  # [rows, regions]
-        c = self.context((weights[:, None] @ grid)[:, 0])
+        if grid is None:  # the weights sum to 1, so the projection may come first
+            c = (weights[:, None] @ photo["values"])[:, 0]
+        else:
+            c = self.context((weights[:, None] @ grid)[:, 0])
         if self.sentinel_key is None or s is None:
             return c, weights, None
         sentinel_score = self.score((self.sentinel_key(s) + query).tanh())

@@ -58,12 +58,11 @@ class DecoderLayer(nn.Module):
             Residual(size, dropout, norm_first) for _ in range(3)
         )
         self.around_vba = Residual(size, dropout, norm_first) if has_vba else None
-        self.words_key, self.vba_key, self.photo_key = (
-            f"{name}.{k}" for k in ("words", "vba", "photo")
-        )
+        self.words_key, self.vba_key = f"{name}.words", f"{name}.vba"
+        self.photo_keys = f"{name}.photo_keys", f"{name}.photo_values"
 
     def prepare(self, regions: Tensor) -> Rows:
-        memory = {self.photo_key: self.photo.prepare(regions)}
+        memory = dict(zip(self.photo_keys, self.photo.prepare(regions), strict=True))
         return memory | ({self.vba_key: self.vba.prepare(regions)} if self.vba else {})
 
     def forward(
@@ -78,8 +77,8 @@ class DecoderLayer(nn.Module):
             entered = self.around_vba.enter(x)
             update, cache[self.vba_key] = self.vba(entered, layout, keys, past, absent)
             x = self.around_vba.leave(x, update)
-        photo = memory[self.photo_key]
-        update, weights = self.photo(self.around_photo.enter(x), layout, photo, absent)
+        k, v = (memory[name] for name in self.photo_keys)
+        update, weights = self.photo(self.around_photo.enter(x), layout, k, v, absent)
         x = self.around_photo.leave(x, update)
         update = self.feedforward(self.around_feedforward.enter(x))
         return self.around_feedforward.leave(x, update), weights

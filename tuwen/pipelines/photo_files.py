@@ -1,27 +1,30 @@
 """The photos that files and folders on a command line stand for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from tuwen.data.stories import require_story_length
 from tuwen.vision.photos import BadPhotoError, find_photos, load_photo
 
 
-def gather_photos(paths: Sequence[Path]) -> tuple[list[Path], list[BadPhotoError]]:
-    """The readable photos among these files and folders, and what is wrong with the others."""
-    good, bad = [], []
-    for path in paths:
-        found = find_photos(path) if path.is_dir() else [path]
-        if not found:
-            bad.append(BadPhotoError(path, "the folder holds no photos"))
-        for photo in found:
-            try:
-                load_photo(photo, at_least=8)
-                good.append(photo)
-            except BadPhotoError as error:
-                bad.append(error)
-    return good, bad
+def list_photos(paths: Sequence[Path]) -> tuple[list[Path], list[BadPhotoError]]:
+    """Those among these files and folders. None is opened, so the faults are empty folders."""
+    found = [find_photos(path) if path.is_dir() else [path] for path in paths]
+    empty = [path for path, photos in zip(paths, found, strict=True) if not photos]
+    return [*chain(*found)], [BadPhotoError(path, "the folder holds no photos") for path in empty]
+
+
+def readable(photos: Iterable[Path], bad: list[BadPhotoError]) -> Iterator[Path]:
+    """Each as it is asked for. What is wrong with the others is added to `bad`."""
+    for photo in photos:
+        try:
+            load_photo(photo, at_least=8)
+        except BadPhotoError as error:
+            bad.append(error)
+        else:
+            yield photo
 
 
 def story_photos(paths: Sequence[Path]) -> list[Path]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
-from torch.optim import Optimizer
+from torch.optim import Adam, AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
 from tuwen.errors import UserError, first_line, require, require_choice, require_counts
@@ -52,8 +52,20 @@ class Optimization:
             raise UserError(f"The optimizer settings are wrong: {first_line(error)}") from None
         if tuned:
             optimizer.param_groups[-1]["lr"] *= self.pretrained_lr_scale
+        _fuse(optimizer)
         return optimizer
 
     def scheduler(self, optimizer: Optimizer, steps_per_epoch: int, total_steps: float) -> LambdaLR:
         schedule = self.schedule
         return LambdaLR(optimizer, lambda n: schedule.multiplier(n, steps_per_epoch, total_steps))
+
+
+def _fuse(optimizer: Optimizer) -> None:
+    """One pass over the weights for each update, unless the settings choose a way.
+
+    Given to the constructor, `fused` would also unscale gradients, and Lightning would not clip.
+    """
+    chosen = [optimizer.defaults.get(name) for name in ("fused", "foreach")]
+    if type(optimizer) in (Adam, AdamW) and chosen == [None, None]:
+        for group in optimizer.param_groups:
+            group["fused"] = True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -31,11 +32,11 @@ def cache_features(backbone: Backbone, photos: Mapping[str, Photo | Crop]) -> Fe
 
     def encode(missing: Sequence[str]) -> Iterator[np.ndarray]:
         with ThreadPoolExecutor() as pool:
-            for start in range(0, len(missing), BATCH_SIZE):
-                batch = [photos[fingerprint] for fingerprint in missing[start : start + BATCH_SIZE]]
-                vector, grid, _ = backbone.encode(
-                    torch.stack(list(pool.map(backbone.preprocessing, batch)))
-                )
+            starts = range(0, len(missing) + BATCH_SIZE, BATCH_SIZE)  # the last batch is empty
+            batches = ([photos[key] for key in missing[n : n + BATCH_SIZE]] for n in starts)
+            # `map` starts at once, so the next batch is decoded while the backbone reads this one.
+            for pixels, _next in pairwise(pool.map(backbone.preprocessing, b) for b in batches):
+                vector, grid, _ = backbone.encode(torch.stack(list(pixels)))
                 yield from torch.cat([vector, grid.flatten(1)], dim=1).cpu().numpy()
 
     shape = backbone.shape
