@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: bench demo test lint install
 
 demo: install
 	$(BIN)/python run.py experiment=deep_nic
 
 test: lint
 	$(BIN)/pytest -q
+
+bench: install
+	$(BIN)/python benchmarks/speed.py
 
 lint: install
 	$(BIN)/ruff check .
