@@ -38,8 +38,9 @@ def row(name, features=FEATURES, boxes=BOXES, wrap="{}"):
         row("42", wrap="b'{}'"),
         row('"42"', wrap='"{}"'),
         row("COCO_val2014_000000000042.JPG") + row("42"),
+        row("42").replace("\t50\t2\t", "\t50.0\t2.0\t"),
     ],
-    ids=["plain", "windows", "header", "python 3", "quoted", "twice"],
+    ids=["plain", "windows", "header", "python 3", "quoted", "twice", "pandas"],
 )
 def test_a_tsv_as_it_is_really_saved(tmp_path, text):
     write(tmp_path / "inner/train.TSV.1", text)
@@ -70,7 +71,11 @@ def test_only_a_whole_number_loses_its_zeros():
     [
         (row("1") + row("42")[:12], "line 2 has 4 columns"),
         (row("42").replace("\t", ","), "separated by tabs"),
-        (row("42")[:-9], "Cannot read the regions in .*line 1"),
+        (row("42")[:-9], "line 1: features is not 2 rows of float32"),
+        (row("42", boxes=BOXES[:1]), "boxes must be 2 x 4"),
+        (row("42").replace("\t200\t", "\t1.200\t"), "image_w is '1.200', not a plain count"),
+        (row("42").replace("\t50\t", "\tnan\t"), "image_h is 'nan'"),
+        ("image_id\timage_h\timage_w\tnum_boxes\tboxes\tfeatures\n" + row("42"), "The header in"),
         (row("42") + row("42", 2 * FEATURES), "different regions in .*line 1 and in .*line 2"),
         (row("42", np.nan * FEATURES), "not all numbers"),
         (row("43"), "no regions for 1 photos"),

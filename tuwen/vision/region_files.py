@@ -111,9 +111,13 @@ def _rows(file: Path) -> Iterator[tuple[str, int, int]]:
     with file.open("rb") as lines:
         for number, line in enumerate(progress(lines, file.name, None, unit="row"), start=1):
             if line.strip(b"\xef\xbb\xbf \t\r\n"):
-                name = _fields(line, Place(file, number))[0].decode("utf-8-sig", "replace")
-                if name.lower() != COLUMNS[0]:
+                fields = _fields(line, place := Place(file, number))
+                name, *others = (each[:255].decode("utf-8-sig", "replace") for each in fields)
+                words = tuple(each.strip('"').lower() for each in (name, *others))
+                if set(words).isdisjoint(COLUMNS):
                     yield name.strip('"'), number, lines.tell() - len(line)
+                else:
+                    require(words == COLUMNS, f"The header in {place} is not {', '.join(COLUMNS)}.")
 
 
 def _fields(line: bytes, place: Place) -> list[bytes]:
@@ -141,11 +145,25 @@ def _read(place: Place) -> Regions:
 def _read_row(place: Place) -> Regions:
     with place.file.open("rb") as file:
         file.seek(place.offset)
-        _, width, height, count, *texts = _fields(file.readline(), place)
-    # The extractor's script writes b'...' when it is run by Python 3.
-    decoded = (base64.b64decode(text.removeprefix(b"b'")) for text in texts)
-    boxes, features = (np.frombuffer(each, "<f4").reshape(int(count), -1) for each in decoded)
-    return Regions(features, boxes / ([float(width), float(height)] * 2))
+        fields = dict(zip(COLUMNS, _fields(file.readline(), place), strict=True))
+    width, height, count = (_count(name, fields[name]) for name in COLUMNS[1:4])
+    boxes, features = (_floats(name, fields[name], count) for name in COLUMNS[4:])
+    if boxes.shape[1] != 4:
+        raise ValueError(f"boxes must be {count} x 4 numbers.")
+    return Regions(features, boxes / ([width, height] * 2))
+
+
+def _count(column: str, text: bytes) -> int:
+    if not re.fullmatch(rb"[1-9]\d*(\.0)?", text):
+        raise ValueError(f"{column} is {text[:20].decode(errors='replace')!r}, not a plain count.")
+    return int(float(text))
+
+
+def _floats(column: str, text: bytes, rows: int) -> np.ndarray:
+    try:  # the extractor's script writes b'...' when it is run by Python 3
+        return np.frombuffer(base64.b64decode(text.removeprefix(b"b'")), "<f4").reshape(rows, -1)
+    except ValueError:
+        raise ValueError(f"{column} is not {rows} rows of float32 in base64.") from None
 
 
 def _read_arrays(file: Path) -> Regions:
