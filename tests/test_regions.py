@@ -13,9 +13,10 @@ from PIL import Image
 
 import tuwen
 from tuwen import UserError
+from tuwen.data.photo_names import photo_id
 from tuwen.experiment.building import build
 from tuwen.pipelines.ensemble import Ensemble
-from tuwen.vision.region_files import RegionFiles, photo_id
+from tuwen.vision.region_files import RegionFiles
 from tuwen.vision.regions import MAP_SIDE, RegionBackbone
 
 FEATURES = np.arange(1, 13, dtype=np.float32).reshape(2, 6)

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tuwen.errors import UserError
+from tuwen.errors import UserError, require
 
 PARTIAL = ".partial-"  # starts the name of what a killed write leaves
 ENCODING_REMEDY = (
@@ -60,6 +61,10 @@ def read_json(path: Path, encoding: str = "utf-8") -> Any:
     return parse_json(read_text(path, encoding), path)
 
 
+def require_new(path: Path, option: str) -> None:
+    require(not os.path.lexists(path), f"{path} exists already. Name another file with {option}.")
+
+
 @contextmanager
 def atomically(target: Path) -> Iterator[Path]:
     """Yield a path to fill with a file or a folder, which then becomes `target`."""
@@ -84,3 +89,9 @@ def write_json(path: Path, value: object) -> None:
 
 def json_line(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula. A negative number is none."""
+    is_formula = re.match(r"\s*[=+@-]", text) and not re.fullmatch(r"-[\d.]+(e[-+]?\d+)?", text)
+    return f"'{text}" if is_formula else text

@@ -1,5 +1,7 @@
 """`tuwen caption`."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import tee
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +12,7 @@ from tuwen.cli import options
 from tuwen.cli.options import AllowCustomCode, Device, Json, Model
 from tuwen.console import note, progress
 from tuwen.errors import listing, require
-from tuwen.files import json_line
+from tuwen.files import json_line, require_new
 
 
 def caption(
@@ -42,27 +44,49 @@ def caption(
     must_include: options.MustInclude = None,
     must_exclude: options.MustExclude = None,
     regions: options.Regions = None,
+    out: Annotated[
+        Path | None, Option(help="Also write a .csv, a .jsonl, or COCO results as .json.")
+    ] = None,
+    beside: Annotated[bool, Option("--beside", help="Also write a .txt by each photo.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let --out and --beside replace files.")
+    ] = False,
 ) -> None:
     """Describe photos."""
+    from tuwen.pipelines.caption_outputs import Sidecars, caption_file
     from tuwen.pipelines.photo_files import list_photos, readable
     from tuwen.pipelines.storage import load_model
     from tuwen.reports.attention_picture import save_explanation
 
-    given = options.search_settings(context)
-    captioner = load_model(model, device, allow_custom_code, precision, kind="captioner")
-    if regions:
-        captioner.read_regions(regions)
+    if out and not overwrite:
+        require_new(out, "--out, or add --overwrite")
+    given, sidecars = options.search_settings(context), Sidecars(overwrite)
     listed, bad = list_photos(photos)
-    paths, good = tee(readable(progress(listed, "captions", len(listed)), bad))
-    for path, found in zip(
-        paths, captioner.candidates(good, batch_size, seed, **given), strict=True
-    ):
-        if explain:
-            note(f"Drew {save_explanation(path, captioner.explain(path, found[0]), explain)}")
-        if json:
+    asked = len(listed) + len(bad)
+    with caption_file(out, listed) if out else nullcontext() as write:
+        captioner = load_model(model, device, allow_custom_code, precision, kind="captioner")
+        if regions:
+            captioner.read_regions(regions)
+        paths, good = tee(readable(progress(listed, "captions", len(listed)), bad))
+        candidates = captioner.candidates(good, batch_size, seed, **given)
+        for path, found in zip(paths, candidates, strict=True):
+            if explain:
+                note(f"Drew {save_explanation(path, captioner.explain(path, found[0]), explain)}")
             others = [{"caption": each.text, "score": round(each.score, 4)} for each in found]
-            line = {"image": str(path), "caption": found[0].text}
-            print(json_line(line | ({"candidates": others} if len(found) > 1 else {})), flush=True)
-        else:
-            print(*(f"{path}\t{each.text}" for each in found), sep="\n", flush=True)
+            line: dict[str, object] = {"image": str(path), "caption": found[0].text}
+            line |= {"candidates": others} if len(found) > 1 else {}
+            plain = "\n".join(f"{path}\t{each.text}" for each in found)
+            print(json_line(line) if json else plain, flush=True)
+            if write:
+                write(line)
+            if beside:
+                sidecars.write(line)
+        if len(bad) == asked:  # before an empty file replaces a full one
+            _name_the_bad(bad)
+    if sidecars.kept:
+        note(f"These are left as they were; --overwrite replaces them:\n{listing(sidecars.kept)}")
+    _name_the_bad(bad)
+
+
+def _name_the_bad(bad: Sequence[object]) -> None:
     require(not bad, f"{len(bad):,} could not be captioned:\n{listing(bad, 20)}")

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tuwen.console import note
-from tuwen.errors import listing, require, require_choice
-from tuwen.files import write_text
+from tuwen.errors import listing, require_choice
+from tuwen.files import require_new, write_text
 
 SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html"}
 
@@ -41,7 +41,8 @@ def table(
     format = (format or SUFFIXES.get(out.suffix.lower() if out else "", "text")).lower()
     require_choice("--format", format, writers)
     require_choice("--split", split, ["test", "val"])
-    require(not (out and out.exists()), f"{out} exists already. Name another file with --out.")
+    if out:
+        require_new(out, "--out")
 
     runs = find_runs(folders)
     tables = summarize(runs, split, scores.lower().replace(",", " ").split())

@@ -1,7 +1,10 @@
 """The ways in which two files may name one photo."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+
+from tuwen.vision.photos import PHOTO_SUFFIXES
 
 
 def name_forms(name: str) -> Iterator[str]:
@@ -10,3 +13,11 @@ def name_forms(name: str) -> Iterator[str]:
     for start in range(max(1, len(path.parts))):
         ending = str(PurePosixPath(*path.parts[start:]))
         yield from (ending, ending.removesuffix(path.suffix))
+
+
+def photo_id(name: str) -> str:
+    """COCO_val2014_000000000042.jpg, 000000000042.jpg and 42 are one photo."""
+    path = PurePosixPath(name.strip().lower().replace("\\", "/"))
+    stem = path.stem if path.suffix in PHOTO_SUFFIXES else path.name
+    number = re.fullmatch(r"(?:coco_[a-z]+\d{4}_)?0*(\d+)", stem)
+    return number[1] if number else stem

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from tuwen.files import spreadsheet_text
 from tuwen.metrics.titles import PICTURE_TITLES, TITLES
 from tuwen.tables.summary import Gain, Row, Spread, Table
 
@@ -92,7 +93,9 @@ def as_csv(tables: Sequence[Table]) -> str:
 
 
 def _csv_line(table: Table, row: Row) -> dict[str, object]:
-    line: dict[str, object] = {_inert(key): _inert(value) for key, value in row.settings.items()}
+    line: dict[str, object] = {
+        spreadsheet_text(key): spreadsheet_text(value) for key, value in row.settings.items()
+    }
     line |= {"seeds": row.seeds, "seeds_started": row.started}
     for key in (key for key in [*table.scores, "parameters", "minutes"] if key in row.figures):
         line[key] = row.figures[key].mean
@@ -101,12 +104,6 @@ def _csv_line(table: Table, row: Row) -> dict[str, object]:
         if gain := row.gains.get(key):
             line |= {f"{key}_{part}": value for part, value in gain._asdict().items()}
     return line | {"protocol": _protocol(table)}
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula. A negative number is none."""
-    is_formula = re.match(r"\s*[=+@-]", text) and not re.fullmatch(r"-[\d.]+(e[-+]?\d+)?", text)
-    return f"'{text}" if is_formula else text
 
 
 def _alignment(table: Table) -> str:

@@ -4,17 +4,17 @@ import base64
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
 from tuwen.console import progress
+from tuwen.data.photo_names import photo_id
 from tuwen.errors import UserError, first_line, listing, require
 from tuwen.files import read_json, write_json
 from tuwen.stages import cached_folder, fingerprint
-from tuwen.vision.photos import PHOTO_SUFFIXES
 
 ARRAY_SUFFIXES = (".npz", ".npy")
 FEATURE_NAMES, BOX_NAMES = ("feat", "features", "x"), ("boxes", "bbox")
@@ -34,14 +34,6 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}" if self.line else str(self.file)
-
-
-def photo_id(name: str) -> str:
-    """COCO_val2014_000000000042.jpg, 000000000042.jpg and 42 are one photo."""
-    path = PurePosixPath(name.strip().lower().replace("\\", "/"))
-    stem = path.stem if path.suffix in PHOTO_SUFFIXES else path.name
-    number = re.fullmatch(r"(?:coco_[a-z]+\d{4}_)?0*(\d+)", stem)
-    return number[1] if number else stem
 
 
 class RegionFiles:

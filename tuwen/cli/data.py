@@ -1,0 +1,47 @@
+"""`tuwen data fetch` and `tuwen data check`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from tuwen.cli.options import Json
+from tuwen.fetching.sources import SOURCES
+from tuwen.files import json_line
+
+data = Typer(no_args_is_help=True, help="Download a public dataset, or check any.")
+
+
+@data.command()
+def fetch(
+    name: Annotated[str, Argument(help=f"{', '.join(SOURCES)}.")],
+    root: Annotated[Path | None, Option(help="By default under data/, as in training.")] = None,
+    mirror: Annotated[
+        list[str] | None,
+        Option(metavar="OLD=NEW", envvar="TUWEN_MIRRORS", help="Replace how addresses begin."),
+    ] = None,
+) -> None:
+    """Download and unpack a dataset. After a break, the same command goes on."""
+    from tuwen.fetching.fetch import fetch
+
+    print(fetch(name, root, mirror or []))
+
+
+@data.command()
+def check(
+    settings: Annotated[
+        list[str], Argument(help="As in training: data=folder data.root=PATH text.min_count=2")
+    ],
+    sheet: Annotated[
+        Path | None, Option(help="A new .jpg or .png, for some photos with their captions.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Count photos and words, and list every fault. The status is 1 if there is one."""
+    from tuwen.experiment.data_check import check_data
+    from tuwen.reports.data_report import survey_text
+
+    survey = check_data(settings, sheet)
+    print(json_line(asdict(survey)) if json else survey_text(survey))
+    raise Exit(int(survey.has_faults))

@@ -1,0 +1,68 @@
+"""What a dataset holds, and all that is wrong with it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from tuwen.data.records import SPLITS, Record
+from tuwen.text.corpus import Corpus
+from tuwen.vision.photos import BadPhotoError, inspect_photos
+
+
+@dataclass(frozen=True)
+class SplitSurvey:
+    """Of its readable photos. A split with no words has no figures about them."""
+
+    photos: int
+    captions: int
+    shortest: int | None = None
+    median: float | None = None
+    longest: int | None = None
+    unknown_percent: float | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    language: str
+    tokenizer: str
+    vocabulary: int
+    splits: dict[str, SplitSurvey]
+    bad_photos: dict[str, str]  # the reason, by path
+    shared_photos: list[dict[str, list[str]]]  # for each picture, its names in each split
+    uncaptioned_photos: int
+
+    @property
+    def has_faults(self) -> bool:
+        is_short = not all(split.photos for split in self.splits.values())
+        return bool(is_short or self.bad_photos or self.shared_photos or self.uncaptioned_photos)
+
+
+def survey(records: Sequence[Record], corpus: Corpus, uncaptioned: int = 0) -> Survey:
+    good, bad = defaultdict(list), {}
+    names = defaultdict[str, dict[str, list[str]]](dict)
+    for record, finding in zip(records, inspect_photos([r.path for r in records]), strict=True):
+        if isinstance(finding, BadPhotoError):
+            bad[str(record.path)] = finding.reason
+        else:
+            good[record.split].append(record)
+            names[finding].setdefault(str(record.split), []).append(record.name)
+    return Survey(
+        corpus.language,
+        corpus.tokenizer.name,
+        len(corpus.vocabulary.words),
+        {split: _survey_split(good[split], corpus) for split in SPLITS},
+        bad,
+        [by_split for by_split in names.values() if len(by_split) > 1],
+        uncaptioned,
+    )
+
+
+def _survey_split(records: Sequence[Record], corpus: Corpus) -> SplitSurvey:
+    sentences = corpus.tokenizer.split_all([text for r in records for text in r.captions])
+    lengths = [len(words) for words in sentences]
+    if not any(lengths):
+        return SplitSurvey(len(records), len(sentences))
+    unknown = sum(word not in corpus.vocabulary.numbers for words in sentences for word in words)
+    figures = min(lengths), median(lengths), max(lengths), 100 * unknown / sum(lengths)
+    return SplitSurvey(len(records), len(sentences), *figures)

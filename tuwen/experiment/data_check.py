@@ -1,0 +1,38 @@
+"""`tuwen data check`: any dataset that conf/data can name, as training would read it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tuwen.data.records import SPLITS
+from tuwen.data.survey import Survey, survey
+from tuwen.errors import require, require_choice
+from tuwen.experiment.building import blaming, build, plain
+from tuwen.experiment.composition import ConfigLoader
+from tuwen.files import require_new
+from tuwen.reports.data_report import save_data_sheet
+from tuwen.text.chinese import language_of
+from tuwen.text.corpus import Corpus
+
+
+def check_data(settings: Sequence[str], sheet: Path | None = None) -> Survey:
+    if sheet:
+        require_choice("--sheet's suffix", sheet.suffix.lower(), [".jpg", ".jpeg", ".png"])
+        require_new(sheet, "--sheet")
+    keys = [line.partition("=")[0] for line in settings]
+    require("data" in keys, "Name the dataset, as in: data=folder data.root=PATH")
+    for key in keys:
+        require_choice("A setting here", key.partition(".")[0], ["data", "text"])
+    config = ConfigLoader().compose(settings)
+    require(config.data.name != "adding", "The adding problem has no photos to check.")
+    data = build("data", config.data, bad_files="skip")
+    splits = data.choose(data.read(), SPLITS)
+    records = [record for split in SPLITS for record in splits[split]]
+    captions = [text for record in splits["train"] for text in record.captions]
+    require(captions, "The train split is empty. Give it some photos.")
+    language = language_of(captions) if data.language == "auto" else data.language
+    with blaming("text"):
+        corpus = Corpus(captions, language, **plain(config.text))
+    found = survey(records, corpus, data.uncaptioned)
+    if sheet:
+        save_data_sheet([r for r in records if str(r.path) not in found.bad_photos], sheet)
+    return found
