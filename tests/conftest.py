@@ -74,3 +74,25 @@ def chinese_run(tmp_path_factory, private_cache):
     ]
     run_training(folder, "experiment=chinese_caption_dual_att", *settings)
     return folder
+
+
+@pytest.fixture(scope="session")
+def gan_run(tmp_path_factory, private_cache):
+    folder = tmp_path_factory.mktemp("gan") / "run"
+    settings = ["data.photos=300", "data.batch_size=8", "text_encoder.batch_size=12"]
+    run_training(folder, "experiment=dfgan_cbam", *settings, "trainer.max_epochs=10")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def story_run(tmp_path_factory, private_cache):
+    folder = tmp_path_factory.mktemp("story") / "run"
+    run_training(
+        folder,
+        "experiment=visual_story",
+        "scoring.tokenizer=space",
+        "data.photos=400",
+        "data.batch_size=8",
+        "trainer.max_epochs=5",
+    )
+    return folder

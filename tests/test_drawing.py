@@ -5,19 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import read_history, read_json, read_predictions, run_training, write
+from helpers import read_history, read_json, read_predictions, write
 from PIL import Image
 
 import tuwen
 from tuwen.pipelines.painter import seeded_noise
-
-
-@pytest.fixture(scope="module")
-def gan_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gan") / "run"
-    settings = ["data.photos=300", "data.batch_size=8", "text_encoder.batch_size=12"]
-    run_training(folder, "experiment=dfgan_cbam", *settings, "trainer.max_epochs=10")
-    return folder
 
 
 def drawn(cli, *arguments):

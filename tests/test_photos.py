@@ -1,5 +1,6 @@
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,8 +111,19 @@ def test_a_folder_that_links_to_itself_is_read_once(tmp_path):
     assert find_photos(tmp_path) == wanted
 
 
-def test_an_iphone_photo_is_found_and_named_as_unreadable(tmp_path):
-    photo = write(tmp_path / "IMG_1.HEIC", "ftypheic")
+def test_an_iphone_photo_is_read_upright(tmp_path):
+    """Generated: red above blue, stored on its side with a turn."""
+    photo = load_photo(file := Path(__file__).parent / "fixtures/turned.heic")
+    assert photo.size == (32, 64)
+    assert photo.getpixel((16, 8)) == pytest.approx((255, 0, 0), abs=8)
+    assert photo.getpixel((16, 56)) == pytest.approx((0, 0, 255), abs=8)
+    (tmp_path / "half.HEIC").write_bytes(file.read_bytes()[:-40])
+    with pytest.raises(UserError, match=r"half\.HEIC"):
+        load_photo(*find_photos(tmp_path))
+
+
+def test_a_raw_photo_is_found_and_named_as_unreadable(tmp_path):
+    photo = write(tmp_path / "IMG_1.DNG", "raw")
     assert find_photos(tmp_path) == [photo]
-    with pytest.raises(UserError, match=r"IMG_1\.HEIC"):
+    with pytest.raises(UserError, match=r"IMG_1\.DNG"):
         load_photo(photo)

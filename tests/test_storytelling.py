@@ -14,13 +14,6 @@ from tuwen import UserError
 STORY = ["experiment=visual_story", "scoring.tokenizer=space"]
 
 
-@pytest.fixture(scope="module")
-def story_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("story") / "run"
-    run_training(folder, *STORY, "data.photos=400", "data.batch_size=8", "trainer.max_epochs=5")
-    return folder
-
-
 def test_the_demo_learns_and_does_worse_with_anothers_concepts(cli, story_run):
     metrics = read_json(story_run / "metrics.json")
     own, swapped = (

@@ -7,16 +7,18 @@ import typer
 from tuwen import __version__
 from tuwen.cli.caption import caption
 from tuwen.cli.compare import compare
+from tuwen.cli.data import data
 from tuwen.cli.draw import draw
 from tuwen.cli.ensemble import ensemble
 from tuwen.cli.scores import evaluate, score
 from tuwen.cli.story import story
 from tuwen.cli.table import table
+from tuwen.cli.ui import ui
 from tuwen.console import print_utf8
 from tuwen.errors import exit_on_user_error
 from tuwen.memory import reuse_freed_memory
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 def _show_version(asked: bool) -> None:
@@ -45,8 +47,9 @@ def train(context: typer.Context) -> None:
     main(context.args)
 
 
-for command in (caption, story, draw, score, evaluate, table, compare, ensemble):
+for command in (caption, story, draw, score, evaluate, table, compare, ensemble, ui):
     app.command()(command)
+app.add_typer(data, name="data")
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pi_heif import register_heif_opener
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tuwen.errors import UserError, first_line
@@ -30,12 +31,15 @@ PHOTO_SUFFIXES = {
     ".tif",
     ".tiff",
     ".avif",
+    ".heic",
+    ".heif",
 }
 # Found too, so that they are named as unreadable rather than passed over.
-PHOTO_SUFFIXES |= {".heic", ".heif", ".jxl", ".dng"}
-_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF"]
+PHOTO_SUFFIXES |= {".jxl", ".dng"}
+_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF"]
 _TOO_LARGE = f"it is over the limit of {MAX_MEGAPIXELS} megapixels"
 
+register_heif_opener()
 # Pillow warns from 89 megapixels, which a phone passes; MAX_MEGAPIXELS is the guard here.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
@@ -74,7 +78,7 @@ def load_photo(photo: Photo | Crop, at_least: int | None = None) -> Image.Image:
         raise BadPhotoError(photo, reason if os.path.getsize(photo) else "it is empty") from None
     except Image.DecompressionBombError:
         raise BadPhotoError(photo, _TOO_LARGE) from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, EOFError, RuntimeError, SyntaxError, ValueError) as error:
         raise BadPhotoError(photo, f"it cannot be read ({first_line(error)})") from None
 
 

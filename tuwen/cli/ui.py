@@ -1,0 +1,33 @@
+"""`tuwen ui`."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tuwen.cli.options import Device
+from tuwen.console import note
+from tuwen.errors import require_extra
+
+
+def ui(
+    folder: Annotated[Path, Argument(help="Its models are offered, at any depth.")] = Path("runs"),
+    language: Annotated[str, Option(help="Of the page: en or zh.")] = "en",
+    host: Annotated[str, Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")
+    ] = None,
+    share: Annotated[bool, Option("--share", help="Ask Gradio for a public address.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Try models in a browser."""
+    require_extra("ui", "gradio")
+    from tuwen.ui.page import serving
+
+    with suppress(KeyboardInterrupt), serving(folder, language, host, port, share, device) as at:
+        print(at, flush=True)
+        note("Open that address in a browser. Ctrl-C stops it.")
+        while True:
+            time.sleep(1)

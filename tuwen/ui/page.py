@@ -1,0 +1,109 @@
+"""The Gradio page: a tab for each kind of model that there is."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import gradio as gr
+
+from tuwen.data.stories import MAX_PHOTOS
+from tuwen.errors import require_choice
+from tuwen.pipelines.painter import MAX_PROMPT_CHARACTERS, MAX_SEED
+from tuwen.ui.actions import Actions
+from tuwen.ui.shelf import Shelf
+from tuwen.ui.wording import LANGUAGES, wording
+
+MAX_MEGABYTES, MAX_PICTURES, KEEP_SECONDS = 25, 16, 3600
+RESULT = {"interactive": False, "format": "png", "buttons": ["download", "fullscreen"]}
+ONE_AT_A_TIME = {"concurrency_id": "models", "concurrency_limit": 1}
+
+
+@contextmanager
+def serving(
+    folder: Path,
+    language: str = "en",
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    share: bool = False,
+    device: str = "auto",
+) -> Iterator[str]:
+    """Yields the page's address. Uploads and results go when it stops."""
+    require_choice("--language", language := language.lower(), LANGUAGES)
+    actions = Actions(Shelf(folder, device), wording(language))
+    with TemporaryDirectory(prefix="tuwen-ui-") as uploads:
+        # Gradio serves all that is in this folder, and by default every app shares it.
+        os.environ["GRADIO_TEMP_DIR"] = uploads
+        os.environ.pop("GRADIO_ALLOWED_PATHS", None)
+        page = _page(actions)
+        _, local, shared = page.launch(
+            server_name=host,
+            server_port=port,
+            share=share,
+            max_file_size=f"{MAX_MEGABYTES}mb",
+            theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+            css="#attention img { margin-top: 2em }",  # clear of its label
+            footer_links=[],
+            ssr_mode=False,
+            prevent_thread_lock=True,
+            quiet=True,
+        )
+        try:
+            yield shared or local
+        finally:
+            page.close(verbose=False)
+
+
+def _page(actions: Actions) -> gr.Blocks:
+    tabs = {"captioner": _captions, "storyteller": _stories, "painter": _pictures}
+    lifetime = (KEEP_SECONDS, KEEP_SECONDS)
+    with gr.Blocks(title="tuwen 图文", analytics_enabled=False, delete_cache=lifetime) as page:
+        gr.Markdown("# tuwen 图文")
+        for kind, fill in tabs.items():
+            if names := list(actions.shelf.folders[kind]):
+                with gr.Tab(actions.words[kind]), gr.Row():
+                    fill(actions, actions.words, names)
+    return page
+
+
+def _captions(actions: Actions, words: dict[str, str], names: list[str]) -> None:
+    with gr.Column(scale=1):
+        models = gr.Dropdown(names, value=names[:1], multiselect=True, label=words["models"])
+        # A file, not an image: our loader reads more formats, and says what is wrong.
+        photo = gr.File(label=words["photo"].format(megabytes=MAX_MEGABYTES))
+        button = gr.Button(words["caption it"], variant="primary")
+        shown = gr.Image(show_label=False, **RESULT)
+    with gr.Column(scale=2):
+        captions = gr.Textbox(label=words["captions"], interactive=False, max_lines=20)
+        sheets = gr.Image(label=words["attention"], elem_id="attention", **RESULT)
+    triggers = [button.click, photo.upload]
+    gr.on(triggers, actions.caption, [models, photo], [shown, captions, sheets], **ONE_AT_A_TIME)
+
+
+def _stories(actions: Actions, words: dict[str, str], names: list[str]) -> None:
+    with gr.Column(scale=1):
+        model = gr.Dropdown(names, value=names[0], label=words["model"])
+        label = words["album"].format(most=MAX_PHOTOS)
+        album = gr.File(label=label, file_count="multiple", allow_reordering=True)
+        seed, button = _seed(words), gr.Button(words["tell it"], variant="primary")
+    with gr.Column(scale=2):
+        story = gr.Textbox(label=words["story"], interactive=False, lines=4)
+        scenes = gr.Gallery(label=words["scenes"], columns=3, object_fit="contain", **RESULT)
+    button.click(actions.tell, [model, album, seed], [story, scenes], **ONE_AT_A_TIME)
+
+
+def _pictures(actions: Actions, words: dict[str, str], names: list[str]) -> None:
+    with gr.Column(scale=1):
+        model = gr.Dropdown(names, value=names[0], label=words["model"])
+        prompt = gr.Textbox(label=words["prompt"], max_length=MAX_PROMPT_CHARACTERS)
+        count = gr.Slider(1, MAX_PICTURES, value=4, step=1, precision=0, label=words["count"])
+        seed, button = _seed(words), gr.Button(words["draw it"], variant="primary")
+    with gr.Column(scale=2):
+        pictures = gr.Gallery(label=words["pictures"], columns=4, **RESULT)
+    triggers = [button.click, prompt.submit]
+    gr.on(triggers, actions.draw, [model, prompt, count, seed], pictures, **ONE_AT_A_TIME)
+
+
+def _seed(words: dict[str, str]) -> gr.Number:
+    return gr.Number(0, label=words["seed"], precision=0, minimum=0, maximum=MAX_SEED)
