@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo test lint install
+.PHONY: bench demo docs test lint install
 
 demo: install
 	$(BIN)/python run.py experiment=deep_nic
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -q
 
 bench: install
 	$(BIN)/python benchmarks/speed.py
+
+docs: install
+	$(BIN)/mkdocs build
 
 lint: install
 	$(BIN)/ruff check .

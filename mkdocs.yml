@@ -1,0 +1,20 @@
+site_name: tuwen
+strict: true
+theme: readthedocs
+markdown_extensions: [tables, fenced_code]
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - First steps: index.md
+  - data.md
+  - training.md
+  - using.md
+  - The five models: [deep_nic.md, dual_attention.md, transformer.md, story.md, gan.md]
+  - better_captions.md
+  - sweeps.md
+  - clusters.md
+  - scores.md
+  - results.md
+  - formats.md
+  - development.md
