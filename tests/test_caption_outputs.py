@@ -35,7 +35,8 @@ def test_coco_results_have_the_photos_numbers(cli, english_run, tmp_path):
 
 @pytest.mark.parametrize("suffix", [".csv", ".json", ".jsonl"])
 def test_each_file_can_be_scored(cli, english_run, tmp_path, suffix):
-    photos, out = make_photos(tmp_path, ["1.jpg", "b.jpg"]), tmp_path / f"out{suffix}"
+    photos = make_photos(tmp_path, ["001.jpg", "COCO_val2014_000000000042.jpg"])
+    out = tmp_path / f"out{suffix}"
     _, lines, _ = caption(cli, english_run, *photos, "--out", out)
     truth = write(tmp_path / "t.json", {Path(n["image"]).name: [n["caption"]] for n in lines})
     scores = cli("score", truth, out, "--tokenizer", "space", "--no-meteor", "--json")[1]
@@ -53,7 +54,7 @@ def test_a_file_is_replaced_only_when_asked_and_never_by_nothing(cli, english_ru
 
 @pytest.mark.parametrize(("out", "message"), [("a.json", "share an image_id"), ("a.xlsx", ".csv")])
 def test_a_file_that_cannot_be_written_is_refused_first(cli, tmp_path, out, message):
-    make_photos(tmp_path, ["cats/1.jpg", "dogs/01.jpg"])
+    make_photos(tmp_path, ["cats/1.jpg", "dogs/1.jpg"])
     assert message in cli("caption", "no-model", tmp_path, "--out", tmp_path / out)[2]
 
 
@@ -72,6 +73,15 @@ def test_files_beside_the_photos_are_a_dataset_and_spare_the_users(cli, english_
     assert stored() == written
     names = {file.name for file in tmp_path.glob("*.txt")}
     assert names == {"a.txt", "b.jpg.txt", "b.png.txt", "d.jpg.txt"}
+
+
+def test_a_file_that_cannot_go_beside_its_photo_loses_no_other(cli, english_run, tmp_path):
+    make_photos(tmp_path, ["a.jpg", "b.jpg"])
+    write(tmp_path / "a.txt/in the way", "")
+    out = tmp_path / "out.json"
+    status, _, errors = caption(cli, english_run, tmp_path, "--beside", "--overwrite", "--out", out)
+    assert status == 1 and "a.txt" in errors
+    assert (tmp_path / "b.txt").exists() and len(read_json(out)) == 2
 
 
 def test_the_shell_completes_a_command(cli, monkeypatch):

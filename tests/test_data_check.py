@@ -72,3 +72,11 @@ def test_chinese_is_counted_in_its_own_words(cli, settings, tmp_path):
 def test_a_wrong_command_is_explained(cli, arguments, message):
     status, _, errors = cli("data", "check", *arguments)
     assert status == 1 and message in errors
+
+
+def test_stories_are_divided_by_album_as_in_training(cli, settings, tmp_path):
+    make_photos(tmp_path, [f"{n}.jpg" for n in range(15)])
+    rows = "".join(f"s{n // 5},{n % 5},{n}.jpg,a day\n" for n in range(15))
+    write(tmp_path / "captions.csv", f"story,order,image,caption\n{rows}")
+    found = json.loads(cli(*settings, "experiment=visual_story", "preset=cpu", "--json")[1])
+    assert [split["photos"] for split in found["splits"].values()] == [5, 5, 5]

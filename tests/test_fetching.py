@@ -166,9 +166,10 @@ def test_a_file_that_was_brought_by_hand_is_used(server, cli, tmp_path):
         ("a.tgz", tarred({"link": b""}, type=tarfile.SYMTYPE, linkname=".."), "lead out"),
         ("a.zip", zipped({"a": BODY})[:-50], "Cannot unpack"),
         ("a.tgz", tarred({"a": BODY})[:-500], "Cannot unpack"),
+        ("a.tgz", tarred({"a": BODY})[:-8] + bytes(8), "CRC check failed"),
         ("a.zip", zipped({"new": "", "mine.txt": "theirs"}), "differ from the published"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_archive_changes_nothing(tmp_path, name, content, message):
     mine, archive = write(tmp_path / "set/mine.txt", "mine"), write(tmp_path / "set/in" / name, "")

@@ -3,6 +3,9 @@
 import os
 import re
 import shutil
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,7 +37,7 @@ def address(runs):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRADIO_ALLOWED_PATHS", str(runs))
         patch.setenv("GRADIO_SERVER_NAME", "localhost")
-        patch.setenv("no_proxy", "127.0.0.1")
+        patch.setenv("no_proxy", "")
         with serving(runs) as address:
             yield address
 
@@ -121,6 +124,26 @@ def test_it_stays_on_loopback_and_serves_no_other_file(address, runs):
 def test_uploads_are_limited(address, megabytes, status):
     files = {"files": ("a.jpg", bytes(megabytes * 10**6))}
     assert requests.post(f"{address}gradio_api/upload", files=files).status_code == status
+
+
+def test_it_starts_behind_a_proxy(runs, monkeypatch):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{refusing.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.setenv(name, "")
+        with serving(runs) as address:
+            assert requests.get(f"{address}config").ok
+
+
+def test_the_command_leaves_no_upload_when_it_is_stopped(runs, tmp_path):
+    command = [sys.executable, "-m", "tuwen", "ui", runs]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+        line, folders = process.stdout.readline(), [*tmp_path.glob("tuwen-ui-*")]
+        process.terminate()
+    assert line.startswith(b"http://127.0.0.1:") and process.returncode == 0
+    assert [folder.exists() for folder in folders] == [False]
 
 
 def test_the_shelf_lists_whole_models_and_opens_no_other(english_run, tmp_path):

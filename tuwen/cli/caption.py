@@ -85,7 +85,7 @@ def caption(
             _name_the_bad(bad)
     if sidecars.kept:
         note(f"These are left as they were; --overwrite replaces them:\n{listing(sidecars.kept)}")
-    _name_the_bad(bad)
+    _name_the_bad([*bad, *sidecars.failed])
 
 
 def _name_the_bad(bad: Sequence[object]) -> None:

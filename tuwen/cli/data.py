@@ -38,7 +38,7 @@ def check(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Count photos and words, and list every fault. The status is 1 if there is one."""
+    """Count photos and words, and list the faulty photos. The status is 1 if there are any."""
     from tuwen.experiment.data_check import check_data
     from tuwen.reports.data_report import survey_text
 

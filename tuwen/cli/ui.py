@@ -1,5 +1,6 @@
 """`tuwen ui`."""
 
+import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,8 @@ def ui(
     require_extra("ui", "gradio")
     from tuwen.ui.page import serving
 
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # like Ctrl-C, so that uploads go
+        signal.signal(getattr(signal, name), signal.default_int_handler)
     with suppress(KeyboardInterrupt), serving(folder, language, host, port, share, device) as at:
         print(at, flush=True)
         note("Open that address in a browser. Ctrl-C stops it.")

@@ -21,3 +21,9 @@ def photo_id(name: str) -> str:
     stem = path.stem if path.suffix in PHOTO_SUFFIXES else path.name
     number = re.fullmatch(r"(?:coco_[a-z]+\d{4}_)?0*(\d+)", stem)
     return number[1] if number else stem
+
+
+def coco_number(name: str) -> int | None:
+    """Only of a file that is named as COCO's are."""
+    match = re.search(r"(?:^|[/\\])(?:COCO_[a-z]+\d{4}_)?(\d{12})\.\w+$", name, re.IGNORECASE)
+    return int(match[1]) if match else None

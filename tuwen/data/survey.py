@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from tuwen.data.records import SPLITS, Record
+from tuwen.data.stories import PhotoSequence
 from tuwen.text.corpus import Corpus
 from tuwen.vision.photos import BadPhotoError, inspect_photos
 
@@ -36,6 +37,15 @@ class Survey:
     def has_faults(self) -> bool:
         is_short = not all(split.photos for split in self.splits.values())
         return bool(is_short or self.bad_photos or self.shared_photos or self.uncaptioned_photos)
+
+
+def photos_with_sentences(sequences: Sequence[PhotoSequence]) -> list[Record]:
+    told = defaultdict(list)
+    for sequence in sequences:
+        for story in sequence.stories:
+            for photo, sentence in zip(sequence.photos, story, strict=True):
+                told[replace(photo, split=sequence.split)].append(sentence)
+    return [replace(photo, captions=tuple(sentences)) for photo, sentences in told.items()]
 
 
 def survey(records: Sequence[Record], corpus: Corpus, uncaptioned: int = 0) -> Survey:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuwen.data.records import SPLITS
-from tuwen.data.survey import Survey, survey
+from tuwen.data.survey import Survey, photos_with_sentences, survey
 from tuwen.errors import require, require_choice
 from tuwen.experiment.building import blaming, build, plain
 from tuwen.experiment.composition import ConfigLoader
@@ -21,13 +21,18 @@ def check_data(settings: Sequence[str], sheet: Path | None = None) -> Survey:
     keys = [line.partition("=")[0] for line in settings]
     require("data" in keys, "Name the dataset, as in: data=folder data.root=PATH")
     for key in keys:
-        require_choice("A setting here", key.partition(".")[0], ["data", "text"])
+        require_choice(
+            "A setting here", key.partition(".")[0], ["data", "text", "experiment", "preset"]
+        )
     config = ConfigLoader().compose(settings)
     require(config.data.name != "adding", "The adding problem has no photos to check.")
-    data = build("data", config.data, bad_files="skip")
-    splits = data.choose(data.read(), SPLITS)
-    records = [record for split in SPLITS for record in splits[split]]
-    captions = [text for record in splits["train"] for text in record.captions]
+    data = build("data", config.data, bad_files="skip", overfit=False)
+    is_told = config.task == "story"
+    require(not is_told or hasattr(data, "read_stories"), f"data={data.name} has no stories.")
+    splits = data.choose(data.read_stories() if is_told else data.read(), SPLITS)
+    chosen = [item for split in SPLITS for item in splits[split]]
+    records = photos_with_sentences(chosen) if is_told else chosen
+    captions = [text for record in records if record.split == "train" for text in record.captions]
     require(captions, "The train split is empty. Give it some photos.")
     language = language_of(captions) if data.language == "auto" else data.language
     with blaming("text"):

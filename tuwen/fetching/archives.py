@@ -1,6 +1,7 @@
 """Unpacking that stays inside its folder, and replaces nothing."""
 
 import filecmp
+import gzip
 import shutil
 import tarfile
 import zlib
@@ -10,7 +11,7 @@ from zipfile import BadZipFile, ZipFile
 from tuwen.console import progress
 from tuwen.errors import UserError, first_line, listing, require
 
-_DAMAGED = (BadZipFile, tarfile.TarError, zlib.error, EOFError)
+_DAMAGED = (BadZipFile, gzip.BadGzipFile, tarfile.TarError, zlib.error, EOFError)
 
 
 def unpack(download: Path, folder: Path) -> None:
@@ -37,10 +38,12 @@ def _extract(download: Path, scratch: Path) -> None:
                 _require_inside(download, name)
                 zipped.extract(name, scratch)
     elif download.suffix in (".tgz", ".gz"):
-        with tarfile.open(download) as tar:
+        with gzip.open(download) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
             for member in progress(tar, download.name, None, unit="file"):
                 _require_inside(download, member.name, member.isfile() or member.isdir())
                 tar.extract(member, scratch, filter="data")
+            while stream.read(2**20):  # to the checksum, which tarfile stops short of
+                pass
     else:
         shutil.copyfile(download, scratch / download.name)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuwen.data.caption_files import read_captions
-from tuwen.data.photo_names import name_forms
+from tuwen.data.photo_names import coco_number, name_forms
 from tuwen.data.records import Row
 from tuwen.data.stories import group_by_sequence
 from tuwen.errors import listing, require
@@ -75,7 +75,8 @@ def score_files(
 def _reference_names(candidates: Sequence[Row], references: Sequence[Row]) -> list[str]:
     """A candidate that matches no reference keeps its own name."""
     whole = {row.image: row.image for row in references}
-    ids = {row.id: row.image for row in references if row.id}
+    ids = {str(number): name for name in whole if (number := coco_number(name)) is not None}
+    ids |= {row.id: row.image for row in references if row.id}
     shortened: dict[str, set[str]] = {}
     for name in whole:
         for form in name_forms(name):

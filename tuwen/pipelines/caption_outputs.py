@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
-from tuwen.data.photo_names import photo_id
+from tuwen.data.photo_names import coco_number
 from tuwen.errors import listing, require, require_choice
 from tuwen.files import atomically, json_line, spreadsheet_text, write_text
 from tuwen.vision.photos import PHOTO_SUFFIXES
@@ -55,7 +55,7 @@ _FORMATS = {".csv": _csv, ".json": _coco_results, ".jsonl": _json_lines}
 
 
 def _coco_id(photo: Path) -> int | str:
-    return int(number) if (number := photo_id(photo.name)).isdecimal() else photo.name
+    return photo.name if (number := coco_number(photo.name)) is None else number
 
 
 @contextmanager
@@ -83,14 +83,18 @@ class Sidecars:
 
     def __init__(self, overwrite: bool) -> None:
         self.overwrite, self.kept = overwrite, list[Path]()
+        self.failed: list[str] = []
         self._folders: dict[Path, tuple[Counter[str], dict[str, Path]]] = {}
 
     def write(self, line: Line) -> None:
         file = self._file_of(Path(line["image"]))
         if os.path.lexists(file) and not self.overwrite:
             self.kept.append(file)
-        else:
+            return
+        try:
             write_text(file, f"{line['caption']}\n")
+        except OSError as error:
+            self.failed.append(f"{file}: {error.strerror}")
 
     def _file_of(self, photo: Path) -> Path:
         """The one that data=folder would read, which ignores letter case."""

@@ -30,11 +30,12 @@ def survey_text(survey: Survey) -> str:
         "Missing or broken photos": [f"{path}: {why}" for path, why in survey.bad_photos.items()],
         "Photos in more than one split": shared,
     }
+    lacking = survey.uncaptioned_photos
     return "\n".join(
         [
             aligned([HEADER, *rows]),
             f"\nVocabulary: {survey.vocabulary:,} words ({survey.language}, {survey.tokenizer})",
-            f"Photos with no caption: {survey.uncaptioned_photos:,}",
+            *([f"Photos with no .txt: {lacking:,}"] if lacking else []),
             *(f"{title}: {len(of):,}\n{listing(of)}".rstrip() for title, of in faults.items()),
         ]
     )

@@ -36,6 +36,9 @@ def serving(
         # Gradio serves all that is in this folder, and by default every app shares it.
         os.environ["GRADIO_TEMP_DIR"] = uploads
         os.environ.pop("GRADIO_ALLOWED_PATHS", None)
+        # Gradio calls itself at the start, which a proxy would not pass on.
+        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        os.environ["no_proxy"] = ",".join(filter(None, [direct, "localhost", host]))
         page = _page(actions)
         _, local, shared = page.launch(
             server_name=host,
