@@ -28,7 +28,7 @@ data:
 optimizer:
   lr: 0.0003
 trainer:
-  max_epochs: 24
+  max_epochs: 40
   check_val_every_n_epoch: 8
 scoring:
   network: dinov2
