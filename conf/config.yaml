@@ -25,7 +25,7 @@ defaults:
 
 name: run
 task: caption  # story, picture or adding; the experiment sets it
-presets: null  # the file in preset/demo and preset/cpu that sizes this experiment
+presets: null  # the file in preset/demo and preset/cpu that sizes this experiment; else _shared
 seed: 0
 run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}  # a run that has begun there goes on
 checkpoint_every_minutes: 5.0  # and after each validation

@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 
+from examples.own_project.gru import GRUDecoder
 from tuwen.decoding.search import Search
 from tuwen.networks.decoder import select
 from tuwen.networks.deep_nic import DeepNICDecoder
@@ -15,6 +16,7 @@ from tuwen.vision.features import Features, FeatureShape, RegionSetShape
 
 WORDS, SHAPE = 17, FeatureShape(vector_size=10, regions=9, region_size=6)
 SMALL = {
+    GRUDecoder: {"hidden_size": 16},
     DeepNICDecoder: {"depth": 3, "hidden_size": 16, "word_size": 8},
     DualAttentionDecoder: {
         "hidden_size": 16,
@@ -43,6 +45,7 @@ FORMS = [
     *((TransformerDecoder, {"positions": kind}) for kind in ("none", "absolute", "relative")),
     *((TransformerDecoder, {"vba_layers": layers}) for layers in ("none", 1, "all")),
     (TransformerDecoder, {"norm_first": True, "global_token": True, "encoder_depth": 0}),
+    (GRUDecoder, {}),
 ]
 
 

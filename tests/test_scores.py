@@ -12,6 +12,7 @@ from tuwen import UserError
 from tuwen.metrics import java
 from tuwen.metrics.captions import score_captions
 from tuwen.metrics.gathered import CaptionMetric, Outcome
+from tuwen.metrics.habits import caption_habits
 from tuwen.metrics.labels import threshold_table
 from tuwen.metrics.score_files import score_files
 
@@ -155,3 +156,15 @@ def test_tagger_precision_recall_and_f1():
         {"threshold": 0.5, "precision": 50, "recall": 33.33, "f1": 40},
         {"threshold": 0.95, "recall": 0, "f1": 0},
     ]
+
+
+def test_habits_count_copies_and_broken_endings():
+    training = [text.split() for text in ("a dog runs", "a dog with a ball", "a ball")]
+    written = [text.split() for text in ("a dog runs", "a dog runs", "a dog with a", "dog ball")]
+    assert caption_habits(written, training) == {
+        "length": 3,
+        "vocabulary": 5,
+        "different": 75,
+        "copied": 50,
+        "odd_endings": 25,
+    }

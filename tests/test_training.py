@@ -40,6 +40,8 @@ def test_the_demo_learns_and_fills_its_folder(english_run):
         max(float(r["val/cider"]) for r in history), abs=1e-3
     )
     assert (metrics["protocol"]["test"]["photos"], len(history)) == (40, 5)
+    lengths = [len(line["caption"].split()) for line in read_predictions(english_run)]
+    assert metrics["habits"]["test"]["length"] == pytest.approx(sum(lengths) / 40, abs=0.01)
 
 
 def test_checkpoints_load_without_pickle_and_the_best_is_exported(english_run):

@@ -17,7 +17,7 @@ def load(
 ) -> Any:
     """The `Captioner`, `Storyteller` or `Painter` in a `model/` folder, or in its run's folder.
 
-    `precision` replaces the backbone's own.
+    `owner/name` is a repository on the Hugging Face hub. `precision` replaces the backbone's own.
     """
     from tuwen.pipelines.storage import load_model  # here, so that `tuwen --help` needs no torch
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from tuwen.cli.options import Json
+from tuwen.cli.options import ConfigDir, Json
 from tuwen.fetching.sources import SOURCES
 from tuwen.files import json_line
 
@@ -37,11 +37,12 @@ def check(
         Path | None, Option(help="A new .jpg or .png, for some photos with their captions.")
     ] = None,
     json: Json = False,
+    config_dir: ConfigDir = None,
 ) -> None:
     """Count photos and words, and list the faulty photos. The status is 1 if there are any."""
     from tuwen.experiment.data_check import check_data
     from tuwen.reports.data_report import survey_text
 
-    survey = check_data(settings, sheet)
+    survey = check_data(settings, sheet, config_dir)
     print(json_line(asdict(survey)) if json else survey_text(survey))
     raise Exit(int(survey.has_faults))

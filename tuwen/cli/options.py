@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-Model = Annotated[Path, Argument(help="A model/ folder, or its run's folder.")]
+Model = Annotated[Path, Argument(help="A run's folder, its model/ folder, or a hub id.")]
+ConfigDir = Annotated[Path | None, Option(help="A folder of your own configs, as in training.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]
 AllowCustomCode = Annotated[

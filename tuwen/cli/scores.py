@@ -8,6 +8,7 @@ from typer import Argument, Option
 from tuwen.cli.options import (
     AllowCustomCode,
     Concepts,
+    ConfigDir,
     Device,
     Graphs,
     Json,
@@ -71,16 +72,14 @@ def evaluate(
         Option("--swap-concepts", help="A control: tell stories from another album's concepts."),
     ] = False,
     regions: Regions = None,
+    config_dir: ConfigDir = None,
 ) -> None:
     """Run a model over a dataset, and score it."""
     from tuwen.experiment.evaluate import evaluate_model
 
-    story_options = (concepts, graphs, swap_concepts)
+    more = (concepts, graphs, swap_concepts, regions, config_dir)
     _print(
-        evaluate_model(
-            model, settings or [], split, out, device, allow_custom_code, *story_options, regions
-        ),
-        json,
+        evaluate_model(model, settings or [], split, out, device, allow_custom_code, *more), json
     )
 
 

@@ -36,7 +36,7 @@ class CaptionTask(Task):
     def prepare(self, device: torch.device) -> Any:
         """All that can refuse a setting is built before the stages, which take long."""
         seed_everything(self.config.seed, verbose=False)
-        module, corpus = build_captioning_module(self.config, self.data)
+        module, self.corpus = build_captioning_module(self.config, self.data)
         backbone = module.backbone.to(device)
         if isinstance(backbone, regions.RegionBackbone):
             every = [record.path for records in self.records.values() for record in records]
@@ -49,7 +49,7 @@ class CaptionTask(Task):
             photos = PhotoReader.cached(backbone, [*self.records["train"], *self.records["val"]])
         if self.stage:
             module.captioner.tagger = self.stage.train(device)
-        self.data.connect(corpus, photos, self.stage and self.stage.predicted_labels())
+        self.data.connect(self.corpus, photos, self.stage and self.stage.predicted_labels())
         return module
 
     def exported(self, device: torch.device) -> Captioner:
@@ -67,7 +67,7 @@ class CaptionTask(Task):
 
 
 def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]:
-    start = load_model(config.init_from, "cpu", kind="captioner") if config.init_from else None
+    start = _starting_model(config) if config.init_from else None
     captions = [text for record in data.checked.records["train"] for text in record.captions]
     search, schedule = build("search", config.search), build("scheduler", config.scheduler)
     scoring = choose_tokenizer(config.scoring.tokenizer, captions)
@@ -97,6 +97,11 @@ def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]
     if start:
         copy_weights(start, module.captioner, config.init_from)
     return module, corpus
+
+
+def _starting_model(config: DictConfig) -> Captioner:
+    is_own = not config.model._target_.startswith("lightning_modules.")
+    return load_model(config.init_from, "cpu", allow_custom_code=is_own, kind="captioner")
 
 
 def _self_critical(config: DictConfig, corpus: Corpus, data: Any) -> SelfCritical:

@@ -22,6 +22,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from tuwen.errors import UserError, first_line, require, require_choice, require_extra, suggestion
 from tuwen.experiment.overrides import quote_override
+from tuwen.own_code import search_working_folder
 from tuwen.settings import flatten
 
 CONF = Path(__file__).parents[2] / "conf"
@@ -41,6 +42,7 @@ class ConfigLoader(ConfigLoaderImpl):
             require(extra_folder.is_dir(), f"--config-dir {extra_folder} is not a folder.")
             before = SearchPathQuery(provider="schema")  # which Hydra wants last
             search_path.prepend("command-line", f"file://{extra_folder.absolute()}", before)
+            search_working_folder()
         super().__init__(search_path)
         self._chosen_groups: set[str] = set()
 
@@ -84,9 +86,9 @@ class ConfigLoader(ConfigLoaderImpl):
         preset = choices.get("preset") or ("demo" if plain.data.name == "demo" else "paper")
         require_choice("preset", preset, PRESETS)
         others = [line for line in lines if not line.startswith("preset=")]
-        if preset == "paper" or not plain.presets:
+        if preset == "paper" or not has_experiment(plain):
             return self._load(name, others)
-        return self._load(name, [*others, f"preset={preset}/{plain.presets}"])
+        return self._load(name, [*others, f"preset={preset}/{plain.presets or '_shared'}"])
 
     def _load(self, name: str | None, lines: list[str]) -> DictConfig:
         try:
@@ -126,6 +128,15 @@ class ConfigLoader(ConfigLoaderImpl):
             return int(group in self._chosen_groups and not is_layer)
 
         return super()._compose_config_from_defaults_list(sorted(defaults, key=rank), repo)
+
+
+def has_experiment(config: DictConfig) -> bool:
+    return bool(config.presets or config.hydra.runtime.choices.experiment)
+
+
+def hidden_configs(folder: Path) -> list[Path]:
+    """The user's choices that have the name of a built-in one, which Hydra would take instead."""
+    return [file for file in folder.glob("*/*.yaml") if (CONF / file.relative_to(folder)).exists()]
 
 
 def _require_kinds(config: DictConfig, choices: dict[str, str]) -> None:

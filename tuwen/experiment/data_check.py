@@ -14,7 +14,9 @@ from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
 
 
-def check_data(settings: Sequence[str], sheet: Path | None = None) -> Survey:
+def check_data(
+    settings: Sequence[str], sheet: Path | None = None, config_dir: Path | None = None
+) -> Survey:
     if sheet:
         require_choice("--sheet's suffix", sheet.suffix.lower(), [".jpg", ".jpeg", ".png"])
         require_new(sheet, "--sheet")
@@ -24,7 +26,7 @@ def check_data(settings: Sequence[str], sheet: Path | None = None) -> Survey:
         require_choice(
             "A setting here", key.partition(".")[0], ["data", "text", "experiment", "preset"]
         )
-    config = ConfigLoader().compose(settings)
+    config = ConfigLoader(config_dir).compose(settings)
     require(config.data.name != "adding", "The adding problem has no photos to check.")
     data = build("data", config.data, bad_files="skip", overfit=False)
     is_told = config.task == "story"

@@ -18,6 +18,7 @@ from tuwen.hardware import pick_device
 from tuwen.metrics.captions import Scores
 from tuwen.metrics.distances import PictureScores
 from tuwen.networks.text_encoders import LSTMTextEncoder
+from tuwen.own_code import search_working_folder
 from tuwen.pipelines.captioner import Captioner
 from tuwen.pipelines.evaluation import Evaluation, evaluate, metrics_of
 from tuwen.pipelines.model_folder import find_model
@@ -40,6 +41,7 @@ def evaluate_model(
     graphs: Path | None = None,
     swap_concepts: bool = False,
     regions: Path | None = None,
+    config_dir: Path | None = None,
 ) -> Scores | PictureScores:
     """`concepts`, `graphs` and `swap_concepts` are for a storyteller."""
     require_choice("--split", split, [*SPLITS, "all"])
@@ -51,7 +53,9 @@ def evaluate_model(
     folder = find_model(model)
     loaded = load_model(folder, device, allow_custom_code)
     scoring = ["model=dfgan_cbam"] if isinstance(loaded, Painter) else []  # brings its settings
-    config = _compose(folder, [*scoring, *overrides], keys, allow_custom_code)
+    config = _compose(
+        ConfigLoader(config_dir), folder, [*scoring, *overrides], keys, allow_custom_code
+    )
     data = build("data", config.data)
     require(
         isinstance(loaded, Storyteller) or not (concepts or graphs or swap_concepts),
@@ -111,24 +115,29 @@ def _regions_of_run(model: Path) -> Path | None:
 
 
 def _compose(
-    model: Path, overrides: Sequence[str], keys: Sequence[str], allow_custom_code: bool
+    loader: ConfigLoader,
+    model: Path,
+    overrides: Sequence[str],
+    keys: Sequence[str],
+    allow_custom_code: bool,
 ) -> DictConfig:
     """Without `data=...`, the data and scoring are those of the run that the model is in."""
     file = model.resolve().parent / run_folder.CONFIG
     if "data" in keys:
-        config = ConfigLoader().compose(overrides)
+        config = loader.compose(overrides)
         if "network" in config.scoring and file.is_file():  # a GAN's scoring suits any data
             kept = OmegaConf.load(file).scoring.items()
             config.scoring.update({k: v for k, v in kept if f"scoring.{k}" not in keys})
         return config
     require(file.is_file(), "Name the dataset, as in: data=flickr8k data.root=PATH")
     stored = OmegaConf.load(file)
-    require(
-        allow_custom_code or stored.data._target_.startswith("datamodules."),
-        f"{file} reads its data with {stored.data._target_}, which is not part of tuwen. "
-        "If you trust it, pass --allow-custom-code.",
-    )
-    loader = ConfigLoader()
+    if not stored.data._target_.startswith("datamodules."):
+        require(
+            allow_custom_code,
+            f"{file} reads its data with {stored.data._target_}, which is not part of tuwen. "
+            "If you trust it, pass --allow-custom-code.",
+        )
+        search_working_folder()
     is_built_in = stored.data.name in loader.get_group_options("data")
     config = loader.compose([f"data={stored.data.name}"] * is_built_in + list(overrides))
     changes = {key: OmegaConf.select(config, key) for key in keys}

@@ -21,6 +21,7 @@ from tuwen.errors import UserError, exit_on_user_error
 from tuwen.experiment.stopping import Stopped, end_with_parent, stopping_on_sigterm
 from tuwen.files import read_text, write_text
 from tuwen.memory import reuse_freed_memory
+from tuwen.own_code import put_working_folder_last
 from tuwen.settings import flatten
 
 CONFIG, FAILURE = "config.yaml", "failure.txt"
@@ -79,6 +80,7 @@ def _saving_the_reason(file: Path) -> Iterator[None]:
 
 if __name__ == "__main__":
     end_with_parent()
+    put_working_folder_last()  # a launcher's `python -m` may have handed it down
     reuse_freed_memory()
     with exit_on_user_error(), _saving_the_reason(Path(sys.argv[1], FAILURE)):
         run_here(DictConfig(OmegaConf.load(Path(sys.argv[1], CONFIG))))

@@ -8,9 +8,9 @@ from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from tuwen.console import print_utf8
-from tuwen.errors import exit_on_user_error, require
-from tuwen.experiment.composition import PRESETS, ConfigLoader
+from tuwen.console import note, print_utf8
+from tuwen.errors import exit_on_user_error, listing, require
+from tuwen.experiment.composition import PRESETS, ConfigLoader, has_experiment, hidden_configs
 from tuwen.experiment.job import run_here
 from tuwen.experiment.overrides import quote_override
 from tuwen.experiment.run_folder import print_result
@@ -43,13 +43,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     with exit_on_user_error():
         loader = ConfigLoader(options.config_dir)
+        if options.config_dir and (hidden := hidden_configs(options.config_dir)):
+            note(f"Built-in choices hide these. Rename them to use them:\n{listing(hidden)}")
         overrides = [quote_override(line, options.multirun) for line in options.settings]
         mode = RunMode.MULTIRUN if options.multirun else RunMode.RUN
         config = loader.load_configuration("config", overrides, mode)
         if options.cfg:
             return _show(config, options.cfg, options.resolve)
         experiments = ", ".join(loader.get_group_options("experiment"))
-        require(config.presets, f"Choose an experiment, as in experiment=deep_nic: {experiments}.")
+        require(
+            has_experiment(config),
+            f"Choose an experiment, as in experiment=deep_nic: {experiments}.",
+        )
         require(
             options.multirun or not config.hydra.sweeper.get("params"),
             "A study is a sweep. Add -m to run it.",

@@ -14,6 +14,7 @@ from tuwen.console import note
 from tuwen.experiment.loggers import log_outputs
 from tuwen.files import write_json
 from tuwen.metrics.captions import SCORE_TITLES
+from tuwen.metrics.habits import caption_habits
 from tuwen.pipelines.captioner import Captioner
 from tuwen.pipelines.evaluation import metrics_of
 from tuwen.pipelines.painter import Painter
@@ -33,13 +34,18 @@ def write_results(
     trainer: Trainer | None = None,
 ) -> dict[str, Any]:
     """The trainer's loggers get the examples and the model, once the folder has everything."""
-    folder, scores = Path(config.run_dir), {}
+    folder, scores, habits = Path(config.run_dir), {}, {}
     for split in ("val", "test"):
         evaluation = task.evaluate(model, split)
         scores[split] = evaluation.scores
         note(f"{split}: {scores[split].summary()}")
+        if isinstance(model, Captioner):
+            written = [caption.words for caption in evaluation.captions]
+            habits[split] = caption_habits(written, task.corpus.sentences)
     metrics = metrics_of(scores, **setting_of(model, scores), model=facts, **task.stage_reports())
     metrics["resumed_at"] = list(resumed_at)
+    if habits:
+        metrics["habits"] = habits
     write_model_card(folder / "model", config.name, model, metrics)
     write_outputs(folder, config.name, model, evaluation, metrics)
     if trainer:

@@ -12,6 +12,7 @@ from tuwen.errors import UserError, first_line, require
 from tuwen.files import read_json, write_json
 from tuwen.networks.decoder import Decoder
 from tuwen.networks.tagger import Tagger
+from tuwen.own_code import search_working_folder
 from tuwen.pipelines.captioner import Captioner
 from tuwen.pipelines.model_folder import build_backbone, describe_backbone, write_model
 from tuwen.text.tokenizers import Tokenizer
@@ -19,6 +20,7 @@ from tuwen.text.vocabulary import Vocabulary
 from tuwen.vision.backbone import Backbone
 
 VOCABULARY = "vocabulary.json"
+BUILT_IN = "tuwen.networks."
 
 
 def save_captioner(captioner: Captioner, folder: Path) -> None:
@@ -79,14 +81,19 @@ def _describe_tagger(tagger: Tagger, shared: Backbone) -> dict[str, Any]:
 
 def _decoder_class(path: str, allow_custom_code: bool) -> type[Decoder]:
     require(
-        allow_custom_code or path.startswith("tuwen.networks."),
+        allow_custom_code or path.startswith(BUILT_IN),
         f"This model's decoder, {path}, is not part of tuwen, and importing it runs its code. "
         "If you trust it, pass --allow-custom-code (allow_custom_code=True in Python).",
     )
+    if not path.startswith(BUILT_IN):
+        search_working_folder()
     module, _, name = path.rpartition(".")
     try:
         found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"Cannot import the decoder {path}: {first_line(error)}") from None
+        raise UserError(
+            f"Cannot import the decoder {path}: {first_line(error)}\n"
+            "Run this in the folder that has its code, or add that folder to PYTHONPATH."
+        ) from None
     require(isinstance(found, type) and issubclass(found, Decoder), f"{path} is not a decoder.")
     return found

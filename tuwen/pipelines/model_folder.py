@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tuwen.errors import UserError, require
 from tuwen.files import atomically, write_json
+from tuwen.pipelines.model_hub import download_model, is_repository_id
 from tuwen.vision import regions
 from tuwen.vision.backbone import Backbone
 
@@ -30,6 +31,8 @@ def write_model(
 
 def find_model(path: str | os.PathLike[str]) -> Path:
     given = Path(path).expanduser()
+    if is_repository_id(given):
+        return download_model(given.as_posix(), DESCRIPTION)
     for folder in (given, given / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder

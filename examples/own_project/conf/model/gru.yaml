@@ -1,0 +1,2 @@
+_target_: gru.GRUCaptioner
+hidden_size: 128

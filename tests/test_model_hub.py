@@ -1,0 +1,88 @@
+"""A repository id as MODEL, with the real client against a hub on loopback."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+from helpers import PROJECT, make_photos, run_python
+
+import tuwen
+
+COMMIT = "1" * 40
+STORED = PROJECT / "tests/fixtures/format_1/deep_nic/model"
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        path, files = urlsplit(self.path).path, self.server.files
+        name = path.rpartition("/")[2]
+        if "/tree/" in path:
+            tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": n} for n in files]
+            body = json.dumps(tree).encode()
+        elif path.startswith("/api/"):
+            listed = [{"rfilename": each} for each in files]
+            body = json.dumps({"id": "lab/shapes", "sha": COMMIT, "siblings": listed}).encode()
+        else:
+            body = files.get(name)
+            self.server.asked.add(name)
+        self.send_response(404 if body is None else 200)
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("ETag", hashlib.sha1(body or b"").hexdigest())
+        self.send_header("Content-Length", len(body or b""))
+        if body is None:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.end_headers()
+        return body or b""
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.files = {file.name: file.read_bytes() for file in STORED.iterdir()}
+        server.files["old.pickle"], server.asked = b"not wanted", set()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HF_HUB_OFFLINE")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def caption_from_hub(photo):
+    return run_python("-m", "tuwen", "caption", "lab/shapes", photo, "--json")
+
+
+def test_a_model_comes_from_the_hub_and_then_works_offline(hub, tmp_path, monkeypatch):
+    (photo,) = make_photos(tmp_path, ["a.png"])
+    online = caption_from_hub(photo)
+    assert online.returncode == 0, online.stderr
+    assert json.loads(online.stdout)["caption"] == tuwen.load(STORED).caption(photo)
+    assert hub.asked == {"model.json", "vocabulary.json", "weights.safetensors"}
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert caption_from_hub(photo).stdout == online.stdout
+
+
+def test_another_programs_repository_is_not_downloaded(hub, tmp_path):
+    del hub.files["model.json"]
+    refused = caption_from_hub(make_photos(tmp_path, ["a.png"])[0])
+    assert "no tuwen model" in refused.stderr and "Traceback" not in refused.stderr
+    assert hub.asked == {"model.json"}
+
+
+@pytest.mark.parametrize("typed", ["runs/mien", "runs/a/b", "mine", "../mine", "我的/模型"])
+def test_a_mistyped_folder_is_not_looked_for_on_the_hub(typed, tmp_path, monkeypatch):
+    (tmp_path / "runs").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tuwen.UserError, match=r"does not exist\. Give"):
+        tuwen.load(typed)

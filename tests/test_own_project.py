@@ -1,0 +1,110 @@
+"""examples/own_project, as its page in the manual uses it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+from helpers import PROJECT, make_photos, quick, read_json, run_python, write
+
+PACKAGES = ["tuwen", "lightning_modules", "datamodules", "callbacks", "conf"]
+NO_CACHES = shutil.ignore_patterns("__pycache__")
+OWN = ["--config-dir", "conf"]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    folder = shutil.copytree(PROJECT / "examples/own_project", tmp_path / "我的 project")
+    write(folder / "callbacks.py", "raise SystemExit('the wrong callbacks')")
+    write(folder / "conf/config.yaml", "another: program")
+    captions = ["a dog runs", "a cat sleeps"]
+    make_photos(folder / "photos", [f"{captions[n % 2]}/{n}.png" for n in range(30)])
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield folder
+    for module in ("gru", "named_folders"):
+        sys.modules.pop(module, None)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    source = tmp_path_factory.mktemp("source")  # a copy, since setuptools builds in place
+    for name in PACKAGES:
+        shutil.copytree(PROJECT / name, source / name, ignore=NO_CACHES)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(PROJECT / name, source)
+    pip("wheel", "--no-build-isolation", "--wheel-dir", source / "dist", source)
+    return next(source.glob("dist/*.whl"))
+
+
+def pip(command, *arguments):
+    done = run_python("-m", "pip", command, "--no-deps", "--no-index", *arguments)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_wheel_has_every_file(wheel):
+    source = wheel.parents[1]
+    files = {p for name in PACKAGES for p in (source / name).rglob("*") if p.is_file()}
+    assert files - {source / name for name in ZipFile(wheel).namelist()} == set()
+
+
+def test_the_installed_command_works_beside_the_users_own_files(wheel, project, tmp_path):
+    site = tmp_path / "site"
+    pip("install", "--target", site, wheel)
+
+    def run(*command):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    found = run(sys.executable, "-c", "import tuwen; print(tuwen.__file__)")
+    assert site in Path(found.strip()).parents
+    run(sys.executable, "-m", "tuwen", "train", *quick("run"))
+    line = run(site / "bin/tuwen", "caption", "run", "photos/a dog runs/0.png", "--json")
+    assert json.loads(line)["caption"]
+
+
+def test_an_own_model_trains_on_an_own_dataset_and_is_used(project, cli):
+    data = ["data=named_folders", "data.root=.", "preset=demo"]
+    assert cli("data", "check", *OWN, *data)[0] == 0
+    settings = ["experiment=gru", *data, "scoring.tokenizer=space", "data.batch_size=4"]
+    assert cli("train", *OWN, *quick("first", *settings))[0] == 0
+    further = quick("second", *settings, "init_from=first", "trainer.max_epochs=6")
+    assert cli("train", *OWN, *further)[0] == 0
+
+    sys.path.remove(str(project))
+    del sys.modules["gru"], sys.modules["named_folders"]
+    photo = "photos/a dog runs/0.png"
+    assert "--allow-custom-code" in cli("caption", "second", photo)[2]
+    _, line, _ = cli("caption", "second", photo, "--json", "--allow-custom-code")
+    assert json.loads(line)["caption"] in ("a dog runs", "a cat sleeps")
+    stored = read_json(project / "second/metrics.json")["test"]
+    for again in ([], [*OWN, *data[:2], "scoring.tokenizer=space", "scoring.meteor=false"]):
+        _, line, _ = cli("evaluate", "second", "--json", "--allow-custom-code", *again)
+        assert json.loads(line)["rouge_l"] == stored["rouge_l"]
+
+
+def test_a_sweeps_processes_find_an_own_model(project, cli):
+    settings = quick("sweep", "experiment=gru", "scoring.tokenizer=space")
+    assert cli("train", "-m", *OWN, *settings)[0] == 0
+    assert read_json(project / "sweep/0/model/model.json")["decoder"]["class"] == "gru.GRUDecoder"
+
+
+def test_an_own_preset_sizes_an_own_experiment(project, cli):
+    write(project / "conf/experiment/small.yaml", "# @package _global_\npresets: small")
+    page = (PROJECT / "docs/own_project.md").read_text(encoding="utf-8")
+    write(project / "conf/preset/cpu/small.yaml", page.split("```yaml\n")[1].split("```")[0])
+    settings = cli("train", *OWN, "experiment=small", "preset=cpu", "--cfg")[1]
+    assert "max_epochs: 6" in settings and "dinov2-small" in settings
+
+
+def test_a_choice_that_a_built_in_one_hides_is_named(project, cli):
+    write(project / "conf/model/deep_nic.yaml", "depth: 99")
+    _, settings, notes = cli("train", *OWN, "experiment=deep_nic", "--cfg")
+    assert "depth: 99" not in settings
+    assert "deep_nic.yaml" in notes and "gru.yaml" not in notes
