@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo docs test lint install
+.PHONY: bench constraints demo docs test lint install
 
 demo: install
 	$(BIN)/python run.py experiment=deep_nic
@@ -23,7 +23,12 @@ lint: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+# PyTorch pins its own CUDA packages, which differ by platform.
+constraints: install
+	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
+	$(BIN)/pip list --format freeze | grep -viE '^(tuwen=|pip=|nvidia|cuda|triton)' > constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.14.1 torchvision==0.29.1 --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

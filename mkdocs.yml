@@ -10,6 +10,7 @@ nav:
   - data.md
   - training.md
   - using.md
+  - api.md
   - The five models: [deep_nic.md, dual_attention.md, transformer.md, story.md, gan.md]
   - better_captions.md
   - sweeps.md
@@ -17,4 +18,6 @@ nav:
   - scores.md
   - results.md
   - formats.md
+  - own_project.md
+  - architecture.md
   - development.md

@@ -1,0 +1,71 @@
+"""The commands and Python examples of the READMEs and the manual."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+from helpers import PROJECT, make_photos, write
+from typer.main import get_command
+
+from tuwen.cli.main import app
+
+PAGES = [*sorted(PROJECT.glob("README*.md")), *sorted(PROJECT.glob("docs/*.md"))]
+STORED = PROJECT / "tests/fixtures/format_1"
+# What the first steps' commands get besides, so that they take seconds and download nothing.
+SMALLER = ["preset=demo", "trainer.max_epochs=1", "scoring.tokenizer=space"]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands(*pages):
+    """The arguments of each `tuwen` or `python run.py`."""
+    text = "".join(block for page in pages for block in blocks(page, "sh")).replace("\\\n", " ")
+    found = re.findall(
+        r"(?:^|(?<= ))tuwen (.*)", text.replace("python run.py", "tuwen train"), re.M
+    )
+    return [shlex.split(line, comments=True) for line in dict.fromkeys(found)]
+
+
+def test_every_training_command_composes(cli, monkeypatch):
+    monkeypatch.chdir(PROJECT / "examples/own_project")
+    monkeypatch.syspath_prepend(PROJECT)  # so that sys.path is put back afterwards
+    trainings = {tuple(words) for words in commands(*PAGES) if words[0] == "train"}
+    assert len(trainings) > 30
+    results = {words: cli(*words, "--cfg") for words in sorted(trainings)}
+    assert {words: notes for words, (status, _, notes) in results.items() if status} == {}
+
+
+def test_every_option_exists():
+    for words in commands(*PAGES):
+        command = get_command(app).commands[words[0]]
+        command = command.commands[words[1]] if words[0] == "data" else command
+        typed = set(re.findall(r"--[a-z-]+", " ".join(words)))
+        known = {name for option in command.params for name in option.opts + option.secondary_opts}
+        assert words[0] == "train" or typed <= known, words
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/index.md"])
+def test_the_steps_with_your_own_photos_run(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = [f"{number}.jpg" for number in range(30)]
+    make_photos(tmp_path, ["photo.jpg", "NEW_PHOTOS/a.jpg", *(f"PHOTOS/{name}" for name in names)])
+    write(tmp_path / "PHOTOS/captions.csv", "image,caption\n" + ",a dog\n".join([*names, ""]))
+    steps = [w for w in commands(PROJECT / page) if re.search("PHOTOS|runs/mine", " ".join(w))]
+    assert len(steps) == 3
+    for words in steps:
+        more = {"train": SMALLER, "score": ["--no-meteor"]}.get(words[0], [])
+        status, _, notes = cli(*words, *more)
+        assert status == 0, notes
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_the_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_photos(tmp_path, ["photo.jpg", "a.jpg", "b.jpg"])
+    runs = {"mine": "deep_nic", "a": "deep_nic", "b": "transformer", "story": "story", "gan": "gan"}
+    for name, stored in runs.items():
+        shutil.copytree(STORED / stored / "model", tmp_path / "runs" / name / "model")
+    exec("\n".join(["import tuwen", *blocks(page, "python")]), {})
