@@ -141,6 +141,20 @@ def test_settings_rebuild_the_decoder(decoder, features, words):
     assert torch.equal(logits_of(twin, features, words), logits_of(decoder, features, words))
 
 
+def test_settings_are_recorded_however_the_constructor_takes_them():
+    class Forwarding(GRUDecoder):
+        def __init__(self, *sizes, extra=1, **settings):
+            super().__init__(*sizes, **settings)
+
+    class Renamed(GRUDecoder):
+        def __init__(self, words, features, hidden_size=4):
+            super().__init__(words, features, hidden_size)
+
+    assert Forwarding(WORDS, SHAPE, hidden_size=3).settings == {"extra": 1, "hidden_size": 3}
+    assert Renamed(WORDS, SHAPE).settings == {"hidden_size": 4}
+    assert GRUDecoder(WORDS, shape=SHAPE, hidden_size=3).settings == {"hidden_size": 3}
+
+
 @pytest.mark.parametrize(("kind", "settings"), FORMS)
 def test_a_set_of_regions_has_no_order_and_its_padding_is_unseen(kind, settings, features, words):
     decoder = kind(WORDS, RegionSetShape(*SHAPE), **SMALL[kind] | settings).eval()

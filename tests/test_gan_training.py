@@ -1,3 +1,5 @@
+from itertools import count
+
 import numpy as np
 import pytest
 import torch
@@ -131,6 +133,19 @@ def test_a_seed_repeats_a_run_and_the_text_encoder_trains_once(tmp_path, empty_c
     ]
     assert runs[0]["test"] == runs[1]["test"] != runs[2]["test"]
     assert capsys.readouterr().err.count("Training the text_encoder") == 1
+
+
+def test_a_nan_loss_stops_the_gan_and_keeps_the_last_good_weights(tmp_path, monkeypatch):
+    losses, hinge = count(), dfgan_cbam.hinge_loss
+
+    def diverge(*scores):
+        return hinge(*scores) * (torch.nan if next(losses) > 4 else 1)
+
+    monkeypatch.setattr(dfgan_cbam, "hinge_loss", diverge)
+    with pytest.raises(UserError, match="NaN"):
+        run_training(tmp_path / "run", *GAN, "trainer.max_epochs=3")
+    kept = checkpoint(tmp_path / "run")
+    assert kept["epoch"] == 0 and all(t.isfinite().all() for t in kept["state_dict"].values())
 
 
 def test_a_frozen_transformer_is_named_and_not_stored(tmp_path, monkeypatch, capsys):

@@ -80,9 +80,8 @@ def test_another_programs_repository_is_not_downloaded(hub, tmp_path):
     assert hub.asked == {"model.json"}
 
 
-@pytest.mark.parametrize("typed", ["runs/mien", "runs/a/b", "mine", "../mine", "我的/模型"])
-def test_a_mistyped_folder_is_not_looked_for_on_the_hub(typed, tmp_path, monkeypatch):
+@pytest.mark.parametrize("typed", ["runs/mien", "runs/a/b", "mine", "./lab/mine", "我的/模型"])
+def test_a_mistyped_folder_is_not_looked_for_on_the_hub(typed, cli, tmp_path, monkeypatch):
     (tmp_path / "runs").mkdir()
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(tuwen.UserError, match=r"does not exist\. Give"):
-        tuwen.load(typed)
+    assert "does not exist. Give" in cli("caption", typed, *make_photos(tmp_path, ["a.png"]))[2]

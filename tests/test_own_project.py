@@ -69,6 +69,13 @@ def test_the_installed_command_works_beside_the_users_own_files(wheel, project, 
     assert json.loads(line)["caption"]
 
 
+@pytest.mark.parametrize("step", ["put_working_folder_last", "search_working_folder"])
+def test_the_users_callbacks_hide_nothing_of_this_install(step, project):
+    code = f"import tuwen.own_code as o; o.{step}(); import callbacks.export"
+    safe_path = ["-P"] if step == "search_working_folder" else []  # as the `tuwen` script has it
+    assert run_python(*safe_path, "-c", code, cwd=project).stderr == ""
+
+
 def test_an_own_model_trains_on_an_own_dataset_and_is_used(project, cli):
     data = ["data=named_folders", "data.root=.", "preset=demo"]
     assert cli("data", "check", *OWN, *data)[0] == 0
@@ -105,6 +112,7 @@ def test_an_own_preset_sizes_an_own_experiment(project, cli):
 
 def test_a_choice_that_a_built_in_one_hides_is_named(project, cli):
     write(project / "conf/model/deep_nic.yaml", "depth: 99")
+    write(project / "conf/preset/cpu/nic.yaml", "")
     _, settings, notes = cli("train", *OWN, "experiment=deep_nic", "--cfg")
     assert "depth: 99" not in settings
-    assert "deep_nic.yaml" in notes and "gru.yaml" not in notes
+    assert notes.count("nic.yaml") == 2 and "gru.yaml" not in notes

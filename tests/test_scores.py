@@ -43,6 +43,11 @@ def test_meteor_is_right_in_a_decimal_comma_locale(needs_java, monkeypatch):
     assert scores.values["meteor"] == pytest.approx(100)
 
 
+def test_the_protocol_says_how_meteor_cuts_chinese(needs_java):
+    scores = score_captions({"1": ["一只狗在跑"]}, {"1": "一只狗在跑"}, "char")
+    assert "meteor" in scores.values and "characters" in scores.protocol["meteor"]
+
+
 def test_without_java_the_protocol_says_so(no_java):
     scores = score_captions(REFERENCES, {"1": "A dog runs on the sand.", "2": CANDIDATES["2"]})
     assert scores.values == score_captions(REFERENCES, CANDIDATES, "space", meteor=False).values

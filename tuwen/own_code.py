@@ -4,16 +4,19 @@ import os
 import sys
 from pathlib import Path
 
-INSTALLED_IN = Path(__file__).parents[1]
+INSTALLED_IN = str(Path(__file__).parents[1])
 
 
 def search_working_folder() -> None:
-    if os.getcwd() not in map(os.path.abspath, sys.path):
-        sys.path.append(os.getcwd())
-    put_working_folder_last()
+    """After tuwen's own, which an editable install leaves off the path."""
+    for folder in (INSTALLED_IN, os.getcwd()):
+        if folder not in map(os.path.abspath, sys.path):
+            sys.path.append(folder)
 
 
 def put_working_folder_last() -> None:
     """`python -m` puts it first, where the user's callbacks.py would hide ours."""
-    if not INSTALLED_IN.samefile("."):
-        sys.path.sort(key=lambda entry: os.path.abspath(entry) == os.getcwd())
+    others = [entry for entry in sys.path if os.path.abspath(entry) != os.getcwd()]
+    if others != sys.path and not os.path.samefile(INSTALLED_IN, "."):
+        sys.path[:] = others
+        search_working_folder()

@@ -9,7 +9,7 @@ from tuwen.cli.options import AllowCustomCode
 
 
 def ensemble(
-    models: Annotated[list[Path], Argument(help="Captioners that share a vocabulary.")],
+    models: Annotated[list[str], Argument(help="Captioners with one vocabulary.", path_type=str)],
     out: Annotated[Path, Option(metavar="FOLDER", help="A new folder, then a MODEL like any.")],
     allow_custom_code: AllowCustomCode = False,
 ) -> None:

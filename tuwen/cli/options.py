@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-Model = Annotated[Path, Argument(help="A run's folder, its model/ folder, or a hub id.")]
+Model = Annotated[  # text, since a Path would drop the ./ that tells a folder from a hub id
+    str, Argument(help="A run's folder, its model/ folder, or a hub id.", path_type=str)
+]
 ConfigDir = Annotated[Path | None, Option(help="A folder of your own configs, as in training.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]

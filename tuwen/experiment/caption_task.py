@@ -18,6 +18,7 @@ from tuwen.metrics.tokens import choose_tokenizer
 from tuwen.pipelines.captioner import Captioner
 from tuwen.pipelines.evaluation import Evaluation, evaluate
 from tuwen.pipelines.fine_tuning import copy_weights
+from tuwen.pipelines.model_hub import is_repository_id
 from tuwen.pipelines.storage import load_model
 from tuwen.text.corpus import Corpus
 from tuwen.training.optimization import Optimization
@@ -101,7 +102,8 @@ def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]
 
 def _starting_model(config: DictConfig) -> Captioner:
     is_own = not config.model._target_.startswith("lightning_modules.")
-    return load_model(config.init_from, "cpu", allow_custom_code=is_own, kind="captioner")
+    is_trusted = is_own and not is_repository_id(config.init_from)
+    return load_model(config.init_from, "cpu", allow_custom_code=is_trusted, kind="captioner")
 
 
 def _self_critical(config: DictConfig, corpus: Corpus, data: Any) -> SelfCritical:

@@ -20,7 +20,16 @@ from hydra.types import RunMode
 from hydra.version import setbase
 from omegaconf import DictConfig, OmegaConf
 
-from tuwen.errors import UserError, first_line, require, require_choice, require_extra, suggestion
+from tuwen.console import note
+from tuwen.errors import (
+    UserError,
+    first_line,
+    listing,
+    require,
+    require_choice,
+    require_extra,
+    suggestion,
+)
 from tuwen.experiment.overrides import quote_override
 from tuwen.own_code import search_working_folder
 from tuwen.settings import flatten
@@ -42,6 +51,7 @@ class ConfigLoader(ConfigLoaderImpl):
             require(extra_folder.is_dir(), f"--config-dir {extra_folder} is not a folder.")
             before = SearchPathQuery(provider="schema")  # which Hydra wants last
             search_path.prepend("command-line", f"file://{extra_folder.absolute()}", before)
+            _name_hidden_configs(extra_folder)
             search_working_folder()
         super().__init__(search_path)
         self._chosen_groups: set[str] = set()
@@ -134,9 +144,11 @@ def has_experiment(config: DictConfig) -> bool:
     return bool(config.presets or config.hydra.runtime.choices.experiment)
 
 
-def hidden_configs(folder: Path) -> list[Path]:
-    """The user's choices that have the name of a built-in one, which Hydra would take instead."""
-    return [file for file in folder.glob("*/*.yaml") if (CONF / file.relative_to(folder)).exists()]
+def _name_hidden_configs(folder: Path) -> None:
+    """Of two choices with one name, Hydra takes the built-in one and says nothing."""
+    hidden = [f for f in folder.glob("*/**/*.yaml") if (CONF / f.relative_to(folder)).exists()]
+    if hidden and not folder.samefile(CONF):
+        note(f"Built-in choices hide these. Rename them to use them:\n{listing(hidden)}")
 
 
 def _require_kinds(config: DictConfig, choices: dict[str, str]) -> None:

@@ -31,7 +31,7 @@ from tuwen.text.chinese import language_of
 
 
 def evaluate_model(
-    model: Path,
+    model: str | Path,
     overrides: Sequence[str] = (),
     split: str = "test",
     out: Path | None = None,
@@ -97,7 +97,8 @@ def evaluate_model(
     if out:
         scores = {split: evaluation.scores}
         metrics = metrics_of(scores, **setting_of(loaded, scores))
-        write_outputs(out, f"{model.resolve().name} on {data.name}", loaded, evaluation, metrics)
+        title = f"{Path(model).resolve().name} on {data.name}"
+        write_outputs(out, title, loaded, evaluation, metrics)
     return evaluation.scores
 
 

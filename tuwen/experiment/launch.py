@@ -8,9 +8,9 @@ from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from tuwen.console import note, print_utf8
-from tuwen.errors import exit_on_user_error, listing, require
-from tuwen.experiment.composition import PRESETS, ConfigLoader, has_experiment, hidden_configs
+from tuwen.console import print_utf8
+from tuwen.errors import exit_on_user_error, require
+from tuwen.experiment.composition import PRESETS, ConfigLoader, has_experiment
 from tuwen.experiment.job import run_here
 from tuwen.experiment.overrides import quote_override
 from tuwen.experiment.run_folder import print_result
@@ -43,8 +43,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     with exit_on_user_error():
         loader = ConfigLoader(options.config_dir)
-        if options.config_dir and (hidden := hidden_configs(options.config_dir)):
-            note(f"Built-in choices hide these. Rename them to use them:\n{listing(hidden)}")
         overrides = [quote_override(line, options.multirun) for line in options.settings]
         mode = RunMode.MULTIRUN if options.multirun else RunMode.RUN
         config = loader.load_configuration("config", overrides, mode)

@@ -30,13 +30,14 @@ class Decoder(nn.Module, ABC):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # Defaults are recorded too, so that changing one never changes a stored model.
-        arguments = inspect.signature(cls.__init__).bind_partial(None, *args, **kwargs)
+        signature = inspect.signature(cls.__init__)
+        arguments = signature.bind_partial(None, *args, **kwargs)
         arguments.apply_defaults()
+        by_place = [p.name for p in signature.parameters.values() if p.kind <= p.VAR_POSITIONAL]
+        named = {name: arguments.arguments.get(name) for name in by_place[3:]} | arguments.kwargs
         decoder = super().__new__(cls)
         decoder.__dict__["settings"] = {
-            name: value
-            for name, value in arguments.arguments.items()
-            if name not in ("self", "vocabulary_size", "shape")
+            name: value for name, value in named.items() if name not in ("vocabulary_size", "shape")
         }
         return decoder
 

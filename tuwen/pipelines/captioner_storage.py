@@ -83,7 +83,8 @@ def _decoder_class(path: str, allow_custom_code: bool) -> type[Decoder]:
     require(
         allow_custom_code or path.startswith(BUILT_IN),
         f"This model's decoder, {path}, is not part of tuwen, and importing it runs its code. "
-        "If you trust it, pass --allow-custom-code (allow_custom_code=True in Python).",
+        "If you trust it, use it with `tuwen caption`, `evaluate` or `ensemble` and "
+        "--allow-custom-code (allow_custom_code=True in Python).",
     )
     if not path.startswith(BUILT_IN):
         search_working_folder()

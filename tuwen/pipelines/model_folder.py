@@ -30,9 +30,9 @@ def write_model(
 
 
 def find_model(path: str | os.PathLike[str]) -> Path:
+    if is_repository_id(path):
+        return download_model(str(path), DESCRIPTION)
     given = Path(path).expanduser()
-    if is_repository_id(given):
-        return download_model(given.as_posix(), DESCRIPTION)
     for folder in (given, given / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder

@@ -60,5 +60,7 @@ def load_model(
         raise UserError(
             f"The model in {folder} is damaged or incomplete ({type(error).__name__}: "
             f"{first_line(error)}). Copy the whole folder again."
+            + " A decoder of your own needs the code that it was trained with."
+            * allow_custom_code
         ) from None
     return model.to(chosen)
