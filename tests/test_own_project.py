@@ -71,7 +71,7 @@ def test_the_installed_command_works_beside_the_users_own_files(wheel, project, 
 
 @pytest.mark.parametrize("step", ["put_working_folder_last", "search_working_folder"])
 def test_the_users_callbacks_hide_nothing_of_this_install(step, project):
-    code = f"import tuwen.own_code as o; o.{step}(); import callbacks.export"
+    code = f"import tuwen.own_code as o; o.{step}(); import callbacks"
     safe_path = ["-P"] if step == "search_working_folder" else []  # as the `tuwen` script has it
     assert run_python(*safe_path, "-c", code, cwd=project).stderr == ""
 
