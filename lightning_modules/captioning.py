@@ -29,8 +29,11 @@ class CaptioningModule(WritingModule):
         )
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        if not self.self_critical:
+        if not self.self_critical or self.current_epoch < self.self_critical.after_epochs:
             return super().training_step(batch, batch_index)
+        if (self.current_epoch, batch_index) == (self.self_critical.after_epochs, 0):
+            self.trainer.optimizers[0].state.clear()  # Adam's moments are those of another loss
+            self.trainer.callback_metrics.pop("train/accuracy", None)
         seen = self.look(batch)
         loss, reward = self.self_critical.loss(self.decoder, seen, batch.captions, batch.owners)
         self.log_training(loss, len(batch.names), reward=100 * reward)

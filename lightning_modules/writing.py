@@ -46,7 +46,8 @@ class WritingModule(OptimizedModule, ABC):
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
         logits, targets, _ = self.next_tokens(batch, self.look(batch))
         loss = F.cross_entropy(logits, targets, label_smoothing=self.label_smoothing)
-        accuracy = 100 * (logits.argmax(1) == targets).float().mean()
+        likeliest = logits.detach().max(1).indices  # argmax is five times slower in bfloat16
+        accuracy = 100 * (likeliest == targets).float().mean()
         self.log_training(loss, len(targets), accuracy=accuracy)
         return loss
 

@@ -101,6 +101,16 @@ def test_every_model_resumes_exactly(tmp_path, experiment):
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")
 
 
+def test_a_run_resumes_exactly_around_its_turn_to_self_critical_training(tmp_path):
+    settings = [*TWELVE_STEPS, "objective=self_critical", "self_critical.after_epochs=1"]
+    settings += ["optimizer.lr=0.004", "search.max_length=8", "checkpoint_every_steps=1"]
+    run_training(tmp_path / "unbroken", *settings)
+    for step in (3, 4, 5, 9):
+        break_off(tmp_path / "run", step, *settings)
+    assert run_training(tmp_path / "run", *settings)["resumed_at"] == [3, 4, 5, 9]
+    assert_same_run(tmp_path / "run", tmp_path / "unbroken")
+
+
 @pytest.mark.parametrize(
     "more",
     [

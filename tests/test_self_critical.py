@@ -3,12 +3,15 @@ import random
 
 import pytest
 import torch
-from helpers import MODELS, read_history, read_json, run_training
+from helpers import MODELS, checkpoint, read_history, read_json, run_training
 from pycocoevalcap.cider.cider import Cider
 
 from tuwen import UserError
+from tuwen.decoding.constraints import draw_words
 from tuwen.metrics.cider_d import CiderD, padded
 from tuwen.networks.deep_nic import DeepNICDecoder
+from tuwen.networks.dual_attention import DualAttentionDecoder
+from tuwen.networks.transformer import TransformerDecoder
 from tuwen.text.vocabulary import END, START, Vocabulary
 from tuwen.training.self_critical import SelfCritical
 from tuwen.vision.features import Features, FeatureShape
@@ -98,6 +101,45 @@ def test_every_captioner_learns_from_its_reward(tmp_path, experiment, more):
     rewards = [float(row["train/reward"]) for row in read_history(tmp_path / "run")]
     assert rewards[-1] > 1.1 * rewards[0]
     assert "cider" in read_json(tmp_path / "run/metrics.json")["test"]
+
+
+def test_one_run_turns_from_cross_entropy_to_the_reward(tmp_path):
+    settings = ["objective=self_critical", "self_critical.after_epochs=2", "trainer.max_epochs=4"]
+    settings += ["self_critical.lr_scale=0.1", "optimizer.lr=0.004", "scheduler.warmup_steps=0"]
+    run_training(tmp_path, *settings, "data.batch_size=16", "search.max_length=8")
+    history = read_history(tmp_path)
+    assert [bool(row["train/accuracy"]) for row in history] == [True, True, False, False]
+    assert [bool(row["train/reward"]) for row in history] == [False, False, True, True]
+    rates = [float(row["lr"]) for row in history]
+    assert rates[0] > rates[1] and rates[2:] == pytest.approx([rate / 10 for rate in rates[:2]])
+    moments = checkpoint(tmp_path)["optimizer_states"][0]["state"]
+    assert moments[0]["step"] == int(history[-1]["step"]) / 2
+
+
+@pytest.mark.parametrize("experiment", ["deep_nic", "transformer", "chinese_caption_dual_att"])
+def test_every_weight_has_a_gradient_after_sampling_in_bfloat16(experiment):
+    shape = FeatureShape(8, 4, 8)
+    decoder = {
+        "deep_nic": DeepNICDecoder(9, shape, depth=2, hidden_size=8),
+        "transformer": TransformerDecoder(9, shape, depth=1, encoder_depth=1, hidden_size=8),
+        "chinese_caption_dual_att": DualAttentionDecoder(9, shape, hidden_size=8),
+    }[experiment]
+    features = Features(
+        torch.randn(1, 8).bfloat16(), torch.randn(1, 4, 8).bfloat16(), torch.ones(1, 9)
+    )
+    corpus = [[[START, 4, 5, END]], [[START, 6, END]]]
+    critic = SelfCritical(corpus, 9, max_length=4, samples=30)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss, _ = critic.loss(decoder, features, padded(corpus[0]), torch.zeros(1))
+    loss.backward()
+    assert [n for n, p in decoder.named_parameters() if p.requires_grad and p.grad is None] == []
+
+
+def test_words_are_drawn_by_their_chances_and_never_with_none():
+    probs = torch.tensor([0, 0.2, 0, 0.5, 0.3, 0]).expand(20_000, -1)
+    shares = draw_words(3 * probs).bincount(minlength=6) / len(probs)
+    torch.testing.assert_close(shares, probs[0], atol=0.01, rtol=0)
+    assert shares[[0, 2, 5]].tolist() == [0, 0, 0]
 
 
 def test_what_cannot_work_is_refused(tmp_path, english_run):

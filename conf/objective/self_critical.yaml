@@ -8,6 +8,8 @@ self_critical:
   _target_: tuwen.training.self_critical.SelfCritical
   baseline: mean  # of a photo's other samples; or greedy
   samples: 5  # for each photo
+  after_epochs: 0  # of cross-entropy in this same run, which then needs no init_from
+  lr_scale: 1.0  # the share of optimizer.lr for the self-critical epochs
 data:
   batch_unit: photo
   batch_size: 24

@@ -31,3 +31,12 @@ def sampling_distribution(
     if top_p < 1:
         probs = probs.masked_fill(probs.cumsum(1) - probs >= top_p, 0)
     return torch.zeros_like(log_probs).scatter(1, order, probs / probs.sum(1, keepdim=True))
+
+
+def draw_words(probs: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    """A word for each row. `multinomial` is slow on a CPU, but a seed's captions depend on it."""
+    if generator or not probs.is_cpu:
+        return probs.multinomial(1, generator=generator)[:, 0]
+    sums = probs.cumsum(1)
+    points = (1 - torch.rand_like(sums[:, -1:])) * sums[:, -1:]  # never 0, which would be PAD
+    return torch.searchsorted(sums, points)[:, 0]

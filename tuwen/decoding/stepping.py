@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tuwen.decoding.beams import keep_best, keep_by_progress, keep_diverse
-from tuwen.decoding.constraints import forbid_tokens, sampling_distribution
+from tuwen.decoding.constraints import draw_words, forbid_tokens, sampling_distribution
 from tuwen.decoding.hypotheses import Hypothesis
 from tuwen.decoding.steering import Steering, forbid_unfinishable
 from tuwen.errors import require
@@ -94,7 +94,7 @@ def _draw(
     rows = torch.arange(totals.numel(), device=totals.device).view_as(totals)
     parents = rows.expand(-1, search.width)  # at the first step, one row starts all the samples
     probs = sampling_distribution(log_probs, search.temperature, search.top_k, search.top_p)
-    chosen = probs[parents.flatten()].multinomial(1, generator=generator).view_as(parents)
+    chosen = draw_words(probs[parents.flatten()], generator).view_as(parents)
     return parents, chosen, totals + log_probs[parents, chosen]
 
 

@@ -1,5 +1,6 @@
 """The parts of a run that are particular to captioning."""
 
+from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
@@ -21,7 +22,7 @@ from tuwen.pipelines.fine_tuning import copy_weights
 from tuwen.pipelines.model_hub import is_repository_id
 from tuwen.pipelines.storage import load_model
 from tuwen.text.corpus import Corpus
-from tuwen.training.optimization import Optimization
+from tuwen.training.optimization import Optimization, RestartedSchedule
 from tuwen.training.parts import Parts
 from tuwen.training.self_critical import SelfCritical
 from tuwen.vision import regions
@@ -79,6 +80,10 @@ def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]
     with blaming("text"):
         vocabulary = start.vocabulary if start else None
         corpus = Corpus(captions, data.language, vocabulary=vocabulary, **plain(config.text))
+    critic = _self_critical(config, corpus, data) if config.get("self_critical") else None
+    if critic:
+        phases = {"first_epochs": critic.after_epochs, "scale": critic.lr_scale}
+        schedule = RestartedSchedule(**asdict(schedule) | phases)
     optimization = Optimization(
         factory("optimizer", config.optimizer), schedule, config.backbone_lr_scale
     )
@@ -91,7 +96,7 @@ def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]
     parts = Parts(
         *(backbone, corpus, search, optimization, config.label_smoothing, scoring),
         scheduled_sampling=config.get("scheduled_sampling", 0.0),
-        self_critical=_self_critical(config, corpus, data) if config.get("self_critical") else None,
+        self_critical=critic,
     )
     module = build("model", config.model, parts=parts)
     module.build_optimizer()  # refuses a wrong setting
@@ -108,9 +113,9 @@ def _starting_model(config: DictConfig) -> Captioner:
 
 def _self_critical(config: DictConfig, corpus: Corpus, data: Any) -> SelfCritical:
     require(
-        config.init_from,
+        config.init_from or config.self_critical.get("after_epochs"),
         "Self-critical training starts from a model that can already write. Train one without "
-        "it, and add init_from=ITS_RUN.",
+        "it and add init_from=ITS_RUN, or set self_critical.after_epochs.",
     )
     require(
         data.batch_unit == "photo",

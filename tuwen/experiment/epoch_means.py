@@ -19,7 +19,9 @@ class EpochMeans:
         self.sums = dict(self.pending)
         for name, mean in _means(trainer):
             own = torch.stack([mean.value, mean.cumulated_batch_size]).detach()
-            self.sums[name] = trainer.strategy.reduce(own, reduce_op="sum").tolist()
+            total, weight = trainer.strategy.reduce(own, reduce_op="sum").tolist()
+            if weight:  # else only an earlier epoch logged it
+                self.sums[name] = [total, weight]
 
     def restore(self, trainer: Trainer) -> None:
         """A mean exists only once it has been logged, so call this after every batch."""

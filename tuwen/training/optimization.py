@@ -37,6 +37,20 @@ class Schedule:
         return warmth
 
 
+@dataclass(frozen=True, kw_only=True)
+class RestartedSchedule(Schedule):
+    """Runs its whole course in the first epochs, and again at a share of the rate in the rest."""
+
+    first_epochs: int
+    scale: float
+
+    def multiplier(self, step: int, steps_per_epoch: int, total_steps: float) -> float:
+        first = self.first_epochs * steps_per_epoch
+        if step < first:
+            return super().multiplier(step, steps_per_epoch, min(first, total_steps))
+        return self.scale * super().multiplier(step - first, steps_per_epoch, total_steps - first)
+
+
 @dataclass(frozen=True)
 class Optimization:
     optimizer: Callable[[list[dict[str, Any]]], Optimizer]

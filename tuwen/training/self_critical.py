@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen.decoding.search import Search
-from tuwen.errors import require_choice, require_counts
+from tuwen.decoding.steering import Steering
+from tuwen.decoding.stepping import finish_captions
+from tuwen.errors import require, require_choice, require_counts
 from tuwen.metrics.cider_d import CiderD, Sentence, padded
 from tuwen.networks.decoder import Decoder, select
 from tuwen.text.vocabulary import END, PAD, START, UNKNOWN
@@ -25,10 +27,14 @@ class SelfCritical:
         max_length: int,
         baseline: str = "mean",
         samples: int = 5,
+        after_epochs: int = 0,
+        lr_scale: float = 1.0,
     ) -> None:
         require_choice("self_critical.baseline", baseline, ["greedy", "mean"])
         require_counts(2 if baseline == "mean" else 1, samples=samples)
-        self.max_length = max_length
+        require_counts(0, after_epochs=after_epochs)
+        require(lr_scale > 0, "self_critical.lr_scale must be above 0.")
+        self.max_length, self.after_epochs, self.lr_scale = max_length, after_epochs, lr_scale
         self.sample = Search(max_length=max_length, n_best=samples, sample=True)
         self.greedy = Search(1, max_length) if baseline == "greedy" else None
         self.cider = CiderD(vocabulary_size, [[c[1:] for c in captions] for captions in references])
@@ -37,8 +43,6 @@ class SelfCritical:
         self, decoder: Decoder, features: Features, references: Tensor, owners: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Returns the loss, and the samples' mean reward."""
-        # The search is in float32, and a backbone that is being trained may give less.
-        features = features._replace(vector=features.vector.float(), grid=features.grid.float())
         with _as_in_prediction(decoder):
             samples, photos = self._write(self.sample, decoder, features)
             rewards = self.reward(samples, photos, references, owners).view(-1, self.sample.n_best)
@@ -60,7 +64,10 @@ class SelfCritical:
 
     def _write(self, search: Search, decoder: Decoder, features: Features) -> tuple[Tensor, Tensor]:
         """The captions, and the photo of each. One that the limit cut off has no END."""
-        written = [words for found in search(decoder, features) for words, _ in found]
+        with torch.no_grad():  # in the training's precision, where a search would use float32
+            finished = finish_captions(search, decoder, features, None, Steering())
+        torch.clear_autocast_cache()  # it now holds weights without gradients
+        written = [words for (found,) in finished for words, _ in found]
         captions = padded([words + [END] * (len(words) < self.max_length) for words in written])
         captions = captions.to(features.vector.device)
         return captions, torch.arange(len(captions), device=captions.device) // search.n_best
