@@ -14,7 +14,9 @@ from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.train import TASKS
 from tuwen.experiment.trainers import automatic_precision, build_trainer, quieten_lightning
 from tuwen.files import read_text
+from tuwen.hardware import fast_float32
 
+CPU = torch.device("cpu")
 ONE_EPOCH = [
     *("trainer=cpu", "trainer.max_epochs=1", "trainer.limit_val_batches=1"),
     *("trainer.enable_progress_bar=false", "callbacks.samples=null"),
@@ -26,17 +28,19 @@ class Epochs:
         quieten_lightning()
         self.config = config = ConfigLoader().compose([*ONE_EPOCH, *settings])
         self.data = build("data", config.data)
-        self.module = TASKS[config.task](config, self.data).prepare(torch.device("cpu"))
+        self.module = TASKS[config.task](config, self.data).prepare(CPU)
 
     def whole(self) -> float:
         """Seconds of training, with every callback and the logger, and without validation."""
         with TemporaryDirectory() as folder:
             config = copy.deepcopy(self.config)
             config.run_dir = folder
-            build_trainer(config).fit(self.module, datamodule=self.data)
+            with fast_float32(CPU):
+                build_trainer(config).fit(self.module, datamodule=self.data)
             (row,) = csv.DictReader(read_text(Path(folder, "history.csv")).splitlines())
         return float(row["train_seconds"])
 
+    @fast_float32(CPU)
     def bare(self) -> None:
         """Of a captioner, from the same cache."""
         decoder, dataset = self.module.decoder.train(), self.data.datasets["train"]

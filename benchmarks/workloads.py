@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tuwen.decoding.search import Search
+from tuwen.hardware import fast_float32
 from tuwen.metrics.cider_d import padded
 from tuwen.networks.decoder import Decoder, select
 from tuwen.networks.dual_attention import DualAttentionDecoder
@@ -50,6 +51,7 @@ def training(decoder: Decoder, seen: Features, texts: list[list[int]], bfloat16:
     owners = torch.arange(PHOTOS).repeat_interleave(CAPTIONS_EACH)
     optimizer = Optimization(torch.optim.Adam).build(decoder.train().parameters(), [])
 
+    @fast_float32(torch.device("cpu"))
     def step() -> None:
         optimizer.zero_grad()
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):

@@ -1,6 +1,10 @@
 """Choosing a device and a precision from the machine."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 import torch
 
@@ -27,3 +31,33 @@ def has_fast_bfloat16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     units = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(units.get("avx512_bf16") or units.get("amx_bf16"))
+
+
+@contextmanager
+def fast_float32(device: torch.device) -> Iterator[None]:
+    """Multiply matrices with oneDNN, which on AMD's processors is twice as fast as MKL.
+
+    torch's only switch for that also permits bfloat16, so it is used where oneDNN declines.
+    """
+    if device.type == "cpu" and has_fast_bfloat16(device) and _onednn_keeps_float32():
+        with _onednn():
+            yield
+    else:
+        yield
+
+
+@contextmanager
+def _onednn() -> Iterator[None]:
+    matmul: Any = torch.backends.mkldnn.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
+
+
+@cache
+def _onednn_keeps_float32() -> bool:
+    fine = torch.full((256, 256), 1 + 2**-20, dtype=torch.float32, device="cpu")
+    with _onednn(), torch.autocast("cpu", enabled=False):
+        return (fine @ torch.eye(256).to(fine)).equal(fine)

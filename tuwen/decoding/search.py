@@ -10,6 +10,7 @@ from tuwen.decoding.hypotheses import Hypothesis, best_of_each, by_consensus
 from tuwen.decoding.steering import Steering
 from tuwen.decoding.stepping import finish_captions
 from tuwen.errors import require, require_choice, require_counts
+from tuwen.hardware import fast_float32
 from tuwen.networks.decoder import Decoder
 from tuwen.text.tokenizers import Tokenizer
 from tuwen.text.vocabulary import Vocabulary
@@ -115,7 +116,8 @@ class Search:
         """Each photo's `n_best` captions, best first. In float32, so the batch changes nothing."""
         if self.is_steered and not steering:
             raise ValueError("These settings name words, so pass their `steering`.")
-        with torch.autocast(features.vector.device.type, enabled=False):
+        device = features.vector.device
+        with torch.autocast(device.type, enabled=False), fast_float32(device):
             finished = finish_captions(self, decoder, features, generator, steering or Steering())
         if self.groups > 1:
             return [best_of_each(groups, self.n_best) for groups in finished]

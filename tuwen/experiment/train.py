@@ -24,6 +24,7 @@ from tuwen.experiment.stopping import Stopped
 from tuwen.experiment.story_task import StoryTask
 from tuwen.experiment.trainers import build_trainer, quieten_lightning
 from tuwen.files import read_json
+from tuwen.hardware import fast_float32
 
 TASKS: dict[str, Any] = {
     "caption": CaptionTask,
@@ -107,8 +108,10 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
 
 def _fit(trainer: Trainer, module: Any, data: Any, seed: int) -> None:
     seed_everything(seed, workers=True, verbose=False)  # whether or not a stage was cached
+    checkpoint = _last_checkpoint(trainer)
     try:
-        trainer.fit(module, datamodule=data, ckpt_path=_last_checkpoint(trainer), weights_only=True)
+        with fast_float32(trainer.strategy.root_device):
+            trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
     except MisconfigurationException as error:
         raise UserError(f"The trainer settings are wrong: {first_line(error)}") from None
 
