@@ -53,7 +53,10 @@ def test_a_group_on_the_command_line_beats_a_presets_values_and_keeps_the_rest()
 
 @pytest.mark.parametrize(
     "experiment",
-    sorted({path.stem for path in CONF.glob("experiment/*.yaml")} - {"adding_problem"}),
+    sorted(
+        {path.stem for path in CONF.glob("experiment/*.yaml")}
+        - {"adding_problem", "best_captioner"}
+    ),
 )
 def test_the_preset_follows_the_data(experiment):
     def backbone(*overrides):
@@ -61,6 +64,16 @@ def test_the_preset_follows_the_data(experiment):
 
     assert (backbone(), backbone("data=coco")) == ("tuwen", "torchvision")
     assert backbone("preset=cpu") in ("transformers", "timm")
+
+
+def test_the_best_captioner_has_its_size_with_no_preset_named():
+    plain, cpu = (
+        compose("experiment=best_captioner", "data=flickr8k", "run_dir=a", *more)
+        for more in ([], ["preset=cpu"])
+    )
+    assert {**plain, "hydra": None} == {**cpu, "hydra": None}
+    assert "siglip" in plain.backbone.name
+    assert compose("experiment=best_captioner").backbone.name == "tiny_cnn"
 
 
 def test_a_dataset_gives_its_own_language():

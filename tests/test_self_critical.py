@@ -61,17 +61,17 @@ def test_a_finished_sentence_earns_more_than_one_that_breaks_off():
     assert broken > min(finished)
 
 
-@pytest.mark.parametrize("baseline", ["mean", "greedy"])
-def test_the_gradient_is_that_of_the_expected_reward(baseline):
+@pytest.mark.parametrize(("baseline", "temperature"), [("mean", 1), ("greedy", 1), ("mean", 0.6)])
+def test_the_gradient_is_that_of_the_expected_reward(baseline, temperature):
     decoder = DeepNICDecoder(6, FeatureShape(3, 1, 1), depth=1, hidden_size=4, dropout=0.5)
     features = Features(torch.randn(1, 3), torch.zeros(1, 1, 1))
     corpus = [[[START, 4, END]], [[START, 5, 5, END]], [[START, 5, 4, END]]]
-    critic = SelfCritical(corpus, 6, max_length=2, baseline=baseline, samples=1000)
+    critic = SelfCritical(corpus, 6, 2, baseline, samples=1000, temperature=temperature)
     rest = padded(corpus[0]), torch.zeros(1)
 
     expected, memory = 0, decoder.eval().prepare(features)
     for first, second in itertools.product([4, 5], [END, 4, 5]):
-        logits = decoder(memory, torch.tensor([[START, first]]))
+        logits = decoder(memory, torch.tensor([[START, first]])) / temperature
         chance = logits[0, 4:].softmax(0)[first - 4]
         chance = chance * logits[1, [END, 4, 5]].softmax(0)[[END, 4, 5].index(second)]
         expected += chance * critic.reward(padded([[first, second]]), torch.zeros(1), *rest)[0]

@@ -8,6 +8,7 @@ self_critical:
   _target_: tuwen.training.self_critical.SelfCritical
   baseline: mean  # of a photo's other samples; or greedy
   samples: 5  # for each photo
+  temperature: 1.0  # of the samples; below 1 suits a model that had label smoothing
   after_epochs: 0  # of cross-entropy in this same run, which then needs no init_from
   lr_scale: 1.0  # the share of optimizer.lr for the self-critical epochs
 data:

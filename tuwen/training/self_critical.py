@@ -29,13 +29,16 @@ class SelfCritical:
         samples: int = 5,
         after_epochs: int = 0,
         lr_scale: float = 1.0,
+        temperature: float = 1.0,
     ) -> None:
         require_choice("self_critical.baseline", baseline, ["greedy", "mean"])
         require_counts(2 if baseline == "mean" else 1, samples=samples)
         require_counts(0, after_epochs=after_epochs)
         require(lr_scale > 0, "self_critical.lr_scale must be above 0.")
         self.max_length, self.after_epochs, self.lr_scale = max_length, after_epochs, lr_scale
-        self.sample = Search(max_length=max_length, n_best=samples, sample=True)
+        self.sample = Search(
+            max_length=max_length, n_best=samples, sample=True, temperature=temperature
+        )
         self.greedy = Search(1, max_length) if baseline == "greedy" else None
         self.cider = CiderD(vocabulary_size, [[c[1:] for c in captions] for captions in references])
 
@@ -51,7 +54,7 @@ class SelfCritical:
                 baseline = self.reward(*written, references, owners)[:, None]
             else:  # of the other samples: its own reward would bias the gradient
                 baseline = (rewards.sum(1, keepdim=True) - rewards) / (rewards.shape[1] - 1)
-            surprises = _surprises(decoder, features, samples, photos)
+            surprises = _surprises(decoder, features, samples, photos, self.sample.temperature)
         advantages = (rewards - baseline).flatten().repeat_interleave((samples != PAD).sum(1))
         return (advantages * surprises).mean(), rewards.mean()
 
@@ -73,11 +76,13 @@ class SelfCritical:
         return captions, torch.arange(len(captions), device=captions.device) // search.n_best
 
 
-def _surprises(decoder: Decoder, features: Features, captions: Tensor, photos: Tensor) -> Tensor:
+def _surprises(
+    decoder: Decoder, features: Features, captions: Tensor, photos: Tensor, temperature: float
+) -> Tensor:
     """Each token's -log p among those that the search allowed, from whole captions at once."""
     is_real = captions != PAD
     words = F.pad(captions, (1, -1), value=START).masked_fill(~is_real, PAD)
-    logits = decoder(select(decoder.prepare(features), photos), words).float()
+    logits = decoder(select(decoder.prepare(features), photos), words).float() / temperature
     is_forbidden = torch.zeros_like(logits, dtype=torch.bool)
     is_forbidden[:, [PAD, START, UNKNOWN]] = True
     is_forbidden[:, END] = words[is_real] == START

@@ -1,0 +1,50 @@
+# @package _global_
+# python run.py experiment=best_captioner data=flickr8k data.root=PATH
+# No paper: the best that a CPU gave for a few thousand photos. See docs/better_captions.md.
+defaults:
+  - override /model: transformer_vba_rpa
+  - override /backbone: siglip
+  - override /optimizer: adamw
+  - override /scheduler: cosine
+
+name: best_captioner
+presets: best_captioner
+label_smoothing: 0.1
+weight_averaging: 0.998
+backbone:
+  grid_size: 7
+data:
+  batch_unit: photo
+  batch_size: 24
+model:
+  positions: absolute
+  vba_layers: none
+  depth: 2
+  encoder_depth: 0
+  heads: 4
+  hidden_size: 256
+  feedforward_size: 768
+  dropout: 0.2
+  photo_dropout: 0.3
+  norm_first: true
+  global_token: true
+optimizer:
+  lr: 0.0015
+  weight_decay: 0.1
+scheduler:
+  warmup_steps: 100
+self_critical:
+  _target_: tuwen.training.self_critical.SelfCritical
+  baseline: mean
+  samples: 5
+  temperature: 0.7
+  after_epochs: 10
+  lr_scale: 0.13
+trainer:
+  max_epochs: 16
+  gradient_clip_val: 1.0
+callbacks:
+  early_stopping:
+    patience: 16  # a plateau before the self-critical epochs must not end the run
+search:
+  length_penalty: 0.5
