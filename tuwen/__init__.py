@@ -17,7 +17,8 @@ def load(
 ) -> Any:
     """The `Captioner`, `Storyteller` or `Painter` in a `model/` folder, or in its run's folder.
 
-    `owner/name` is a repository on the Hugging Face hub. `precision` replaces the backbone's own.
+    "en" and "zh" are the captioners that come with tuwen, and "owner/name" is a repository on the
+    Hugging Face hub. `precision` replaces the backbone's own.
     """
     from tuwen.pipelines.storage import load_model  # here, so that `tuwen --help` needs no torch
 

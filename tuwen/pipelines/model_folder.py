@@ -15,6 +15,7 @@ from tuwen.vision.backbone import Backbone
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+SHIPPED = {name: Path(__file__).parents[1] / "shipped" / name for name in ("en", "zh")}
 
 
 def write_model(
@@ -36,8 +37,13 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     for folder in (given, given / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder
+    if path in SHIPPED:  # after the user's own model of that name
+        return SHIPPED[str(path)]
     fault = f"holds no {DESCRIPTION}" if given.exists() else "does not exist"
-    raise UserError(f"{given} {fault}. Give a run's folder, or the model/ folder in it.")
+    raise UserError(
+        f"{given} {fault}. Give a run's folder, or the model/ folder in it, or en or zh for a "
+        "captioner that comes with tuwen."
+    )
 
 
 def describe_backbone(backbone: Backbone) -> dict[str, Any]:

@@ -22,7 +22,7 @@ ONE_AT_A_TIME = {"concurrency_id": "models", "concurrency_limit": 1}
 
 @contextmanager
 def serving(
-    folder: Path,
+    folder: Path | None,
     language: str = "en",
     host: str = "127.0.0.1",
     port: int | None = None,

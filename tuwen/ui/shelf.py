@@ -7,15 +7,17 @@ from typing import Any
 
 from tuwen.errors import UserError, require, require_choice
 from tuwen.files import read_json
-from tuwen.pipelines.model_folder import DESCRIPTION
+from tuwen.pipelines.model_folder import DESCRIPTION, SHIPPED
 from tuwen.pipelines.storage import COMMANDS, load_model
 
 KEPT_IN_MEMORY = 4
 
 
 class Shelf:
-    def __init__(self, root: Path, device: str = "auto") -> None:
-        self.device, root = device, root.expanduser().resolve()
+    """With no `root`, it has the models under runs/ and those that come with tuwen."""
+
+    def __init__(self, root: Path | None = None, device: str = "auto") -> None:
+        shipped, root = {} if root else SHIPPED, (root or Path("runs")).expanduser().resolve()
         self.folders: dict[str, dict[str, Path]] = {kind: {} for kind in COMMANDS}
         found = {file.parent for file in root.rglob(DESCRIPTION)}
         for folder in sorted(each for each in found if found.isdisjoint(each.parents)):
@@ -24,11 +26,12 @@ class Shelf:
             with suppress(UserError, KeyError, TypeError):  # another program's model.json
                 kind = read_json(folder / DESCRIPTION)["kind"]
                 self.folders["captioner" if kind == "ensemble" else kind][name] = folder
+        self.folders["captioner"] = shipped | self.folders["captioner"]
         require(
             any(self.folders.values()),
-            f"{root} holds no model. Give the folder of your runs, or first run `tuwen train`.",
+            f"{root} holds no model. Give the folder of your runs, or none to try tuwen's own.",
         )
-        self._load = lru_cache(KEPT_IN_MEMORY)(load_model)
+        self.device, self._load = device, lru_cache(KEPT_IN_MEMORY)(load_model)
 
     def open(self, kind: str, name: str) -> Any:
         require_choice("The model", name, self.folders[kind])

@@ -1,0 +1,55 @@
+"""Train the two captioners that come with tuwen, and pack them into tuwen/shipped.
+
+python recipes/shipped_captioners.py FLICKR8K [--runs runs/shipped]
+"""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+
+from tuwen import __version__
+from tuwen.experiment.composition import ConfigLoader
+from tuwen.experiment.evaluate import evaluate_model
+from tuwen.experiment.train import train
+from tuwen.fetching.sources import SOURCES
+from tuwen.files import write_text
+from tuwen.pipelines.evaluation import metrics_of
+from tuwen.pipelines.model_folder import SHIPPED, WEIGHTS
+from tuwen.pipelines.storage import load_model
+from tuwen.reports.rendering import render
+
+DATASETS = {"en": "flickr8k", "zh": "flickr8k_cn"}
+
+
+def ship(name: str, root: Path, run: Path) -> None:
+    data, folder = [f"data={DATASETS[name]}", f"data.root={root}"], SHIPPED[name]
+    train(ConfigLoader().compose(["experiment=best_captioner", *data, f"run_dir={run}"]))
+    shutil.copytree(run / "model", folder, dirs_exist_ok=True)
+    halved = {key: weight.half() for key, weight in load_file(run / "model" / WEIGHTS).items()}
+    save_file(halved, folder / WEIGHTS)
+
+    scores = {split: evaluate_model(folder, data, split) for split in ("val", "test")}
+    card = render(
+        "shipped_card.md",
+        name=name,
+        version=__version__,
+        captioner=load_model(folder),
+        metrics=metrics_of(scores),
+        terms=SOURCES[DATASETS[name]].terms,
+    )
+    write_text(folder / "README.md", card)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path, metavar="FLICKR8K")
+    parser.add_argument("--runs", type=Path, default=Path("runs/shipped"))
+    options = parser.parse_args()
+    for name in DATASETS:
+        ship(name, options.root, options.runs / name)
+
+
+if __name__ == "__main__":
+    main()
