@@ -5,6 +5,7 @@ from pathlib import Path
 from torch import Tensor
 
 from lightning_modules.writing import WritingModule
+from tuwen.console import note
 from tuwen.data.batches import Batch
 from tuwen.errors import require_fractions
 from tuwen.networks.decoder import Decoder, select
@@ -34,6 +35,8 @@ class CaptioningModule(WritingModule):
         if (self.current_epoch, batch_index) == (self.self_critical.after_epochs, 0):
             self.trainer.optimizers[0].state.clear()  # Adam's moments are those of another loss
             self.trainer.callback_metrics.pop("train/accuracy", None)
+            if self.trainer.is_global_zero:
+                note("Self-critical training starts. Watch train/reward: its loss may be negative.")
         seen = self.look(batch)
         loss, reward = self.self_critical.loss(self.decoder, seen, batch.captions, batch.owners)
         self.log_training(loss, len(batch.names), reward=100 * reward)

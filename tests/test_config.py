@@ -158,3 +158,6 @@ def test_schedules():
     assert [cosine.multiplier(n, 10, 24) for n in (0, 3, 14, 24)] == pytest.approx(
         [0.25, 1, 0.5, 0]
     )
+    short = Schedule("cosine", warmup_steps=100, warmup_share=0.1)
+    assert [short.multiplier(n, 10, 40) for n in (0, 3, 22)] == pytest.approx([0.25, 1, 0.5])
+    assert short.multiplier(49, 10, 5000) == short.multiplier(49, 10, float("inf")) == 0.5

@@ -158,6 +158,19 @@ def test_baselines_run_and_their_exports_repeat_their_captions(tmp_path, setting
     assert captions == [line["caption"] for line in lines]
 
 
+def test_a_run_says_what_it_started_from_and_that_its_warm_up_is_too_long(
+    tmp_path, english_run, capsys
+):
+    metrics = run_training(
+        tmp_path, f"init_from={english_run}/model", "data.photos=400", "trainer.max_steps=2"
+    )
+    before = read_json(english_run / "metrics.json")["val"]
+    assert metrics["model"]["started_from"] == {"name": "run", "val": pytest.approx(before)}
+    assert "from the model `run`" in (tmp_path / "model/README.md").read_text()
+    notes = capsys.readouterr().err
+    assert "val before training" in notes and "2 steps end before scheduler.warmup_steps" in notes
+
+
 def test_a_start_from_saved_weights_uses_the_new_rate(tmp_path, english_run):
     rate = ["optimizer.lr=1e-9", "scheduler=constant", "scheduler.warmup_steps=0"]
     run_training(tmp_path / "run", f"init_from={english_run}", *rate)

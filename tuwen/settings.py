@@ -22,6 +22,7 @@ UNRECORDED: dict[str, Any] = {
     "trainer.num_nodes": 1,
     "scheduled_sampling": 0.0,
     "weight_averaging": 0.0,
+    "scheduler.warmup_share": None,
     "text.grow_vocabulary": False,
     "search.groups": 1,
     "search.diversity": 0.5,

@@ -33,6 +33,7 @@ optimizer:
   weight_decay: 0.1
 scheduler:
   warmup_steps: 100
+  warmup_share: 0.1
 self_critical:
   _target_: tuwen.training.self_critical.SelfCritical
   baseline: mean

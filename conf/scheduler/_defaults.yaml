@@ -2,5 +2,6 @@
 _target_: tuwen.training.optimization.Schedule
 kind: ???
 warmup_steps: 0  # the rate rises linearly over these
+warmup_share: null  # but over at most this share of all steps, for a small dataset
 every_epochs: 8  # for step: the rate is multiplied by factor this often
 factor: 0.8

@@ -83,6 +83,8 @@ def caption(
                 sidecars.write(line)
         if len(bad) == asked:  # before an empty file replaces a full one
             _name_the_bad(bad)
+    if out:
+        note(f"Wrote the captions of {asked - len(bad):,} of {asked:,} photos to {out}.")
     if sidecars.kept:
         note(f"These are left as they were; --overwrite replaces them:\n{listing(sidecars.kept)}")
     _name_the_bad([*bad, *sidecars.failed])

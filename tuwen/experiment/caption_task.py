@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -53,6 +54,17 @@ class CaptionTask(Task):
             module.captioner.tagger = self.stage.train(device)
         self.data.connect(self.corpus, photos, self.stage and self.stage.predicted_labels())
         return module
+
+    def describe_start(self, module: Any) -> dict[str, Any]:
+        if not self.config.init_from:
+            return {}
+        protocol, tokenizer = self.data.protocol("val"), self.config.scoring.tokenizer
+        module.eval()
+        scores = evaluate(module.captioner, self.records["val"], protocol, tokenizer, False).scores
+        module.train()
+        note(f"val before training: {scores.summary()}")
+        name = Path(str(self.config.init_from).removesuffix("/model")).name
+        return {"started_from": {"name": name, "val": scores.values}}
 
     def exported(self, device: torch.device) -> Captioner:
         captioner = super().exported(device)

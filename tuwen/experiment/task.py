@@ -19,6 +19,10 @@ class Task(ABC):
     def prepare(self, device: torch.device) -> Any:
         """Builds the stages and the datasets, and returns the Lightning module."""
 
+    def describe_start(self, module: Any) -> dict[str, Any]:
+        """What metrics.json says of the model that the run began from, if it began from one."""
+        return {}
+
     def conclude(
         self, trainer: Trainer, facts: dict[str, Any], resumed_at: list[int]
     ) -> dict[str, Any]:

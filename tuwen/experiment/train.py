@@ -94,13 +94,14 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
             + (f", from step {step:,}" if step else "")
         )
         held.enter_context(logging_run(trainer.loggers, config, record["run_id"], step))
+        start = task.describe_start(module)
         _fit(trainer, module, data, config.seed)
 
         require(
             (folder / "model").exists(), "Training ended before any validation. Train for longer."
         )
-        facts = {"parameters": parameters, "training_precision": trainer.precision}
-        resumed_at = [start["step"] for start in record["resumes"]]
+        facts = {"parameters": parameters, "training_precision": trainer.precision, **start}
+        resumed_at = [resume["step"] for resume in record["resumes"]]
         metrics = task.conclude(trainer, facts, resumed_at)
         log_scores(trainer, metrics)
     return metrics

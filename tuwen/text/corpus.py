@@ -33,7 +33,9 @@ class Corpus:
         known = [word in self.vocabulary.numbers for words in self.sentences for word in words]
         if (unknown_share := known.count(False) / max(1, len(known))) > NOTABLE_UNKNOWN_SHARE:
             is_fixed = vocabulary and not grow_vocabulary
-            remedy = "text.grow_vocabulary=true" if is_fixed else "a lower text.min_count"
+            remedy = (
+                "text.grow_vocabulary=true" if is_fixed else f"a text.min_count below {min_count}"
+            )
             note(f"{unknown_share:.0%} of the training words are unknown; {remedy} adds some.")
         if long := sum(len(words) > max_words for words in self.sentences):
             note(f"{long:,} training captions are cut to text.max_words={max_words}.")

@@ -9,7 +9,15 @@ from torch import Tensor
 from torch.optim import Adam, AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from tuwen.errors import UserError, first_line, require, require_choice, require_counts
+from tuwen.console import note
+from tuwen.errors import (
+    UserError,
+    first_line,
+    require,
+    require_choice,
+    require_counts,
+    require_fractions,
+)
 
 
 @dataclass(frozen=True)
@@ -20,19 +28,27 @@ class Schedule:
     warmup_steps: int = 0
     every_epochs: int = 8
     factor: float = 0.8
+    warmup_share: float | None = None
 
     def __post_init__(self) -> None:
         require_choice("scheduler.kind", self.kind, ["constant", "step", "cosine"])
         require_counts(0, warmup_steps=self.warmup_steps)
         require_counts(every_epochs=self.every_epochs)
         require(self.factor > 0, "scheduler.factor must be above 0.")
+        require_fractions(warmup_share=self.warmup_share or 0)
+
+    def warmup(self, total_steps: float) -> float:
+        if self.warmup_share:
+            return min(self.warmup_steps, self.warmup_share * total_steps)
+        return self.warmup_steps
 
     def multiplier(self, step: int, steps_per_epoch: int, total_steps: float) -> float:
-        warmth = min(1.0, (step + 1) / max(1, self.warmup_steps))
+        warmup = self.warmup(total_steps)
+        warmth = min(1.0, (step + 1) / max(1, warmup))
         if self.kind == "step":
             return warmth * self.factor ** (step // (steps_per_epoch * self.every_epochs))
         if self.kind == "cosine":
-            done = max(0, step - self.warmup_steps) / max(1, total_steps - self.warmup_steps)
+            done = max(0, step - warmup) / max(1, total_steps - warmup)
             return warmth * (1 + math.cos(math.pi * min(1.0, done))) / 2
         return warmth
 
@@ -71,6 +87,11 @@ class Optimization:
 
     def scheduler(self, optimizer: Optimizer, steps_per_epoch: int, total_steps: float) -> LambdaLR:
         schedule = self.schedule
+        if total_steps < schedule.warmup(total_steps):
+            note(
+                f"The run's {total_steps:,} steps end before scheduler.warmup_steps="
+                f"{schedule.warmup_steps}, so it never reaches its learning rate."
+            )
         return LambdaLR(optimizer, lambda n: schedule.multiplier(n, steps_per_epoch, total_steps))
 
 
