@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -48,7 +48,7 @@ def fast_float32(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def _onednn() -> Iterator[None]:
-    matmul: Any = torch.backends.mkldnn.matmul
+    matmul = cast(Any, torch.backends.mkldnn).matmul
     before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
     try:
         yield

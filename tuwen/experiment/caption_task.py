@@ -94,8 +94,9 @@ def build_captioning_module(config: DictConfig, data: Any) -> tuple[Any, Corpus]
         corpus = Corpus(captions, data.language, vocabulary=vocabulary, **plain(config.text))
     critic = _self_critical(config, corpus, data) if config.get("self_critical") else None
     if critic:
-        phases = {"first_epochs": critic.after_epochs, "scale": critic.lr_scale}
-        schedule = RestartedSchedule(**asdict(schedule) | phases)
+        schedule = RestartedSchedule(
+            **asdict(schedule), first_epochs=critic.after_epochs, scale=critic.lr_scale
+        )
     optimization = Optimization(
         factory("optimizer", config.optimizer), schedule, config.backbone_lr_scale
     )
