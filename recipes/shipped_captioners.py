@@ -7,13 +7,12 @@ import argparse
 import shutil
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from tuwen import __version__
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.evaluate import evaluate_model
 from tuwen.experiment.train import train
-from tuwen.fetching.sources import SOURCES
 from tuwen.files import write_text
 from tuwen.pipelines.evaluation import metrics_of
 from tuwen.pipelines.model_folder import SHIPPED, WEIGHTS
@@ -28,7 +27,7 @@ def ship(name: str, root: Path, run: Path) -> None:
     train(ConfigLoader().compose(["experiment=best_captioner", *data, f"run_dir={run}"]))
     shutil.copytree(run / "model", folder, dirs_exist_ok=True)
     halved = {key: weight.half() for key, weight in load_file(run / "model" / WEIGHTS).items()}
-    save_file(halved, folder / WEIGHTS)
+    (folder / WEIGHTS).write_bytes(save(halved))  # save_file would make it private
 
     scores = {split: evaluate_model(folder, data, split) for split in ("val", "test")}
     card = render(
@@ -37,7 +36,6 @@ def ship(name: str, root: Path, run: Path) -> None:
         version=__version__,
         captioner=load_model(folder),
         metrics=metrics_of(scores),
-        terms=SOURCES[DATASETS[name]].terms,
     )
     write_text(folder / "README.md", card)
 

@@ -1,0 +1,76 @@
+"""The captioners that come with tuwen. Their backbone is a download, so these go without it."""
+
+import shutil
+
+import pytest
+import torch
+from helpers import PROJECT, compose, read_json
+from PIL import Image, ImageDraw
+from safetensors.torch import load_file
+
+from tuwen import UserError
+from tuwen.decoding.search import Search
+from tuwen.networks.transformer import TransformerDecoder
+from tuwen.pipelines.model_folder import SHIPPED, find_model
+from tuwen.text.chinese import language_of
+from tuwen.text.vocabulary import Vocabulary
+from tuwen.ui.shelf import Shelf
+from tuwen.vision.features import Features, FeatureShape
+from tuwen.vision.preprocessing import Preprocessing
+
+
+@pytest.mark.parametrize("name", ["en", "zh"])
+def test_each_is_small_and_writes_its_language(name):
+    folder = find_model(name)
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 15e6
+    stored = read_json(folder / "model.json")
+    vocabulary = Vocabulary(read_json(folder / "vocabulary.json"))
+    regions = stored["backbone"]["settings"]["grid_size"] ** 2
+    shape = FeatureShape(768, regions, 768)
+    decoder = TransformerDecoder(len(vocabulary), shape, **stored["decoder"]["settings"]).eval()
+    torch.nn.ModuleDict({"decoder": decoder}).load_state_dict(
+        load_file(folder / "weights.safetensors")
+    )
+    features = Features(torch.randn(1, 768), torch.randn(1, regions, 768))
+    [[(numbers, _)]] = Search(**stored["search"])(decoder, features)
+    assert 3 < len(numbers) < 25 and language_of(vocabulary.decode(numbers)) == name
+
+
+@pytest.mark.parametrize("name", ["en", "zh"])
+def test_each_is_the_recipes_model_and_has_its_card(name):
+    stored, recipe = (
+        read_json(SHIPPED[name] / "model.json"),
+        compose("experiment=best_captioner", "data=flickr8k"),
+    )
+    settings = {key: value for key, value in recipe.model.items() if key != "_target_"}
+    assert stored["decoder"]["settings"] == settings
+    assert stored["backbone"]["settings"]["name"] == recipe.backbone.name
+    card = (SHIPPED[name] / "README.md").read_text(encoding="utf-8")
+    assert all(part in card for part in (f"tuwen caption {name} ", "CIDEr", "Hodosh", "dogs"))
+
+
+def test_the_users_own_model_of_that_name_comes_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "zh").mkdir()
+    shutil.copytree(PROJECT / "tests/fixtures/format_1/deep_nic/model", tmp_path / "en/model")
+    assert find_model("en").resolve() == tmp_path / "en/model"
+    assert find_model("zh") == SHIPPED["zh"]
+    with pytest.raises(UserError, match="en or zh"):
+        find_model("./zh")
+
+
+def test_the_page_offers_them_when_it_is_given_no_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert Shelf().folders["captioner"] == SHIPPED
+
+
+@pytest.mark.parametrize("size", [(500, 375), (333, 500), (4000, 900), (100, 160)])
+def test_a_whole_photo_is_prepared_like_a_squashed_training_copy(size, tmp_path):
+    photo, (width, height) = Image.new("RGB", size, "white"), size
+    ImageDraw.Draw(photo).rectangle([0, 0, width // 8, height], "red")  # which a crop would lose
+    ImageDraw.Draw(photo).ellipse([width // 2, 0, width, height // 3], "blue")
+    photo.save(tmp_path / "whole.jpg", quality=90)
+    photo.resize((224, 224)).save(tmp_path / "copy.jpg", quality=90)
+    stored = read_json(SHIPPED["en"] / "model.json")["backbone"]["settings"]
+    prepare = Preprocessing(**stored["preprocessing"])
+    assert (prepare(tmp_path / "whole.jpg") - prepare(tmp_path / "copy.jpg")).abs().mean() < 0.03
