@@ -11,10 +11,12 @@ from workloads import caption_loss
 
 from tuwen.experiment.building import build
 from tuwen.experiment.composition import ConfigLoader
-from tuwen.experiment.train import TASKS
+from tuwen.experiment.stage_training import load_or_train
+from tuwen.experiment.train import prepare_module
 from tuwen.experiment.trainers import automatic_precision, build_trainer, quieten_lightning
-from tuwen.files import read_text
 from tuwen.hardware import fast_float32
+from tuwen.storage.files import read_text
+from tuwen.training.task import Setup
 
 CPU = torch.device("cpu")
 ONE_EPOCH = [
@@ -28,7 +30,8 @@ class Epochs:
         quieten_lightning()
         self.config = config = ConfigLoader().compose([*ONE_EPOCH, *settings])
         self.data = build("data", config.data)
-        self.module = TASKS[config.task](config, self.data).prepare(CPU)
+        task, setup = build("task", config.model.task), Setup(self.data, CPU, load_or_train)
+        self.module = prepare_module(config, task, setup)
 
     def whole(self) -> float:
         """Seconds of training, with every callback and the logger, and without validation."""
@@ -43,7 +46,7 @@ class Epochs:
     @fast_float32(CPU)
     def bare(self) -> None:
         """Of a captioner, from the same cache."""
-        decoder, dataset = self.module.decoder.train(), self.data.datasets["train"]
+        decoder, dataset = self.module.decoder.train(), self.module.datasets["train"]
         optimizer, is_mixed = self.module.build_optimizer(), "mixed" in automatic_precision("cpu")
         for batch in DataLoader(dataset, self.data.batch_size, True, collate_fn=dataset.collate):
             optimizer.zero_grad()

@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from tuwen.files import read_json
+from tuwen.storage.files import read_json
 
 EXPERIMENTS = [
     *("deep_nic", "transformer_vba_rpa", "chinese_caption_dual_att"),

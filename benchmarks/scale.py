@@ -19,7 +19,7 @@ import torch
 from PIL import Image
 from workloads import sentences
 
-from tuwen.files import read_text
+from tuwen.storage.files import read_text
 
 SIZES, HELD_OUT, FOLDERS = [8_000, 80_000, 123_287], 1_000, [1_000, 10_000]
 SETTINGS = [

@@ -11,7 +11,7 @@ from tuwen.errors import exit_on_user_error
 from tuwen.metrics.bootstrap import paired_bootstrap, photo_counts
 from tuwen.metrics.score_files import score_files
 from tuwen.metrics.titles import TITLES
-from tuwen.tables.formats import aligned
+from tuwen.reports.tables.formats import aligned
 
 SCORES = ["bleu1", "bleu2", "bleu3", "bleu4"]
 

@@ -18,12 +18,12 @@ from PIL import Image
 from pycocoevalcap.cider.cider import Cider
 from timing import Work, race
 
+from tuwen.captioning.decoder_captioner import Captioner
+from tuwen.captioning.networks.deep_nic import DeepNICDecoder
 from tuwen.decoding.search import Search
 from tuwen.hardware import has_fast_bfloat16
 from tuwen.memory import reuse_freed_memory
 from tuwen.metrics.cider_d import CiderD, padded
-from tuwen.networks.deep_nic import DeepNICDecoder
-from tuwen.pipelines.captioner import Captioner
 from tuwen.text.tokenizers import Tokenizer
 from tuwen.text.vocabulary import Vocabulary
 from tuwen.vision.backbone import Backbone

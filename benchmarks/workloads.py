@@ -5,12 +5,12 @@ from timing import Work
 from torch import Tensor
 from torch.nn import functional as F
 
+from tuwen.captioning.networks.dual_attention import DualAttentionDecoder
+from tuwen.captioning.networks.transformer import TransformerDecoder
+from tuwen.decoding.decoder import Decoder, select
 from tuwen.decoding.search import Search
 from tuwen.hardware import fast_float32
 from tuwen.metrics.cider_d import padded
-from tuwen.networks.decoder import Decoder, select
-from tuwen.networks.dual_attention import DualAttentionDecoder
-from tuwen.networks.transformer import TransformerDecoder
 from tuwen.text.vocabulary import END, PAD, START
 from tuwen.training.optimization import Optimization
 from tuwen.vision.features import Features, FeatureShape
@@ -40,13 +40,13 @@ def sentences(count: int) -> list[list[int]]:
     return [(4 + odds.multinomial(length, replacement=True)).tolist() for length in lengths]
 
 
-def searching(decoder: Decoder, seen: Features) -> Work:
+def searching(decoder: Decoder, encoded: Features) -> Work:
     """Random weights end no caption, so every beam runs to the greatest length."""
     search = Search(beam_size=3, max_length=MAX_LENGTH)
-    return lambda: search(decoder.eval(), seen)
+    return lambda: search(decoder.eval(), encoded)
 
 
-def training(decoder: Decoder, seen: Features, texts: list[list[int]], bfloat16: bool) -> Work:
+def training(decoder: Decoder, encoded: Features, texts: list[list[int]], bfloat16: bool) -> Work:
     captions = padded([[START, *words, END] for words in texts])
     owners = torch.arange(PHOTOS).repeat_interleave(CAPTIONS_EACH)
     optimizer = Optimization(torch.optim.Adam).build(decoder.train().parameters(), [])
@@ -55,7 +55,7 @@ def training(decoder: Decoder, seen: Features, texts: list[list[int]], bfloat16:
     def step() -> None:
         optimizer.zero_grad()
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-            loss = caption_loss(decoder, seen, captions, owners)
+            loss = caption_loss(decoder, encoded, captions, owners)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(decoder.parameters(), 5.0)
         optimizer.step()
@@ -63,8 +63,8 @@ def training(decoder: Decoder, seen: Features, texts: list[list[int]], bfloat16:
     return step
 
 
-def caption_loss(decoder: Decoder, seen: Features, captions: Tensor, owners: Tensor) -> Tensor:
+def caption_loss(decoder: Decoder, encoded: Features, captions: Tensor, owners: Tensor) -> Tensor:
     targets = captions[:, 1:]
     words = captions[:, :-1].masked_fill(targets == PAD, PAD)
-    logits = decoder(select(decoder.prepare(seen), owners), words)
+    logits = decoder(select(decoder.prepare(encoded), owners), words)
     return F.cross_entropy(logits, targets[targets != PAD])

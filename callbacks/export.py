@@ -7,7 +7,7 @@ from pytorch_lightning import Callback, Trainer
 
 
 class Export(Callback):
-    def __init__(self, folder: str, monitor: str, mode: str) -> None:
+    def __init__(self, folder: str | Path, monitor: str, mode: str) -> None:
         self.folder, self.monitor, self.sign = Path(folder), monitor, 1 if mode == "max" else -1
         self.best: float | None = None
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from tuwen.console import note
-from tuwen.files import read_text, write_text
+from tuwen.storage.files import read_text, write_text
 
 SHOWN = re.compile(r".*loss|train/reward|val/(bleu4|cider|fid|fd_.*|mse)|seconds")
 
 
 class History(Callback):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.rows: list[dict[str, float]] = []
         self.started = self.trained = self.rate = 0.0

@@ -1,4 +1,4 @@
-"""The same prompts with the same noise as training goes on, to watch a GAN learn."""
+"""The same prompts with the same noise at each validation, to watch a GAN learn."""
 
 from pathlib import Path
 from typing import Any
@@ -6,12 +6,14 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 
 from tuwen.errors import require_counts
-from tuwen.files import atomically
 from tuwen.reports.contact_sheet import contact_sheet
+from tuwen.storage.files import atomically
 
 
 class PictureSamples(Callback):
-    def __init__(self, folder: str, prompts: list[str] | None = None, count: int = 8) -> None:
+    def __init__(
+        self, folder: str | Path, prompts: list[str] | None = None, count: int = 8
+    ) -> None:
         require_counts(count=count)
         self.folder, self.count = Path(folder), count
         self.prompts = [prompts] if isinstance(prompts, str) else prompts
@@ -25,7 +27,7 @@ class PictureSamples(Callback):
         if trainer.sanity_checking or not trainer.is_global_zero:
             return
         prompts = self.prompts or module.shown_prompts[: self.count]
-        pictures = module.painter.paint(module.painter.sentences(prompts), range(len(prompts)))
+        pictures = module.painter.sample(prompts, range(len(prompts)))
         with atomically(path) as partial:
             contact_sheet(list(pictures), prompts).save(partial)
         for logger in trainer.loggers:

@@ -1,4 +1,4 @@
-"""Validate and export a running average of the weights, while training goes on with its own."""
+"""Validate and export an EMA of the weights, while training continues from its own."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from tuwen.errors import require_fractions
+from tuwen.training.ema import update_ema
 
 
 class WeightAveraging(Callback):
@@ -28,9 +29,7 @@ class WeightAveraging(Callback):
         module = trainer.lightning_module
         if self.averages and trainer.global_step > self.step:
             self.step = trainer.global_step
-            decay = min(self.decay, self.step / (self.step + 9))  # the first weights soon fade
-            for average, weight in zip(self.averages, _changing(module), strict=True):
-                average.lerp_(weight, 1 - decay)
+            update_ema(self.averages, _changing(module), self.decay, self.step)
 
     @torch.no_grad()
     def _swap(self, trainer: Trainer, module: LightningModule) -> None:

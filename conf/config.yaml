@@ -2,32 +2,37 @@
 # Later wins: experiment, preset, study, command line. See docs/training.md.
 defaults:
   - _self_
+  - tasks
   # What every choice of a group shares. An experiment can set these, whichever is chosen.
   - data/_defaults@data
   - backbone/_defaults@backbone
   - scheduler/_defaults@scheduler
   - trainer/_defaults@trainer
-  - data: demo
-  - backbone: inception_v3
-  - model: deep_nic
-  - optimizer: adam
-  - scheduler: constant
-  - trainer: auto
-  - callbacks: default
-  - logger: csv
+  # A file's choices end in .yaml, so that _stock can tell them from the command line's.
+  - data: demo.yaml
+  - backbone: inception_v3.yaml
+  - model: deep_nic.yaml
+  - optimizer: adam.yaml
+  - scheduler: constant.yaml
+  - trainer: auto.yaml
+  - callbacks: default.yaml
+  - logger: csv.yaml
   - experiment: null
   - preset: null
+  - optional _stock/preset: ${_stock}
   - study: null
+  - _stock: hydra
+  - optional _stock/typed: ${_stock}
   - objective: null
   - debug: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 name: run
-task: caption  # story, picture or adding; the experiment sets it
+task: caption  # story, picture, adding, or another entry of `tasks`; the experiment sets it
 presets: null  # the file in preset/demo and preset/cpu that sizes this experiment; else _shared
 seed: 0
-run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}  # a run that has begun there goes on
+run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}  # a run that has begun there resumes
 checkpoint_every_minutes: 5.0  # and after each validation
 checkpoint_every_steps: null
 init_from: null  # a model whose vocabulary and weights this run starts from
@@ -35,7 +40,7 @@ monitor: val/cider  # chooses the best epoch, and stops training early
 monitor_mode: max  # follows monitor
 label_smoothing: 0.0
 scheduled_sampling: 0.0  # the share of a captioner's own words among its inputs, by the last step
-weight_averaging: 0.0  # the decay of a running average that is validated and exported; 0 is off
+weight_averaging: 0.0  # the decay of an EMA of the weights, which is validated and exported; 0 is off
 backbone_lr_scale: 1.0  # a fine-tuned backbone's learning rate, as a share of optimizer.lr
 
 text:
@@ -65,6 +70,7 @@ search:
 scoring:
   tokenizer: auto  # english, thulac, jieba, char or space
   meteor: true  # in the final scores; it needs Java
+  scores: []  # more of them, each by its _target_. See docs/own_project.md
 
 hydra:
   output_subdir: null

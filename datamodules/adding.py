@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset, default_collate
 
-from tuwen.errors import require_counts
-from tuwen.stages import fingerprint
-from tuwen.training.repeatable import RepeatableLoader
+from datamodules.evaluated import EvaluatedDataModule
+from tuwen.errors import require, require_counts
+from tuwen.experiment.repeatable import RepeatableLoader
+from tuwen.storage.stages import fingerprint
 
 
-class AddingDataModule(LightningDataModule):
+class AddingDataModule(EvaluatedDataModule):
     def __init__(
         self,
         name: str,
@@ -25,6 +25,7 @@ class AddingDataModule(LightningDataModule):
         **settings_of_photos: Any,
     ) -> None:
         super().__init__()
+        require(not settings_of_photos.get("root"), "The adding problem has no data.root.")
         require_counts(2, length=length)
         require_counts(sequences=sequences, held_out=held_out)
         require_counts(batch_size=batch_size, eval_batch_size=eval_batch_size)
@@ -34,11 +35,11 @@ class AddingDataModule(LightningDataModule):
 
     def problems(self, split: str) -> tuple[Tensor, Tensor]:
         """[rows, length, 2] numbers and marks, and their sums. They never depend on the seed."""
-        count, chance = self.counts[split], np.random.default_rng(list(self.counts).index(split))
+        count, generator = self.counts[split], np.random.default_rng(list(self.counts).index(split))
         sequences = np.zeros((count, self.length, 2), np.float32)
-        sequences[..., 0] = chance.random((count, self.length))
+        sequences[..., 0] = generator.random((count, self.length))
         for half in np.array_split(np.arange(self.length), 2):
-            sequences[np.arange(count), chance.choice(half, count), 1] = 1
+            sequences[np.arange(count), generator.choice(half, count), 1] = 1
         return torch.from_numpy(sequences), torch.from_numpy(sequences.prod(2).sum(1))
 
     def protocol(self, split: str) -> dict[str, Any]:

@@ -3,36 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
+from datamodules.evaluated import EvaluatedDataModule
+from tuwen.captioning.batches import PhotoReader, caption_datasets
 from tuwen.console import note
-from tuwen.data.batches import CaptionDataset, Example, PhotoReader
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.splits import CheckedSplits, check_splits
 from tuwen.data.stories import PhotoSequence
 from tuwen.errors import UserError, listing, require, require_choice, require_counts
-from tuwen.stages import fingerprint
+from tuwen.experiment.repeatable import RepeatableLoader, leave_process_group
+from tuwen.storage.stages import fingerprint
 from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
-from tuwen.training.repeatable import RepeatableLoader, leave_process_group
 
 Item = TypeVar("Item", Record, PhotoSequence)
 
 
-class CaptionDataModule(LightningDataModule, ABC):
+class CaptionDataModule(EvaluatedDataModule, ABC):
     """conf/data/_defaults.yaml explains the settings."""
 
+    default_name = ""  # in a score's protocol
     layout = ""  # where to get the dataset and how to arrange it, for error messages
 
     def __init__(
         self,
-        name: str,
-        root: str | None = None,
+        name: str | None = None,
+        root: str | Path | None = None,
         language: str = "auto",
         encoding: str = "utf-8",
         bad_files: str = "error",
@@ -51,14 +51,15 @@ class CaptionDataModule(LightningDataModule, ABC):
         require_counts(batch_size=batch_size, eval_batch_size=eval_batch_size)
         require_counts(0, num_workers=num_workers)
         require_counts(max_photos=1 if max_photos is None else max_photos)
-        self.name, self.root = name, Path(str(root or ".")).expanduser().absolute()
+        self.name = name or self.default_name or type(self).__name__
+        self.root = Path(str(root or ".")).expanduser().absolute()
         self.language, self.encoding, self.bad_files = language, encoding, bad_files
         self.batch_size, self.batch_unit = batch_size, batch_unit
         self.eval_batch_size, self.num_workers = eval_batch_size, num_workers
         self.augment, self.max_photos, self.overfit = augment, max_photos, overfit
         self.split_source, self.uncaptioned = "official", 0
         self.checked = CheckedSplits({}, {}, {})
-        self.datasets: dict[str, Any] = {}  # each has a `collate`
+        self.is_told = False  # `checked` holds the photos of stories, with no captions
 
     @abstractmethod
     def read(self) -> list[Record]:
@@ -89,9 +90,19 @@ class CaptionDataModule(LightningDataModule, ABC):
             require(self.bad_files == "skip", f"{summary}Write them, or set data.bad_files=skip.")
             note(f"{summary}They are left out.")
 
+    def setup(self, stage: str | None = None) -> None:
+        """Under a trainer, the module's task asks for what it needs: captions or stories."""
+        if self.trainer is None:
+            self.photos_of()
+
+    def photos_of(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]:
+        """At least these splits, which are read once."""
+        is_held = not self.is_told and set(splits) <= self.checked.records.keys()
+        return self.checked.records if is_held else self.load(splits)
+
     def load(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]:
         """Read the dataset and check every photo of these splits."""
-        records = self.read()
+        records, self.is_told = self.read(), False
         if self.language == "auto":
             self.language = language_of(text for record in records for text in record.captions)
         chosen = [record for records in self.choose(records, splits).values() for record in records]
@@ -132,24 +143,22 @@ class CaptionDataModule(LightningDataModule, ABC):
     def connect(
         self, corpus: Corpus, photos: PhotoReader, labels: Mapping[str, list[str]] | None = None
     ) -> None:
-        """Make the datasets, once the vocabulary and the features exist."""
-        for split in ("train", "val"):
-            records, is_training = self.checked.records[split], split == "train"
-            encoded = iter(corpus.encode([text for record in records for text in record.captions]))
-            examples = [Example(r, list(islice(encoded, len(r.captions)))) for r in records]
-            if is_training and self.batch_unit == "caption":
-                examples = [Example(r, [one]) for r, captions in examples for one in captions]
-            augment = is_training and self.augment
-            self.datasets[split] = CaptionDataset(examples, photos, augment, labels)
+        """Batches of your own making, in place of those that a module would make."""
+        self.datasets = caption_datasets(self, corpus, photos, labels)
 
-    def train_dataloader(self) -> DataLoader[Example]:
+    def train_dataloader(self) -> DataLoader[Any]:
         return self._loader("train", self.batch_size)
 
-    def val_dataloader(self) -> DataLoader[Example]:
+    def val_dataloader(self) -> DataLoader[Any]:
         return self._loader("val", self.eval_batch_size)
 
-    def _loader(self, split: str, batch_size: int) -> DataLoader[Example]:
-        dataset, trainer = self.datasets[split], self.trainer
+    def _loader(self, split: str, batch_size: int) -> DataLoader[Any]:
+        trainer = self.trainer
+        if not (trainer or self.datasets):  # with no model to encode them, a batch is of records
+            records: Any = self.photos_of()[split]
+            return DataLoader(records, batch_size, split == "train", collate_fn=list)
+        dataset = (self.datasets or self.module.datasets)[split]
+        batch_size *= getattr(dataset, "batches_at_once", 1)
         options: dict[str, Any] = {
             "num_workers": self.num_workers,
             "persistent_workers": self.num_workers > 0,

@@ -10,6 +10,7 @@ from tuwen.errors import require
 
 
 class Coco2017DataModule(CaptionDataModule):
+    default_name = "coco2017"
     layout = (
         "Get train2017.zip and val2017.zip from http://images.cocodataset.org/zips/, and "
         "http://images.cocodataset.org/annotations/annotations_trainval2017.zip. Expected:\n"

@@ -16,6 +16,7 @@ FILES = {"both": [WRITTEN, TRANSLATED], "written": [WRITTEN], "translated": [TRA
 
 
 class CocoCNDataModule(CaptionDataModule):
+    default_name = "coco_cn"
     layout = (
         "Request the captions through https://github.com/li-xirong/coco-cn, and get train2014.zip "
         "and val2014.zip from http://images.cocodataset.org/zips/. Expected:\n"

@@ -11,11 +11,12 @@ from datamodules.base import CaptionDataModule
 from tuwen.data.cub import crop_around, read_boxes, read_pickled_names
 from tuwen.data.records import SPLITS, Record
 from tuwen.errors import require, require_counts
-from tuwen.files import read_lines
+from tuwen.storage.files import read_lines
 from tuwen.vision.photos import Box
 
 
 class CubDataModule(CaptionDataModule):
+    default_name = "cub"
     layout = (
         "Get https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz, and the captions "
         "and split through the README of https://github.com/taoxugit/AttnGAN. Expected:\n"

@@ -22,6 +22,8 @@ LINKS = {
 
 
 class DemoDataModule(StoryDataModule):
+    default_name = "demo"
+
     def __init__(self, photos: int = 1500, root: str | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         require_counts(len(SPLIT_CYCLE), photos=photos)
@@ -49,8 +51,11 @@ class DemoDataModule(StoryDataModule):
         first, middle, last = LINKS["zh" if self.language == "zh" else "en"]
         pools = {split: [r for r in records if r.split == split] for split in SPLIT_CYCLE}
         for number, record in enumerate(records):
-            chance = random.Random(number)
-            photos = (record, *chance.choices(pools[str(record.split)], k=chance.randint(1, 2)))
+            generator = random.Random(number)
+            photos = (
+                record,
+                *generator.choices(pools[str(record.split)], k=generator.randint(1, 2)),
+            )
             links = [first, *[middle] * (len(photos) - 2), last]
             story = tuple(link.format(p.captions[0]) for link, p in zip(links, photos, strict=True))
             sequences.append(PhotoSequence(str(number // 20), photos, (story,), record.split))

@@ -20,6 +20,7 @@ LISTS = {
 
 
 class Flickr8kDataModule(CaptionDataModule):
+    default_name = "flickr8k"
     layout = (
         "Request Flickr8k at https://forms.illinois.edu/sec/1713398. Expected:\n"
         "  Flicker8k_Dataset/*.jpg\n"

@@ -19,6 +19,7 @@ FILES = {
 
 
 class Flickr8kCNDataModule(CaptionDataModule):
+    default_name = "flickr8k_cn"
     layout = (
         "Get Flickr8k's photos (https://forms.illinois.edu/sec/1713398) and the folder data/ of "
         "https://github.com/li-xirong/flickr8kcn. Expected:\n"

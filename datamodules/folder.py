@@ -12,7 +12,7 @@ from tuwen.data.caption_files import read_captions
 from tuwen.data.records import SPLIT_NAMES, SPLITS, Record, Row, group_by_photo, split_by_name
 from tuwen.data.stories import PhotoSequence, group_by_sequence
 from tuwen.errors import listing, require
-from tuwen.files import read_lines
+from tuwen.storage.files import read_lines
 from tuwen.vision.photos import find_photos
 
 CAPTION_FILES = [
@@ -23,6 +23,7 @@ GIVEN = "given with the data"
 
 
 class FolderDataModule(StoryDataModule):
+    default_name = "folder"
     layout = (
         "Expected photos, and one of: captions.csv (columns image,caption and optionally split), "
         "captions.jsonl, captions.json (COCO), or a .txt beside each photo. "

@@ -10,6 +10,7 @@ SPLIT_FILES = "https://cs.stanford.edu/people/karpathy/deepimagesent/caption_dat
 
 
 class CocoDataModule(CaptionDataModule):
+    default_name = "coco"
     layout = (
         "Get train2014.zip and val2014.zip from http://images.cocodataset.org/zips/, and "
         f"dataset_coco.json from {SPLIT_FILES}. Expected:\n"
@@ -27,6 +28,7 @@ class CocoDataModule(CaptionDataModule):
 
 
 class Flickr30kDataModule(CocoDataModule):
+    default_name = "flickr30k"
     layout = (
         "Request the photos from the makers of Flickr30k (Young et al. 2014), and get "
         f"dataset_flickr30k.json from {SPLIT_FILES}. Expected:\n"

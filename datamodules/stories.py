@@ -13,13 +13,14 @@ from tuwen.data.records import SPLITS
 from tuwen.data.splits import check_splits
 from tuwen.data.stories import PhotoSequence
 from tuwen.errors import require
-from tuwen.stages import fingerprint
+from tuwen.storage.stages import fingerprint
 from tuwen.text.chinese import language_of
 
 
 class StoryDataModule(CaptionDataModule):
     sequences: Mapping[str, list[PhotoSequence]] = MappingProxyType({})
     skipped_stories: dict[str, int]
+    has_photos: bool
 
     @abstractmethod
     def read_stories(self) -> list[PhotoSequence]: ...
@@ -28,11 +29,20 @@ class StoryDataModule(CaptionDataModule):
         """Where Visual Genome is looked for when no setting names it."""
         return self.root.resolve().parent / "visual-genome"
 
+    def stories_of(
+        self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
+    ) -> dict[str, list[PhotoSequence]]:
+        """At least these splits, which are read once."""
+        is_held = self.is_told and set(splits) <= self.sequences.keys()
+        if is_held and needs_photos == self.has_photos:
+            return dict(self.sequences)
+        return self.load_stories(splits, needs_photos)
+
     def load_stories(
         self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
     ) -> dict[str, list[PhotoSequence]]:
         """With `bad_files=skip`, a story goes when any of its photos is missing or broken."""
-        every = self.read_stories()
+        every, self.is_told, self.has_photos = self.read_stories(), True, needs_photos
         if self.language == "auto":
             self.language = language_of(text for sequence in every for text in sequence.references)
         listed = self.choose(every, splits)

@@ -11,11 +11,12 @@ from tuwen.data.records import SPLITS, Record, Row, group_by_photo
 from tuwen.data.stories import PhotoSequence, group_by_sequence
 from tuwen.data.vist import vist_rows
 from tuwen.errors import require_choice
-from tuwen.files import read_json
+from tuwen.storage.files import read_json
 from tuwen.vision.photos import find_photos
 
 
 class VistDataModule(StoryDataModule):
+    default_name = "vist"
     layout = (
         "Get SIS-with-labels.tar.gz from https://visionandlanguage.net/VIST/, and download each "
         "photo by the url_o in those files. Expected:\n"

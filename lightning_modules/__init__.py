@@ -1,0 +1,1 @@
+import tuwen  # noqa: F401 (it makes the old paths importable)

@@ -1,24 +1,30 @@
 """Deep-NIC's test of a cell's memory, section 3.1. See docs/deep_nic.md."""
 
-from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lightning_modules.base import OptimizedModule
-from tuwen.files import atomically
-from tuwen.networks.adding import Adder
-from tuwen.networks.indrnn import clamp_recurrent_weights
-from tuwen.pipelines.model_folder import FORMAT_VERSION, WEIGHTS
+from lightning_modules.task_module import TaskModule
+from tuwen.captioning.adding import AddingData, AddingModel, AddingTask
+from tuwen.captioning.networks.adding import Adder
+from tuwen.captioning.networks.indrnn import clamp_recurrent_weights
 from tuwen.training.optimization import Optimization
+from tuwen.training.task import Setup
 
 
-class AddingProblem(OptimizedModule):
-    def __init__(self, optimization: Optimization, **network: Any) -> None:
-        super().__init__(optimization)
-        self.adder = Adder(**network)
+class AddingProblem(TaskModule[AddingModel]):
+    task_type = AddingTask
+
+    def assemble(self, optimization: Optimization, **network: Any) -> None:  # type: ignore[override]
+        self.optimization = optimization
+        self.restore(AddingModel(Adder(**network), network))
+
+    def restore(self, pipeline: AddingModel) -> None:
+        self.pipeline, self.adder = pipeline, pipeline.adder
+
+    def build_datasets(self, setup: Setup[AddingData]) -> dict[str, Any]:
+        return {}  # the datamodule's own need nothing of the model
 
     def training_step(self, batch: list[Tensor], batch_index: int) -> Tensor:
         return self._error(batch, "train/loss")
@@ -29,11 +35,6 @@ class AddingProblem(OptimizedModule):
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
         clamp_recurrent_weights(self.adder)
-
-    def export(self, folder: Path) -> None:
-        with atomically(folder / WEIGHTS) as partial:
-            version = {"format_version": str(FORMAT_VERSION)}
-            safetensors.torch.save_model(self.adder, str(partial), version)
 
     def _error(self, batch: list[Tensor], name: str) -> Tensor:
         sequences, sums = batch

@@ -9,6 +9,7 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import nn
 from torch.optim import Optimizer
 
+from tuwen.experiment.lightning_internals import count_batches
 from tuwen.training.optimization import Optimization
 from tuwen.vision.backbone import Backbone
 
@@ -53,7 +54,6 @@ class OptimizedModule(LightningModule):
 def scheduled(
     optimizer: Optimizer, optimization: Optimization, trainer: Trainer
 ) -> OptimizerLRSchedulerConfig:
-    trainer.fit_loop.setup_data()  # which counts the batches
-    per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+    per_epoch = math.ceil(count_batches(trainer) / trainer.accumulate_grad_batches)
     schedule = optimization.scheduler(optimizer, per_epoch, trainer.estimated_stepping_batches)
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

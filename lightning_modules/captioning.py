@@ -1,33 +1,56 @@
 """The base of every captioner: a backbone and any decoder that keeps the contract."""
 
-from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
-from lightning_modules.writing import WritingModule
+from lightning_modules.task_module import pipeline_alias
+from lightning_modules.text_generation import TextGenerationModule
+from tuwen.captioning.batches import Batch, CaptionDataset
+from tuwen.captioning.decoder_captioner import DecoderCaptioner
+from tuwen.captioning.fine_tuning import copy_weights
+from tuwen.captioning.parts import Parts
+from tuwen.captioning.scheduled_sampling import with_own_words
+from tuwen.captioning.task import CaptionTask
 from tuwen.console import note
-from tuwen.data.batches import Batch
+from tuwen.data.description import PhotoData
+from tuwen.decoding.decoder import Decoder, select
 from tuwen.errors import require_fractions
-from tuwen.networks.decoder import Decoder, select
-from tuwen.pipelines.captioner import Captioner
-from tuwen.pipelines.captioner_storage import save_captioner
 from tuwen.text.vocabulary import PAD
-from tuwen.training.parts import Parts
-from tuwen.training.scheduled_sampling import with_own_words
+from tuwen.training.task import Setup
 from tuwen.vision.features import Features
 
 
-class CaptioningModule(WritingModule):
-    def __init__(self, parts: Parts, decoder: Decoder) -> None:
-        super().__init__(
-            parts.optimization, parts.label_smoothing, parts.scoring_tokenizer, parts.backbone
-        )
+class CaptioningModule(TextGenerationModule[DecoderCaptioner]):
+    """A subclass's `assemble` builds its decoder, and gives it to `use_decoder`."""
+
+    task_type, captioner = CaptionTask, pipeline_alias()
+    task: CaptionTask
+
+    def assemble(self, parts: Parts, *given: Any, **network: Any) -> None:
+        self.use_decoder(parts, *given, **network)
+
+    def use_decoder(self, parts: Parts, decoder: Decoder) -> None:
+        backbone, corpus, search = parts.backbone, parts.corpus, parts.search
+        objective = parts.optimization, parts.label_smoothing, parts.scoring_tokenizer
+        self.use_objective(*objective, backbone)
         require_fractions(scheduled_sampling=parts.scheduled_sampling)
         self.decoder, self.scheduled_sampling = decoder, parts.scheduled_sampling
-        self.self_critical = parts.self_critical
-        self.captioner = Captioner(
-            parts.backbone, decoder, parts.corpus.vocabulary, parts.corpus.tokenizer, parts.search
+        self.self_critical, self.corpus = parts.self_critical, corpus
+        self.pipeline = DecoderCaptioner(
+            backbone, decoder, corpus.vocabulary, corpus.tokenizer, search
         )
+        if parts.start:
+            copy_weights(parts.start, self.pipeline, parts.start_name)
+
+    def restore(self, pipeline: DecoderCaptioner) -> None:
+        self.use_decoder(self.task.parts_of(pipeline), pipeline.decoder)
+        self.pipeline = pipeline  # with its tagger
+
+    def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, CaptionDataset]:
+        if not self.self_critical:  # a restored module has none yet
+            self.self_critical = self.task.critic(self.corpus, self.pipeline.search, setup.data)
+        return self.task.datasets(self.pipeline, self.corpus, setup)
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         if not self.self_critical or self.current_epoch < self.self_critical.after_epochs:
@@ -37,28 +60,25 @@ class CaptioningModule(WritingModule):
             self.trainer.callback_metrics.pop("train/accuracy", None)
             if self.trainer.is_global_zero:
                 note("Self-critical training starts. Watch train/reward: its loss may be negative.")
-        seen = self.look(batch)
-        loss, reward = self.self_critical.loss(self.decoder, seen, batch.captions, batch.owners)
+        features = self.encode(batch)
+        loss, reward = self.self_critical.loss(self.decoder, features, batch.captions, batch.owners)
         self.log_training(loss, len(batch.names), reward=100 * reward)
         return loss
 
-    def look(self, batch: Batch) -> Features:
-        return self.captioner.with_labels(
-            self.captioner.backbone.features_of(batch.photos), batch.labels
+    def encode(self, batch: Batch) -> Features:
+        return self.pipeline.with_labels(
+            self.pipeline.backbone.features_of(batch.photos), batch.labels
         )
 
-    def next_tokens(self, batch: Batch, seen: Features) -> tuple[Tensor, Tensor, Tensor]:
+    def next_tokens(self, batch: Batch, features: Features) -> tuple[Tensor, Tensor, Tensor]:
         targets = batch.captions[:, 1:]
         words, is_real = batch.captions[:, :-1].masked_fill(targets == PAD, PAD), targets != PAD
-        memory = select(self.decoder.prepare(seen), batch.owners)
+        memory = select(self.decoder.prepare(features), batch.owners)
         if self.training and self.scheduled_sampling:
             done = self.global_step / self.trainer.estimated_stepping_batches
             words = with_own_words(self.decoder, memory, words, self.scheduled_sampling * done)
         logits = self.decoder(memory, words)
         return logits, targets[is_real], batch.owners.repeat_interleave(is_real.sum(1))
 
-    def write(self, batch: Batch, seen: Features) -> list[str]:
-        return [best.text for best, *_ in self.captioner.describe(seen)]
-
-    def export(self, folder: Path) -> None:
-        save_captioner(self.captioner, folder)
+    def generate(self, batch: Batch, features: Features) -> list[str]:
+        return [best.text for best, *_ in self.pipeline.describe(features)]

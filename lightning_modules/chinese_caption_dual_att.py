@@ -6,11 +6,11 @@ The labels arrive in each batch from the tagger, which is trained first (tagger.
 from typing import Any
 
 from lightning_modules.captioning import CaptioningModule
-from tuwen.networks.dual_attention import DualAttentionDecoder
-from tuwen.training.parts import Parts
+from tuwen.captioning.networks.dual_attention import DualAttentionDecoder
+from tuwen.captioning.parts import Parts
 
 
 class ChineseCaptionDualAtt(CaptioningModule):
-    def __init__(self, parts: Parts, **network: Any) -> None:
+    def assemble(self, parts: Parts, *given: Any, **network: Any) -> None:
         words, shape = len(parts.corpus.vocabulary), parts.backbone.shape
-        super().__init__(parts, DualAttentionDecoder(words, shape, **network))
+        self.use_decoder(parts, DualAttentionDecoder(words, shape, *given, **network))

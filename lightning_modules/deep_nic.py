@@ -4,19 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from lightning_modules.captioning import CaptioningModule
+from tuwen.captioning.networks.deep_nic import DeepNICDecoder
+from tuwen.captioning.networks.indrnn import clamp_recurrent_weights
+from tuwen.captioning.parts import Parts
 from tuwen.errors import require, require_choice, require_counts
-from tuwen.networks.deep_nic import DeepNICDecoder
-from tuwen.networks.indrnn import clamp_recurrent_weights
 from tuwen.text.word_vectors import embedding_table, train_word2vec
-from tuwen.training.parts import Parts
 
 
 class DeepNIC(CaptioningModule):
-    def __init__(
+    def assemble(  # type: ignore[override]
         self,
         parts: Parts,
         embedding: str = "word2vec",
-        embedding_file: str | None = None,
+        embedding_file: str | Path | None = None,
         tune_word2vec: bool = False,
         word_size: int = 256,
         **network: Any,
@@ -36,7 +36,7 @@ class DeepNIC(CaptioningModule):
             table = embedding_table(Path(file).expanduser(), corpus.vocabulary, word_size)
             decoder.embedding.load_state_dict({"weight": table})
             decoder.embedding.requires_grad_(tune_word2vec)
-        super().__init__(parts, decoder)
+        self.use_decoder(parts, decoder)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)

@@ -7,25 +7,27 @@ import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
-from pytorch_lightning import LightningModule
 from torch import Tensor
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torchmetrics import CatMetric
 
-from lightning_modules.base import CHECKPOINT_FORMAT_VERSION, scheduled
+from lightning_modules.base import scheduled
+from lightning_modules.task_module import TaskModule, pipeline_alias
+from tuwen.data.description import PhotoData
 from tuwen.errors import require, require_choice, require_counts, require_fractions
 from tuwen.metrics.distances import frechet_distance
 from tuwen.metrics.picture_networks import PictureNetwork
-from tuwen.networks.discriminator import Discriminator
-from tuwen.pipelines.painter import Painter
-from tuwen.pipelines.painter_storage import save_painter
-from tuwen.training.adversarial import gradient_penalty, hinge_loss
-from tuwen.training.diff_augment import AUGMENTATIONS, diff_augment
+from tuwen.painting.batches import PromptDataset
+from tuwen.painting.diff_augment import AUGMENTATIONS, diff_augment
+from tuwen.painting.gan_painter import GanPainter
+from tuwen.painting.losses import gradient_penalty, hinge_loss
+from tuwen.painting.networks.discriminator import Discriminator
+from tuwen.painting.task import PictureTask
+from tuwen.training.ema import update_ema
 from tuwen.training.optimization import Optimization
+from tuwen.training.task import Setup
 
 
 class Part(NamedTuple):
@@ -39,18 +41,24 @@ class Drawn(NamedTuple):
     kl: Tensor
 
 
-class DFGANCBAM(LightningModule):
+class DFGANCBAM(TaskModule[GanPainter]):
     """conf/model/dfgan_cbam.yaml explains the settings."""
 
+    task_type, painter = PictureTask, pipeline_alias()
+    task: PictureTask
     real_features: Tensor  # of the validation photos
     shown_prompts: Sequence[str] = ()
     part_size: int | None = None  # a batch's gradient is accumulated over parts of this size
 
-    def __init__(
+    def __init__(self, *parts: Any, task: Any = None, **settings: Any) -> None:
+        super().__init__(*parts, task=task, **settings)
+        self.automatic_optimization = False
+
+    def assemble(
         self,
-        painter: Painter,
+        painter: GanPainter,
         optimization: Optimization,
-        judge: PictureNetwork,
+        judge: PictureNetwork | None,
         discriminator_width: int = 64,
         discriminator_lr_scale: float = 4.0,
         kl_weight: float = 1.0,
@@ -59,23 +67,38 @@ class DFGANCBAM(LightningModule):
         average: float = 0.0,
         augment: Sequence[str] = (),
     ) -> None:
-        super().__init__()
         require_counts(penalty_every=penalty_every)
         require_fractions(average=average)
         require(kl_weight >= 0 < discriminator_lr_scale, "A weight or a rate cannot be negative.")
         require(not isinstance(augment, str), "model.augment is a list, such as [translation].")
         for name in augment:
             require_choice("model.augment", name, AUGMENTATIONS)
-        self.automatic_optimization = False
-        self.generator, self.optimization, self.judge = painter.generator, optimization, judge
+        self.generator, self.optimization = painter.generator, optimization
+        self.judge = cast(PictureNetwork, judge)  # a restored module gets it with its data
         self.discriminator = Discriminator(
             painter.text_encoder.size, self.generator.image_size, discriminator_width
         )
         self.averaged = copy.deepcopy(self.generator).requires_grad_(False) if average else None
-        self.painter = replace(painter, generator=self.averaged or self.generator)
+        self.pipeline = replace(painter, generator=self.averaged or self.generator)
         self.discriminator_lr_scale, self.kl_weight = discriminator_lr_scale, kl_weight
         self.penalty, self.penalty_every = penalty, penalty_every
         self.average, self.augment, self.drawn = average, augment, CatMetric("disable")
+
+    def restore(self, pipeline: GanPainter) -> None:
+        own = {k: v for k, v in self.network_settings.items() if k not in pipeline.settings}
+        self.assemble(pipeline, self.optimization, None, **own)
+
+    def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, Any]:
+        judge, held_out = self.task.judge(setup.device), setup.data.photos_of()["val"]
+        self.shown_prompts = [prompt.text for prompt in judge.prompts(held_out, "val")]
+        training = self.task.training_set(self.pipeline, setup)
+        self.judge = self.judge or judge.network
+        self.real_features = judge.real_features(held_out, self.pipeline.image_size, self.judge)
+        self.part_size = setup.data.batch_size
+        return {
+            "train": training,
+            "val": PromptDataset(self.pipeline.sentences(self.shown_prompts)),
+        }
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
         count = len(batch[0])
@@ -88,9 +111,9 @@ class DFGANCBAM(LightningModule):
         schedules: Any = self.lr_schedulers()
         for schedule in schedules:
             schedule.step()
-        if self.averaged:  # forgetful at first, so that it leaves the random start behind
-            update = get_ema_multi_avg_fn(min(self.average, 1 - 9 / (8 + self.global_step)))
-            update([*self.averaged.parameters()], [*self.generator.parameters()], None)
+        if self.averaged:
+            weights = self.averaged.parameters(), self.generator.parameters()
+            update_ema(*weights, self.average, self.global_step - 1)
         named = {f"train/{name}": loss for name, loss in losses.items()}
         self.log_dict(named, on_step=False, on_epoch=True, batch_size=count, sync_dist=True)
 
@@ -106,7 +129,7 @@ class DFGANCBAM(LightningModule):
             with torch.no_grad():
                 fakes = (drawn or self._draw(sentences)).pictures.detach()
             photos = diff_augment(photos, self.augment)
-            judge, real = self.discriminator.judge, self.discriminator.look(photos)
+            judge, real = self.discriminator.judge, self.discriminator.encode(photos)
             matched, mismatched = judge(real, sentences), judge(real[:-1], sentences[1:])
             total = hinge_loss(matched, self.discriminator(fakes, sentences), mismatched)
             losses["discriminator_loss"] += share * total.detach()
@@ -142,7 +165,7 @@ class DFGANCBAM(LightningModule):
 
     def validation_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
         seeds, sentences = batch
-        features = self.judge.features(self.painter.paint(sentences, seeds.tolist()))
+        features = self.judge.features(self.pipeline.paint(sentences, seeds.tolist()))
         self.drawn.update(torch.cat([seeds[:, None], features.to(self.device)], dim=1))
 
     def on_validation_epoch_end(self) -> None:
@@ -163,9 +186,3 @@ class DFGANCBAM(LightningModule):
         return [
             scheduled(each, self.optimization, self.trainer) for each in self.build_optimizers()
         ]
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["format_version"] = CHECKPOINT_FORMAT_VERSION
-
-    def export(self, folder: Path) -> None:
-        save_painter(self.painter, folder)

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lightning_modules.base import OptimizedModule
-from tuwen.data.graph_batches import GraphBatch
-from tuwen.networks.message_passing import RelationPredictor
+from tuwen.storytelling.graph_batches import GraphBatch
+from tuwen.storytelling.networks.message_passing import RelationPredictor
 from tuwen.training.optimization import Optimization
 
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lightning_modules.base import OptimizedModule
-from tuwen.networks.tagger import Tagger
+from tuwen.captioning.networks.tagger import Tagger
 from tuwen.training.optimization import Optimization
 from tuwen.vision.features import Features
 

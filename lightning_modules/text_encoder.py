@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from lightning_modules.base import OptimizedModule
-from tuwen.networks.text_encoders import LSTMTextEncoder
+from tuwen.painting.damsm import matching_loss, sentence_scores, word_scores
+from tuwen.painting.networks.text_encoders import LSTMTextEncoder
 from tuwen.text.vocabulary import PAD
-from tuwen.training.damsm import matching_loss, sentence_scores, word_scores
 from tuwen.training.optimization import Optimization
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features

@@ -3,11 +3,11 @@
 from typing import Any
 
 from lightning_modules.captioning import CaptioningModule
-from tuwen.networks.transformer import TransformerDecoder
-from tuwen.training.parts import Parts
+from tuwen.captioning.networks.transformer import TransformerDecoder
+from tuwen.captioning.parts import Parts
 
 
 class TransformerVBARPA(CaptioningModule):
-    def __init__(self, parts: Parts, **network: Any) -> None:
+    def assemble(self, parts: Parts, *given: Any, **network: Any) -> None:
         words, shape = len(parts.corpus.vocabulary), parts.backbone.shape
-        super().__init__(parts, TransformerDecoder(words, shape, **network))
+        self.use_decoder(parts, TransformerDecoder(words, shape, *given, **network))

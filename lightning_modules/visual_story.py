@@ -5,32 +5,45 @@ Scenes and concepts come from cached stages; what trains here is the graph convo
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
-from lightning_modules.writing import WritingModule
+from lightning_modules.task_module import pipeline_alias
+from lightning_modules.text_generation import TextGenerationModule
+from tuwen.data.description import StoryData
 from tuwen.data.stories import join_sentences
-from tuwen.data.story_batches import StoryBatch
-from tuwen.networks.bart import PAD
-from tuwen.pipelines.story_storage import save_storyteller
-from tuwen.pipelines.storyteller import Storyteller
+from tuwen.storytelling.bart_storyteller import BartStoryteller
+from tuwen.storytelling.batches import StoryBatch, StoryDataset
+from tuwen.storytelling.networks.bart import PAD
+from tuwen.storytelling.task import StoryTask
 from tuwen.training.optimization import Optimization
+from tuwen.training.task import Setup
 
 
-class VisualStory(WritingModule):
-    def __init__(
+class VisualStory(TextGenerationModule[BartStoryteller]):
+    task_type, storyteller = StoryTask, pipeline_alias()
+    task: StoryTask
+
+    def assemble(
         self,
-        storyteller: Storyteller,
+        storyteller: BartStoryteller,
         optimization: Optimization,
         bart_lr_scale: float = 0.1,
         label_smoothing: float = 0.0,
         scoring_tokenizer: str = "auto",
     ) -> None:
         optimization = replace(optimization, pretrained_lr_scale=bart_lr_scale)
-        super().__init__(optimization, label_smoothing, scoring_tokenizer)
-        self.storyteller, self.network = storyteller, storyteller.network
+        self.use_objective(optimization, label_smoothing, scoring_tokenizer)
+        self.pipeline, self.network = storyteller, storyteller.network
+
+    def restore(self, pipeline: BartStoryteller) -> None:
+        task, own = self.task, self.network_settings.get("module", self.network_settings)
+        rest = task.label_smoothing, task.scoring.get("tokenizer", "auto")
+        self.assemble(pipeline, self.optimization, own.get("bart_lr_scale", 0.1), *rest)
+
+    def build_datasets(self, setup: Setup[StoryData]) -> dict[str, StoryDataset]:
+        return self.task.datasets(self.pipeline, setup.data)
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:
         return self.network.bart.parameters()
@@ -43,18 +56,15 @@ class VisualStory(WritingModule):
             if isinstance(w, nn.Parameter) and not w.requires_grad
         }
 
-    def look(self, batch: StoryBatch) -> tuple[Tensor, Tensor]:
+    def encode(self, batch: StoryBatch) -> tuple[Tensor, Tensor]:
         return self.network.encode(batch.inputs)
 
     def next_tokens(
-        self, batch: StoryBatch, seen: tuple[Tensor, Tensor]
+        self, batch: StoryBatch, encoded: tuple[Tensor, Tensor]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        memory, is_real = seen
+        memory, is_real = encoded
         logits, targets = self.network(memory[batch.owners], is_real[batch.owners], batch.stories)
         return logits, targets, batch.owners.repeat_interleave((batch.stories[:, 2:] != PAD).sum(1))
 
-    def write(self, batch: StoryBatch, seen: tuple[Tensor, Tensor]) -> list[str]:
-        return [join_sentences(story) for story in self.storyteller.write(batch.inputs)]
-
-    def export(self, folder: Path) -> None:
-        save_storyteller(self.storyteller, folder)
+    def generate(self, batch: StoryBatch, encoded: tuple[Tensor, Tensor]) -> list[str]:
+        return [join_sentences(story) for story in self.pipeline.generate(batch.inputs)]

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save
 
-from tuwen import __version__
+from tuwen.captioning import report
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.evaluate import evaluate_model
+from tuwen.experiment.results import metrics_of
 from tuwen.experiment.train import train
-from tuwen.files import write_text
-from tuwen.pipelines.evaluation import metrics_of
-from tuwen.pipelines.model_folder import SHIPPED, WEIGHTS
-from tuwen.pipelines.storage import load_model
 from tuwen.reports.rendering import render
+from tuwen.storage.files import write_text
+from tuwen.storage.loading import load_model
+from tuwen.storage.model_folder import SHIPPED, WEIGHTS
 
 DATASETS = {"en": "flickr8k", "zh": "flickr8k_cn"}
 
@@ -30,14 +30,9 @@ def ship(name: str, root: Path, run: Path) -> None:
     (folder / WEIGHTS).write_bytes(save(halved))  # save_file would make it private
 
     scores = {split: evaluate_model(folder, data, split) for split in ("val", "test")}
-    card = render(
-        "shipped_card.md",
-        name=name,
-        version=__version__,
-        captioner=load_model(folder),
-        metrics=metrics_of(scores),
-    )
-    write_text(folder / "README.md", card)
+    card = report.caption_card(name, load_model(folder), metrics_of(scores), folder=name)
+    template = Path(report.__file__).parent / "templates/shipped_card.md"
+    write_text(folder / "README.md", render(template, name=name, card=card))
 
 
 def main() -> None:

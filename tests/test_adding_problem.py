@@ -2,8 +2,8 @@ import pytest
 import torch
 from helpers import compose, run_training
 
+from tuwen.captioning.networks.adding import Adder
 from tuwen.experiment.building import build
-from tuwen.networks.adding import Adder
 
 
 def test_the_answer_is_the_sum_of_a_marked_number_in_each_half():

@@ -7,7 +7,7 @@ from helpers import make_photos
 from PIL import Image
 
 from tuwen import UserError
-from tuwen.stages import cached_each, cached_folder
+from tuwen.storage.stages import cached_each, cached_folder
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.feature_cache import cache_features
 from tuwen.vision.photos import inspect_photos

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from helpers import load_data, make_photos, read_json, write
 
-from tuwen.pipelines.caption_outputs import caption_file
+from tuwen.captioning.outputs import caption_file
 
 
 def caption(cli, run, *arguments):

@@ -4,7 +4,7 @@ import pytest
 from helpers import load_data, make_photos, write
 
 from tuwen import UserError
-from tuwen.data.batches import PhotoReader
+from tuwen.captioning.batches import PhotoReader
 from tuwen.data.records import Record, split_by_name
 from tuwen.text.corpus import Corpus
 from tuwen.vision.preprocessing import Preprocessing

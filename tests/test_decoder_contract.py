@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from examples.own_project.gru import GRUDecoder
+from tuwen.captioning.networks.deep_nic import DeepNICDecoder
+from tuwen.captioning.networks.dual_attention import DualAttentionDecoder
+from tuwen.captioning.networks.transformer import TransformerDecoder
+from tuwen.decoding.decoder import select
 from tuwen.decoding.search import Search
-from tuwen.networks.decoder import select
-from tuwen.networks.deep_nic import DeepNICDecoder
-from tuwen.networks.dual_attention import DualAttentionDecoder
-from tuwen.networks.transformer import TransformerDecoder
 from tuwen.text.vocabulary import PAD, START
 from tuwen.vision.features import Features, FeatureShape, RegionSetShape
 

@@ -9,7 +9,7 @@ from helpers import read_history, read_json, read_predictions, write
 from PIL import Image
 
 import tuwen
-from tuwen.pipelines.painter import seeded_noise
+from tuwen.painting.gan_painter import seeded_noise
 
 
 def drawn(cli, *arguments):

@@ -6,8 +6,8 @@ from helpers import MODELS, read_json, read_predictions, run_training
 
 import tuwen
 from tuwen import UserError
-from tuwen.networks.decoder import select
-from tuwen.pipelines.ensemble import Ensemble
+from tuwen.captioning.ensemble import Ensemble
+from tuwen.decoding.decoder import select
 from tuwen.text.vocabulary import START
 
 

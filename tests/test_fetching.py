@@ -14,9 +14,9 @@ from filelock import FileLock
 from helpers import compose, load_data, make_photos, read_json, write
 
 from tuwen import UserError
-from tuwen.fetching.archives import unpack
-from tuwen.fetching.downloads import CHUNK, Mirrors, download
-from tuwen.fetching.sources import SOURCES
+from tuwen.data.fetching.archives import unpack
+from tuwen.data.fetching.downloads import CHUNK, Mirrors, download
+from tuwen.data.fetching.sources import SOURCES
 
 BODY = bytes(range(256)) * 2000
 

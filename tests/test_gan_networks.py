@@ -5,15 +5,15 @@ import torch
 from torch.nn import functional as F
 
 from tuwen import UserError
-from tuwen.networks.cbam import CBAM
-from tuwen.networks.conditioning import ConditioningAugmentation
-from tuwen.networks.deep_fusion import UpBlock
-from tuwen.networks.discriminator import Discriminator
-from tuwen.networks.generator import Generator
-from tuwen.networks.text_encoders import LSTMTextEncoder
-from tuwen.training.adversarial import gradient_penalty, hinge_loss
-from tuwen.training.damsm import matching_loss, word_scores
-from tuwen.training.diff_augment import AUGMENTATIONS, diff_augment
+from tuwen.painting.damsm import matching_loss, word_scores
+from tuwen.painting.diff_augment import AUGMENTATIONS, diff_augment
+from tuwen.painting.losses import gradient_penalty, hinge_loss
+from tuwen.painting.networks.cbam import CBAM
+from tuwen.painting.networks.conditioning import ConditioningAugmentation
+from tuwen.painting.networks.deep_fusion import UpBlock
+from tuwen.painting.networks.discriminator import Discriminator
+from tuwen.painting.networks.generator import Generator
+from tuwen.painting.networks.text_encoders import LSTMTextEncoder
 
 
 def shaken(module):

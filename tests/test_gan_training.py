@@ -22,9 +22,9 @@ import tuwen
 from lightning_modules import dfgan_cbam
 from tuwen import UserError
 from tuwen.experiment.building import build
-from tuwen.experiment.picture_task import PictureTask
 from tuwen.experiment.trainers import build_trainer
 from tuwen.hardware import has_fast_bfloat16
+from tuwen.painting.task import PictureTask
 
 GAN = ["experiment=dfgan_cbam", "text_encoder.max_epochs=1", "data.batch_size=8", "model.width=4"]
 

@@ -6,13 +6,13 @@ from helpers import make_photos, write
 from PIL import Image
 
 from tuwen import UserError
-from tuwen.knowledge.commonsense import KnowledgeGraph, read_triples
-from tuwen.knowledge.concepts import ConceptTagger, concept_words
-from tuwen.knowledge.geometry import geometric_relations
-from tuwen.knowledge.scene import Region, Relation, Scene
-from tuwen.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
-from tuwen.knowledge.visual_genome import read_scene_graphs
-from tuwen.metrics.relations import relation_recall
+from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph, read_triples
+from tuwen.storytelling.knowledge.concepts import ConceptTagger, concept_words
+from tuwen.storytelling.knowledge.geometry import geometric_relations
+from tuwen.storytelling.knowledge.recall import relation_recall
+from tuwen.storytelling.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
+from tuwen.storytelling.knowledge.visual_genome import read_scene_graphs
+from tuwen.storytelling.scene import Region, Relation, Scene
 from tuwen.vision.photos import Crop, load_photo
 
 

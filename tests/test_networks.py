@@ -6,18 +6,18 @@ import math
 import pytest
 import torch
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
+from tuwen.networks import dual_attention
 
 from tuwen import UserError
-from tuwen.networks import dual_attention
-from tuwen.networks.attention import sinusoids
-from tuwen.networks.channel_attention import ChannelAttention
-from tuwen.networks.deep_nic import DeepNICDecoder
-from tuwen.networks.indrnn import IndRNN
-from tuwen.networks.layouts import CaptionMajor
-from tuwen.networks.relative_attention import RelativeSelfAttention
-from tuwen.networks.spatial_attention import SpatialAttention
-from tuwen.networks.transformer import TransformerDecoder
-from tuwen.networks.vision_boosted_attention import VisionBoostedAttention
+from tuwen.captioning.networks.attention import sinusoids
+from tuwen.captioning.networks.channel_attention import ChannelAttention
+from tuwen.captioning.networks.deep_nic import DeepNICDecoder
+from tuwen.captioning.networks.indrnn import IndRNN
+from tuwen.captioning.networks.layouts import CaptionMajor
+from tuwen.captioning.networks.relative_attention import RelativeSelfAttention
+from tuwen.captioning.networks.spatial_attention import SpatialAttention
+from tuwen.captioning.networks.transformer import TransformerDecoder
+from tuwen.captioning.networks.vision_boosted_attention import VisionBoostedAttention
 from tuwen.vision.features import Features, FeatureShape
 
 SHAPE = FeatureShape(10, 4, 6)

@@ -7,10 +7,10 @@ from helpers import MODELS, load_data, make_photos, read_history, run_training, 
 from PIL import Image
 
 import tuwen
-from tuwen.data.batches import PhotoReader
+from tuwen.captioning.batches import PhotoReader
+from tuwen.captioning.evaluation import evaluate
 from tuwen.data.records import Record
 from tuwen.metrics.captions import score_captions
-from tuwen.pipelines.evaluation import evaluate
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.pixel_cache import cache_pixels
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 from tuwen import UserError
 from tuwen.data.cub import crop_around, read_pickled_names
-from tuwen.data.picture_batches import PictureDataset, choose_prompts
 from tuwen.data.records import Record
+from tuwen.painting.batches import PictureDataset, choose_prompts
 from tuwen.vision.pixel_cache import cache_pixels, middle_square
 
 

@@ -13,9 +13,9 @@ from PIL import Image
 
 import tuwen
 from tuwen import UserError
-from tuwen.data.photo_names import photo_id
+from tuwen.captioning.ensemble import Ensemble
 from tuwen.experiment.building import build
-from tuwen.pipelines.ensemble import Ensemble
+from tuwen.vision.photo_names import photo_id
 from tuwen.vision.region_files import RegionFiles
 from tuwen.vision.regions import MAP_SIDE, RegionBackbone
 

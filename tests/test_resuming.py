@@ -27,7 +27,7 @@ from tuwen import UserError
 from tuwen.experiment import results, run_folder
 from tuwen.experiment.stopping import Stopped
 from tuwen.experiment.train import train
-from tuwen.settings import deciding_settings
+from tuwen.storage.settings import deciding_settings
 
 # Four steps in each of three epochs.
 TWELVE_STEPS = [*MODELS["deep_nic"], "trainer.max_epochs=3", "trainer.log_every_n_steps=1"]

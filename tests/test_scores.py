@@ -9,11 +9,11 @@ from helpers import write
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from tuwen import UserError
+from tuwen.captioning.habits import caption_habits
+from tuwen.captioning.label_scores import threshold_table
 from tuwen.metrics import java
 from tuwen.metrics.captions import score_captions
 from tuwen.metrics.gathered import CaptionMetric, Outcome
-from tuwen.metrics.habits import caption_habits
-from tuwen.metrics.labels import threshold_table
 from tuwen.metrics.score_files import score_files
 
 REFERENCES = {"1": ["a dog runs on the grass"], "2": ["two cats sleep in one bed"]}

@@ -7,9 +7,9 @@ from helpers import compose
 
 from tuwen import UserError
 from tuwen.decoding.constraints import sampling_distribution
+from tuwen.decoding.decoder import Decoder, Step
 from tuwen.decoding.hypotheses import Hypothesis, by_consensus
 from tuwen.decoding.search import Search
-from tuwen.networks.decoder import Decoder, Step
 from tuwen.text.tokenizers import Tokenizer
 from tuwen.text.vocabulary import END, START, Vocabulary
 from tuwen.vision.features import Features

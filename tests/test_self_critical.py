@@ -7,13 +7,13 @@ from helpers import MODELS, checkpoint, read_history, read_json, run_training
 from pycocoevalcap.cider.cider import Cider
 
 from tuwen import UserError
+from tuwen.captioning.networks.deep_nic import DeepNICDecoder
+from tuwen.captioning.networks.dual_attention import DualAttentionDecoder
+from tuwen.captioning.networks.transformer import TransformerDecoder
+from tuwen.captioning.self_critical import SelfCritical
 from tuwen.decoding.constraints import draw_words
 from tuwen.metrics.cider_d import CiderD, padded
-from tuwen.networks.deep_nic import DeepNICDecoder
-from tuwen.networks.dual_attention import DualAttentionDecoder
-from tuwen.networks.transformer import TransformerDecoder
 from tuwen.text.vocabulary import END, START, Vocabulary
-from tuwen.training.self_critical import SelfCritical
 from tuwen.vision.features import Features, FeatureShape
 
 

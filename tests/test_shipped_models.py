@@ -9,9 +9,9 @@ from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 
 from tuwen import UserError
+from tuwen.captioning.networks.transformer import TransformerDecoder
 from tuwen.decoding.search import Search
-from tuwen.networks.transformer import TransformerDecoder
-from tuwen.pipelines.model_folder import SHIPPED, find_model
+from tuwen.storage.model_folder import SHIPPED, find_model
 from tuwen.text.chinese import language_of
 from tuwen.text.vocabulary import Vocabulary
 from tuwen.ui.shelf import Shelf

@@ -12,9 +12,9 @@ from helpers import PROJECT, compose, read_history, read_json, read_predictions
 from PIL import Image
 
 import tuwen
+from tuwen.captioning.ensemble import Ensemble
 from tuwen.data.shapes import generate_shapes
 from tuwen.experiment.train import train
-from tuwen.pipelines.ensemble import Ensemble
 
 STORED = PROJECT / "tests/fixtures/format_1"
 COMMANDS = read_json(STORED / "commands.json")

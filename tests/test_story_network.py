@@ -4,13 +4,13 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from tuwen.data.story_inputs import VISUAL, InputBuilder
 from tuwen.decoding.search import Search
-from tuwen.knowledge.commonsense import KnowledgeGraph
-from tuwen.knowledge.scene import Region, Relation, Scene
-from tuwen.networks.bart import StoryTokens
-from tuwen.networks.story import StoryNetwork
-from tuwen.pipelines.storyteller import Storyteller, expanded
+from tuwen.storytelling.bart_storyteller import Storyteller, expanded
+from tuwen.storytelling.inputs import VISUAL, InputBuilder
+from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
+from tuwen.storytelling.networks.bart import StoryTokens
+from tuwen.storytelling.networks.story import StoryNetwork
+from tuwen.storytelling.scene import Region, Relation, Scene
 from tuwen.vision.vectors import Vectors
 
 TOKENS = StoryTokens.trained_on(["a dog ran on the grass .", "the cat sat ."] * 2)

@@ -23,7 +23,7 @@ from tuwen.experiment import composition, sweep
 from tuwen.experiment.job import run_here
 from tuwen.experiment.launch import main
 from tuwen.experiment.stopping import Stopped, stopping_on_sigterm
-from tuwen.sweep_index import SweepIndex
+from tuwen.reports.sweep_index import SweepIndex
 
 BRIEF = ["experiment=adding_problem", "data.length=4", "data.sequences=200", "trainer.max_epochs=1"]
 TROUBLE = """

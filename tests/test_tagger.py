@@ -7,8 +7,8 @@ from PIL import Image
 
 import tuwen
 from lightning_modules.tagger import TaggerModule
+from tuwen.captioning.stages import TaggerStage
 from tuwen.experiment.building import build
-from tuwen.experiment.tagging import TaggerStage
 from tuwen.reports.fonts import picture_font
 
 ENGLISH = ["experiment=chinese_caption_dual_att", "data.language=en", "scoring.tokenizer=space"]

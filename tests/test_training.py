@@ -19,9 +19,9 @@ from pytorch_lightning import Trainer
 import tuwen
 from lightning_modules.captioning import CaptioningModule
 from tuwen import UserError
-from tuwen.data.batches import PhotoReader
+from tuwen.captioning.batches import PhotoReader
+from tuwen.captioning.task import build_captioning_module
 from tuwen.experiment.building import build
-from tuwen.experiment.caption_task import build_captioning_module
 
 
 def test_the_demo_learns_and_fills_its_folder(english_run):

@@ -12,11 +12,11 @@ from pytorch_lightning import LightningModule
 import tuwen
 from lightning_modules import captioning
 from tuwen import UserError
-from tuwen.networks.deep_nic import DeepNICDecoder
-from tuwen.settings import UNRECORDED
+from tuwen.captioning.networks.deep_nic import DeepNICDecoder
+from tuwen.captioning.scheduled_sampling import with_own_words
+from tuwen.storage.settings import UNRECORDED
 from tuwen.text.vocabulary import PAD, START
 from tuwen.training.optimization import Optimization
-from tuwen.training.scheduled_sampling import with_own_words
 from tuwen.vision.features import Features, FeatureShape
 
 

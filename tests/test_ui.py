@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import tuwen
 from tuwen import UserError
-from tuwen.pipelines.ensemble import Ensemble
+from tuwen.captioning.ensemble import Ensemble
 from tuwen.ui.page import MAX_MEGABYTES, serving
 from tuwen.ui.shelf import Shelf
 

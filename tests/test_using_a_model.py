@@ -5,11 +5,11 @@ import sys
 import pytest
 from helpers import PROJECT, make_photos, read_json, read_predictions, run_python, write
 from PIL import Image
+from tuwen.pipelines import photo_files
 
 import tuwen
 from tuwen import UserError
-from tuwen.pipelines import photo_files
-from tuwen.pipelines.captioner_storage import save_captioner
+from tuwen.captioning.storage import save_captioner
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_a_model_holds_no_path(english_run, chinese_run):
 
 
 def test_a_class_from_outside_needs_permission(model_copy, tmp_path, monkeypatch):
-    source = "from tuwen.networks.deep_nic import DeepNICDecoder\nclass Mine(DeepNICDecoder): pass"
+    source = "from tuwen.captioning.networks.deep_nic import DeepNICDecoder\nclass Mine(DeepNICDecoder): pass"
     write(tmp_path / "my_decoder.py", source)
     monkeypatch.syspath_prepend(tmp_path)
     description = read_json(model_copy / "model.json")

@@ -1,12 +1,15 @@
 """tuwen (图文): pictures and text."""
 
 import os
+import sys
 from typing import Any
 
 from tuwen.errors import UserError
+from tuwen.released import OldPaths
 
 __all__ = ["UserError", "load"]
 __version__ = "0.1.0"
+sys.meta_path.append(OldPaths())  # type: ignore[arg-type]
 
 
 def load(
@@ -20,6 +23,6 @@ def load(
     "en" and "zh" are the captioners that come with tuwen, and "owner/name" is a repository on the
     Hugging Face hub. `precision` replaces the backbone's own.
     """
-    from tuwen.pipelines.storage import load_model  # here, so that `tuwen --help` needs no torch
+    from tuwen.storage.loading import load_model  # here, so that `tuwen --help` needs no torch
 
     return load_model(model, device, allow_custom_code, precision)

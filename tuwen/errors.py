@@ -73,3 +73,12 @@ def exit_on_user_error() -> Iterator[None]:
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+
+
+@contextmanager
+def blaming(group: str, *also: type[Exception]) -> Iterator[None]:
+    """Around building something from settings, which the user chose."""
+    try:
+        yield
+    except (TypeError, ValueError, *also) as error:
+        raise UserError(f"The {group} settings are wrong: {first_line(error)}") from None

@@ -2,10 +2,10 @@
 # python run.py experiment=best_captioner data=flickr8k data.root=PATH
 # No paper: the best that a CPU gave for a few thousand photos. See docs/better_captions.md.
 defaults:
-  - override /model: transformer_vba_rpa
-  - override /backbone: siglip
-  - override /optimizer: adamw
-  - override /scheduler: cosine
+  - override /model: transformer_vba_rpa.yaml
+  - override /backbone: siglip.yaml
+  - override /optimizer: adamw.yaml
+  - override /scheduler: cosine.yaml
 
 name: best_captioner
 presets: best_captioner
@@ -35,7 +35,7 @@ scheduler:
   warmup_steps: 100
   warmup_share: 0.1
 self_critical:
-  _target_: tuwen.training.self_critical.SelfCritical
+  _target_: tuwen.captioning.self_critical.SelfCritical
   baseline: mean
   samples: 5
   temperature: 0.7

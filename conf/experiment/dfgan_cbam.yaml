@@ -1,10 +1,10 @@
 # @package _global_
 # python run.py experiment=dfgan_cbam data=cub data.root=PATH
 defaults:
-  - override /model: dfgan_cbam
-  - override /backbone: inception_v3  # which the text encoder is trained against
-  - override /optimizer: adam_gan
-  - override /callbacks: pictures
+  - override /model: dfgan_cbam.yaml
+  - override /backbone: inception_v3.yaml  # which the text encoder is trained against
+  - override /optimizer: adam_gan.yaml
+  - override /callbacks: pictures.yaml
 
 name: dfgan_cbam
 presets: gan

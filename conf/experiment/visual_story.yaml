@@ -1,10 +1,10 @@
 # @package _global_
 # python run.py experiment=visual_story data=vist data.root=PATH visual_genome=PATH
 defaults:
-  - override /model: visual_story
-  - override /backbone: resnet152
-  - override /optimizer: adamw
-  - override /scheduler: cosine
+  - override /model: visual_story.yaml
+  - override /backbone: resnet152.yaml
+  - override /optimizer: adamw.yaml
+  - override /scheduler: cosine.yaml
 
 name: visual_story
 presets: story

@@ -2,10 +2,10 @@
 # python run.py experiment=deep_nic init_from=RUN objective=self_critical
 # Raises CIDEr directly. Give the experiment, data and preset that RUN was trained with.
 defaults:
-  - override /optimizer: adamw
+  - override /optimizer: adamw.yaml
 
 self_critical:
-  _target_: tuwen.training.self_critical.SelfCritical
+  _target_: tuwen.captioning.self_critical.SelfCritical
   baseline: mean  # of a photo's other samples; or greedy
   samples: 5  # for each photo
   temperature: 1.0  # of the samples; below 1 suits a model that had label smoothing

@@ -3,7 +3,7 @@
 # Whether batch norm lets plain SGD run at 0.2.
 defaults:
   - override /experiment: deep_nic
-  - override /optimizer: sgd
+  - override /optimizer: sgd.yaml
 
 optimizer:
   weight_decay: 0.0

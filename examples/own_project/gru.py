@@ -5,9 +5,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from lightning_modules.captioning import CaptioningModule
-from tuwen.networks.decoder import Decoder, Rows, Step
+from tuwen.captioning.parts import Parts
+from tuwen.decoding.decoder import Decoder, Rows, Step
 from tuwen.text.vocabulary import PAD
-from tuwen.training.parts import Parts
 from tuwen.vision.features import Features, FeatureShape
 
 

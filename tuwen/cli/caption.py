@@ -12,7 +12,7 @@ from tuwen.cli import options
 from tuwen.cli.options import AllowCustomCode, Device, Json, Model
 from tuwen.console import note, progress
 from tuwen.errors import listing, require
-from tuwen.files import json_line, require_new
+from tuwen.storage.files import json_line, require_new
 
 
 def caption(
@@ -53,10 +53,10 @@ def caption(
     ] = False,
 ) -> None:
     """Describe photos."""
-    from tuwen.pipelines.caption_outputs import Sidecars, caption_file
-    from tuwen.pipelines.photo_files import list_photos, readable
-    from tuwen.pipelines.storage import load_model
-    from tuwen.reports.attention_picture import save_explanation
+    from tuwen.captioning.attention_picture import save_explanation
+    from tuwen.captioning.outputs import Sidecars, caption_file
+    from tuwen.data.photo_files import list_photos, readable
+    from tuwen.storage.loading import load_model
 
     if out and not overwrite:
         require_new(out, "--out, or add --overwrite")

@@ -8,8 +8,8 @@ from typer import Argument, Option
 from tuwen.cli.options import Json, Subset, Tokenizer
 from tuwen.console import note
 from tuwen.errors import require
-from tuwen.files import json_line
 from tuwen.metrics import judging
+from tuwen.storage.files import json_line
 
 Outputs = Annotated[Path, Argument(help="A run's folder, or a file of captions or stories.")]
 

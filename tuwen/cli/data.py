@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from tuwen.cli.options import ConfigDir, Json
-from tuwen.fetching.sources import SOURCES
-from tuwen.files import json_line
+from tuwen.data.fetching.sources import SOURCES
+from tuwen.storage.files import json_line
 
 data = Typer(no_args_is_help=True, help="Download a public dataset, or check any.")
 
@@ -23,7 +23,7 @@ def fetch(
     ] = None,
 ) -> None:
     """Download and unpack a dataset. After a break, the same command goes on."""
-    from tuwen.fetching.fetch import fetch
+    from tuwen.data.fetching.fetch import fetch
 
     print(fetch(name, root, mirror or []))
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from tuwen.cli import options
 from tuwen.console import note, progress
 from tuwen.errors import require
-from tuwen.files import json_line
+from tuwen.storage.files import json_line
 
 MAX_ON_A_SHEET = 400
 
@@ -32,9 +32,10 @@ def draw(
     device: options.Device = "auto",
 ) -> None:
     """Draw pictures from text."""
-    from tuwen.pipelines.picture_files import picture_line, read_prompts, save_new_png, save_picture
-    from tuwen.pipelines.storage import load_model
+    from tuwen.painting.outputs import picture_line, read_prompts, save_picture
     from tuwen.reports.contact_sheet import contact_sheet
+    from tuwen.storage.loading import load_model
+    from tuwen.storage.pictures import save_new_png
 
     texts = [*(prompts or []), *(read_prompts(file, encoding) if file else [])]
     total, kept = count * (interpolate or len(texts)), []

@@ -14,8 +14,8 @@ def ensemble(
     allow_custom_code: AllowCustomCode = False,
 ) -> None:
     """Join captioners into one model."""
-    from tuwen.pipelines.ensemble import Ensemble
-    from tuwen.pipelines.storage import load_model
+    from tuwen.captioning.ensemble import Ensemble
+    from tuwen.storage.loading import load_model
 
     members = [load_model(model, "cpu", allow_custom_code, kind="captioner") for model in models]
     Ensemble(members).save(out)

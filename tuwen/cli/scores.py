@@ -18,7 +18,7 @@ from tuwen.cli.options import (
     Tokenizer,
 )
 from tuwen.errors import require
-from tuwen.files import json_line
+from tuwen.storage.files import json_line
 
 
 def score(

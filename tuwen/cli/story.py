@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Context
 
 from tuwen.cli import options
-from tuwen.files import json_line
+from tuwen.storage.files import json_line
 
 
 def story(
@@ -31,9 +31,9 @@ def story(
     precision: options.Precision = None,
 ) -> None:
     """Tell the story of some photos."""
+    from tuwen.data.photo_files import story_photos
     from tuwen.data.stories import sequence_id
-    from tuwen.pipelines.photo_files import story_photos
-    from tuwen.pipelines.storage import load_model
+    from tuwen.storage.loading import load_model
 
     paths = story_photos(photos)
     teller = load_model(model, device, precision=precision, kind="storyteller")

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from tuwen.console import note
 from tuwen.errors import listing, require_choice
-from tuwen.files import require_new, write_text
+from tuwen.storage.files import require_new, write_text
 
 SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html"}
 
@@ -26,10 +26,10 @@ def table(
 ) -> None:
     """Set runs side by side, with the mean and deviation over their seeds."""
     from tuwen.reports.table_page import as_html
-    from tuwen.tables.baseline import against
-    from tuwen.tables.formats import as_csv, as_latex, as_markdown, as_text
-    from tuwen.tables.runs import find_runs
-    from tuwen.tables.summary import summarize
+    from tuwen.reports.tables.baseline import against
+    from tuwen.reports.tables.formats import as_csv, as_latex, as_markdown, as_text
+    from tuwen.reports.tables.runs import find_runs
+    from tuwen.reports.tables.summary import summarize
 
     writers = {
         "text": as_text,

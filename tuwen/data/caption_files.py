@@ -11,7 +11,7 @@ from tuwen.data.records import Row
 from tuwen.data.tables import Columns, NoHeaderError, read_table
 from tuwen.data.vist import is_vist, vist_rows
 from tuwen.errors import UserError, require
-from tuwen.files import parse_json, read_json, read_lines
+from tuwen.storage.files import parse_json, read_json, read_lines
 
 COLUMNS = Columns(
     {

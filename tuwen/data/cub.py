@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tuwen.errors import UserError, first_line, require
-from tuwen.files import read_lines
+from tuwen.storage.files import read_lines
 from tuwen.vision.photos import Box
 
 BOX_REACH = 0.75  # from a bird's centre to its crop's edge, in its box's longer side, as in AttnGAN

@@ -8,8 +8,8 @@ from typing import Any
 from PIL import Image, ImageDraw
 
 from tuwen.data.shapes import COLOURS, SHAPES, draw_shape
-from tuwen.files import write_json
-from tuwen.stages import cached_folder
+from tuwen.storage.files import write_json
+from tuwen.storage.stages import cached_folder
 
 CELL, CELLS = 40, 3
 

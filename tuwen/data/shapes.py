@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from tuwen.files import write_json
-from tuwen.stages import cached_folder
+from tuwen.storage.files import write_json
+from tuwen.storage.stages import cached_folder
 
 SIZE = 96
 COLOURS = {

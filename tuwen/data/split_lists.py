@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tuwen.data.records import Record
 from tuwen.errors import listing, require
-from tuwen.files import read_lines
+from tuwen.storage.files import read_lines
 
 
 def split_by_lists(

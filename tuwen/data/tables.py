@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuwen.errors import UserError, require
-from tuwen.files import read_text
+from tuwen.storage.files import read_text
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 50

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from tuwen.networks.decoder import Decoder, Step
+from tuwen.decoding.decoder import Decoder, Step
 from tuwen.text.vocabulary import START
 from tuwen.vision.features import Features
 

@@ -1,28 +1,24 @@
 """The search's loop: a word for every beam of every photo, until no beam can do better."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
 from tuwen.decoding.beams import keep_best, keep_by_progress, keep_diverse
 from tuwen.decoding.constraints import draw_words, forbid_tokens, sampling_distribution
+from tuwen.decoding.decoder import Decoder, select
 from tuwen.decoding.hypotheses import Hypothesis
+from tuwen.decoding.search_settings import SearchSettings
 from tuwen.decoding.steering import Steering, forbid_unfinishable
 from tuwen.errors import require
-from tuwen.networks.decoder import Decoder, select
 from tuwen.text.vocabulary import END, START
 from tuwen.vision.features import Features
-
-if TYPE_CHECKING:
-    from tuwen.decoding.search import Search
 
 Groups = list[list[Hypothesis]]  # a photo's finished captions, best first in each group of beams
 _NO_CAPTION = "No caption meets these search settings. Steer it less, or raise max_length."
 
 
 def finish_captions(
-    search: "Search",
+    search: SearchSettings,
     decoder: Decoder,
     features: Features,
     generator: torch.Generator | None,
@@ -69,7 +65,7 @@ def finish_captions(
 
 
 def _keep(
-    search: "Search", log_probs: Tensor, totals: Tensor, words: Tensor, steering: Steering
+    search: SearchSettings, log_probs: Tensor, totals: Tensor, words: Tensor, steering: Steering
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The row that each new beam continues, its word and its total: each [photos, beams]."""
     (photos, beams), size = totals.shape, log_probs.shape[1]
@@ -88,7 +84,7 @@ def _keep(
 
 
 def _draw(
-    search: "Search", log_probs: Tensor, totals: Tensor, generator: torch.Generator | None
+    search: SearchSettings, log_probs: Tensor, totals: Tensor, generator: torch.Generator | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     require(log_probs.amax(1).isfinite().all(), _NO_CAPTION)
     rows = torch.arange(totals.numel(), device=totals.device).view_as(totals)
@@ -98,7 +94,7 @@ def _draw(
     return parents, chosen, totals + log_probs[parents, chosen]
 
 
-def _may_improve(search: "Search", totals: Tensor, finished: list[Groups]) -> Tensor:
+def _may_improve(search: SearchSettings, totals: Tensor, finished: list[Groups]) -> Tensor:
     """A total only falls, so a beam can at best keep it to the greatest length."""
     best = totals.view(len(totals), search.groups, -1).amax(2)
     hope = best / (search.max_length + 1) ** search.length_penalty

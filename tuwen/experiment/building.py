@@ -1,7 +1,8 @@
 """Objects from their configs, with a wrong setting reported as the user's mistake."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from hydra.errors import InstantiationException
@@ -10,30 +11,30 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tuwen.errors import UserError, first_line
-
-_WRONG_SETTING = (TypeError, ValueError, MisconfigurationException, OmegaConfBaseException)
+from tuwen.errors import blaming
 
 
-@contextmanager
-def blaming(group: str) -> Iterator[None]:
-    try:
-        yield
-    except (InstantiationException, *_WRONG_SETTING) as error:
-        cause = error.__cause__ if isinstance(error, InstantiationException) else None
-        raise UserError(f"The {group} settings are wrong: {first_line(cause or error)}") from None
-
-
-def factory(group: str, config: DictConfig) -> Callable[..., Any]:
-    with blaming(group):
-        return instantiate(config, _partial_=True, _convert_="all", _recursive_=False)
+def factory(group: str, config: DictConfig) -> partial[Any]:
+    with blaming(group, OmegaConfBaseException):
+        try:
+            return instantiate(config, _partial_=True, _convert_="all", _recursive_=False)
+        except InstantiationException as error:
+            raise ValueError(error.__cause__ or error) from None
 
 
 def build(group: str, config: DictConfig, **given: Any) -> Any:
     """`given` bypasses Hydra, which would copy it and turn its dataclasses into configs."""
-    with blaming(group):
+    with blaming(group, MisconfigurationException):
         return factory(group, config)(**given)
 
 
 def plain(config: DictConfig) -> Any:
     return OmegaConf.to_container(config, resolve=True)
+
+
+def changed(config: DictConfig, changes: Mapping[str, object]) -> DictConfig:
+    """A copy, with other values under these dotted names."""
+    config = deepcopy(config)
+    for name, value in changes.items():
+        OmegaConf.update(config, name, value, merge=False, force_add=True)
+    return config

@@ -9,13 +9,17 @@ from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from tuwen.errors import UserError, first_line, require, require_counts
-from tuwen.experiment.epoch_means import EpochMeans
+from tuwen.experiment.lightning_internals import (
+    EpochMeans,
+    OpenCheckpoint,
+    loop_state,
+    set_max_steps,
+)
 from tuwen.experiment.stopping import STOP_SIGNALS, Stopped
-from tuwen.files import atomically
+from tuwen.storage.files import atomically
 
 FORMAT_VERSION = 1
 
@@ -49,18 +53,18 @@ def step_of(path: Path) -> int:
     return checkpoint["global_step"]
 
 
-class LastCheckpoint(ModelCheckpoint):
+class LastCheckpoint(OpenCheckpoint):
     """Saves after each validation, every few minutes or steps, and before obeying a signal."""
 
     def __init__(
         self, every_steps: int | None = None, every_minutes: float = 5, **options: Any
     ) -> None:
         super().__init__(**options)
-        self.every_steps = self._every_n_train_steps if every_steps is None else every_steps
+        steps, seconds = self.intervals()
+        self.every_steps = steps if every_steps is None else every_steps
         require_counts(checkpoint_every_steps=1 if every_steps is None else every_steps)
         require(every_minutes > 0, "checkpoint_every_minutes must be above 0.")
-        interval = self._train_time_interval
-        self.every_seconds = interval.total_seconds() if interval else 60 * every_minutes
+        self.every_seconds = seconds or 60 * every_minutes
         self.means, self.saved_at, self.received = EpochMeans(), time.monotonic(), 0
         self.has_validated, self.is_between_epochs = False, False
         self.place: dict[str, Any] | None = None  # where a limit cut an epoch short
@@ -73,12 +77,12 @@ class LastCheckpoint(ModelCheckpoint):
         # Under max_steps, Lightning takes the end of an epoch for its middle, and trains on in it.
         self.max_steps = trainer.max_steps
         if self.is_between_epochs:
-            trainer.fit_loop.epoch_loop.max_steps = -1
+            set_max_steps(trainer, -1)
         for stopper in trainer.early_stopping_callbacks:
             trainer.should_stop |= stopper.wait_count >= max(1, stopper.patience)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        trainer.fit_loop.epoch_loop.max_steps = self.max_steps
+        set_max_steps(trainer, self.max_steps)
         self.saved_at = time.monotonic()
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:  # Lightning restores the earlier handlers when it ends
@@ -95,7 +99,7 @@ class LastCheckpoint(ModelCheckpoint):
         if done % trainer.accumulate_grad_batches or done == trainer.num_training_batches:
             return
         if trainer.should_stop:  # saved after its validation, but a longer run goes on from here
-            self.place = trainer.fit_loop.state_dict()
+            self.place = loop_state(trainer)
             self.means.record(trainer)
         elif done % (trainer.val_check_batch or done + 1):  # a resume would skip the validation
             self._save_if(trainer)
@@ -136,7 +140,7 @@ class LastCheckpoint(ModelCheckpoint):
 
     @property
     def every_n_epochs(self) -> int:
-        return self._every_n_epochs or 1
+        return super().every_n_epochs or 1
 
     def _receive(self, number: int, frame: object) -> None:
         if number == self.received == signal.SIGINT:
@@ -153,7 +157,7 @@ class LastCheckpoint(ModelCheckpoint):
                 self.means.record(trainer)
             for logger in trainer.loggers:
                 logger.save()
-            self._save_checkpoint(trainer, str(self.path))
+            self.save(trainer, str(self.path))
             self.saved_at = time.monotonic()
         if received:
             raise Stopped(received, f"Stopped at step {trainer.global_step}, with a checkpoint.")

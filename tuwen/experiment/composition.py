@@ -1,7 +1,8 @@
 """Composing conf/ so that later wins: experiment, preset, study, command line.
 
-Hydra alone cannot: a preset's file depends on the experiment, and an experiment's values beat a
-group that is chosen on the command line. Both need its loader, so pyproject.toml pins Hydra.
+Hydra alone does that for the built-in experiments, with conf/_stock. For any other, and to choose
+the preset by the data, it takes Hydra's loader. This file has all that is not Hydra's public API,
+and pyproject.toml bounds its version.
 """
 
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import IConfigRepository
+from hydra._internal.hydra import Hydra as Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.default_element import ResultDefault
@@ -31,10 +33,10 @@ from tuwen.errors import (
     suggestion,
 )
 from tuwen.experiment.overrides import quote_override
+from tuwen.experiment.wiring import CONF
 from tuwen.own_code import search_working_folder
-from tuwen.settings import flatten
+from tuwen.storage.settings import flatten
 
-CONF = Path(__file__).parents[2] / "conf"
 PRESETS = ("demo", "cpu", "paper")
 EXTRAS = {  # the choices that a plugin of Hydra brings
     "optuna": ("optuna", "optuna"),
@@ -102,9 +104,10 @@ class ConfigLoader(ConfigLoaderImpl):
 
     def _load(self, name: str | None, lines: list[str]) -> DictConfig:
         try:
-            return super().load_configuration(name, lines, RunMode.RUN)
+            return super().load_configuration(name, ["_stock=unused", *lines], RunMode.RUN)
         except MissingConfigException as error:
             group, _, typed = (error.missing_cfg_file or "").rpartition("/")
+            typed = typed.removesuffix(".yaml")
             if extra := EXTRAS.get(typed):
                 require_extra(*extra)
             options = [option for option in self.get_group_options(group) if option[0] != "_"]

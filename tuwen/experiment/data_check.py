@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tuwen.data.description import PhotoData, StoryData
 from tuwen.data.records import SPLITS
 from tuwen.data.survey import Survey, photos_with_sentences, survey
-from tuwen.errors import require, require_choice
-from tuwen.experiment.building import blaming, build, plain
+from tuwen.errors import blaming, require, require_choice
+from tuwen.experiment.building import build, plain
 from tuwen.experiment.composition import ConfigLoader
-from tuwen.files import require_new
+from tuwen.experiment.wiring import task_class
 from tuwen.reports.data_report import save_data_sheet
+from tuwen.storage.files import require_new
 from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
 
@@ -27,9 +29,9 @@ def check_data(
             "A setting here", key.partition(".")[0], ["data", "text", "experiment", "preset"]
         )
     config = ConfigLoader(config_dir).compose(settings)
-    require(config.data.name != "adding", "The adding problem has no photos to check.")
     data = build("data", config.data, bad_files="skip", overfit=False)
-    is_told = config.task == "story"
+    require(isinstance(data, PhotoData), f"data={data.name} has no photos to check.")
+    is_told = task_class(config).data_type is StoryData
     require(not is_told or hasattr(data, "read_stories"), f"data={data.name} has no stories.")
     splits = data.choose(data.read_stories() if is_told else data.read(), SPLITS)
     chosen = [item for split in SPLITS for item in splits[split]]

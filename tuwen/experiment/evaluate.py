@@ -7,27 +7,19 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.data.records import SPLITS
-from tuwen.errors import require, require_choice
+from tuwen.errors import blaming, require, require_choice
 from tuwen.experiment import run_folder
-from tuwen.experiment.building import blaming, build
+from tuwen.experiment.building import build, changed, plain
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.overrides import quote_override
-from tuwen.experiment.results import setting_of, write_outputs
-from tuwen.experiment.story_task import concepts_file, load_stories
+from tuwen.experiment.results import metrics_of, write_outputs
 from tuwen.hardware import pick_device
-from tuwen.metrics.captions import Scores
-from tuwen.metrics.distances import PictureScores
-from tuwen.networks.text_encoders import LSTMTextEncoder
+from tuwen.metrics.scores import Scores
 from tuwen.own_code import search_working_folder
-from tuwen.pipelines.captioner import Captioner
-from tuwen.pipelines.evaluation import Evaluation, evaluate, metrics_of
-from tuwen.pipelines.model_folder import find_model
-from tuwen.pipelines.painter import Painter
-from tuwen.pipelines.picture_evaluation import PictureEvaluation, PictureJudge
-from tuwen.pipelines.storage import load_model
-from tuwen.pipelines.story_evaluation import StoryEvaluation, evaluate_stories
-from tuwen.pipelines.storyteller import Storyteller
-from tuwen.text.chinese import language_of
+from tuwen.storage.files import read_json
+from tuwen.storage.loading import import_stored, load_model, loader_of
+from tuwen.storage.model_folder import DESCRIPTION, find_model
+from tuwen.storage.settings import flatten, read_run_settings
 
 
 def evaluate_model(
@@ -42,8 +34,8 @@ def evaluate_model(
     swap_concepts: bool = False,
     regions: Path | None = None,
     config_dir: Path | None = None,
-) -> Scores | PictureScores:
-    """`concepts`, `graphs` and `swap_concepts` are for a storyteller."""
+) -> Scores:
+    """`concepts`, `graphs`, `swap_concepts` and `regions` go to the model's task."""
     require_choice("--split", split, [*SPLITS, "all"])
     if out:
         run_folder.require_unused(out, "--out")
@@ -52,99 +44,56 @@ def evaluate_model(
         require_choice("A setting here", key.partition(".")[0], ["data", "search", "scoring"])
     folder = find_model(model)
     loaded = load_model(folder, device, allow_custom_code)
-    scoring = ["model=dfgan_cbam"] if isinstance(loaded, Painter) else []  # brings its settings
-    config = _compose(
-        ConfigLoader(config_dir), folder, [*scoring, *overrides], keys, allow_custom_code
-    )
+    loader = loader_of(read_json(folder / DESCRIPTION), allow_custom_code)
+    task_class: Any = import_stored("task", loader.task, allow_custom_code)
+    file = folder.resolve().parent / run_folder.CONFIG
+    run = (file.is_file() and read_run_settings(file)) or {}
+    lines = [*task_class.evaluation_choices, *overrides]
+    config = _compose(ConfigLoader(config_dir), run, lines, keys, allow_custom_code)
     data = build("data", config.data)
-    require(
-        isinstance(loaded, Storyteller) or not (concepts or graphs or swap_concepts),
-        "Only a storyteller reads concepts or graphs.",
-    )
-    require(isinstance(loaded, Captioner) or not regions, "Only a captioner reads --regions.")
-    names = [key.removeprefix("search.") for key in keys if key.startswith("search.")]
-    if names:
-        require(not isinstance(loaded, Painter), "A GAN has no search settings.")
+    if names := [key.removeprefix("search.") for key in keys if key.startswith("search.")]:
+        require(hasattr(loaded, "search"), f"A {loader.kind} has no search settings.")
         with blaming("search"):
             loaded.search = loaded.search.changed(**{name: config.search[name] for name in names})
 
-    evaluation: Evaluation | StoryEvaluation | PictureEvaluation
-    if isinstance(loaded, Painter):
-        with blaming("scoring"):
-            judge = PictureJudge(pick_device(device), **config.scoring)
-        is_held_out = split in ("val", "test")
-        photos = data.load(["train", split] if is_held_out else [split])
-        if isinstance(loaded.text_encoder, LSTMTextEncoder):
-            _require_language(loaded.text_encoder.vocabulary.words, data)
-        training = photos["train"] if is_held_out else []
-        evaluation = judge.evaluate(loaded, photos[split], training, data.protocol(split))
-    elif isinstance(loaded, Storyteller):
-        sources = loaded.perception.sources
-        if sources.concepts == "file":
-            concepts = concepts or concepts_file(OmegaConf.select(config, "concepts.file"), data)
-        if sources.relations == "file":
-            graphs = graphs or OmegaConf.select(config, "relations.file")
-        loaded = loaded.with_files(concepts, graphs, data.encoding)
-        sequences = load_stories(data, [split], loaded.perception.sources)[split]
-        options = {**config.scoring, "swap_concepts": swap_concepts}
-        evaluation = evaluate_stories(loaded, sequences, data.story_protocol(split), **options)
-    else:
-        if regions := regions or (loaded.region_backbones() and _regions_of_run(folder)):
-            loaded.read_regions(regions)
-        records = data.load([split])[split]
-        _require_language(loaded.vocabulary.words, data)
-        evaluation = evaluate(loaded, records, data.protocol(split), **config.scoring)
+    # The files that describe the run's photos say nothing of other data.
+    known = {k: v for k, v in flatten(run) if not ("data" in keys and k.endswith(".file"))}
+    options = {"concepts": concepts, "graphs": graphs, "swap_concepts": swap_concepts}
+    task = task_class.for_evaluation(plain(config.scoring), known, regions=regions, **options)
+    evaluation = task.full_evaluator(loaded, data, split, pick_device(device)).run()
     if out:
-        scores = {split: evaluation.scores}
-        metrics = metrics_of(scores, **setting_of(loaded, scores))
+        metrics = metrics_of({split: evaluation.scores}, **task.facts(loaded, {split: evaluation}))
         title = f"{Path(model).resolve().name} on {data.name}"
-        write_outputs(out, title, loaded, evaluation, metrics)
+        write_outputs(out, title, task, loaded, evaluation, metrics)
     return evaluation.scores
-
-
-def _require_language(words: Sequence[str], data: Any) -> None:
-    require(
-        (language := language_of(words)) == data.language,
-        f"The model's language is {language}, but the captions of {data.name} are {data.language}. "
-        "Choose data in the model's language (for the demo data, set data.language).",
-    )
-
-
-def _regions_of_run(model: Path) -> Path | None:
-    file = model.resolve().parent / run_folder.CONFIG
-    return OmegaConf.select(OmegaConf.load(file), "backbone.path") if file.is_file() else None
 
 
 def _compose(
     loader: ConfigLoader,
-    model: Path,
+    run: dict[str, Any],
     overrides: Sequence[str],
     keys: Sequence[str],
     allow_custom_code: bool,
 ) -> DictConfig:
-    """Without `data=...`, the data and scoring are those of the run that the model is in."""
-    file = model.resolve().parent / run_folder.CONFIG
-    if "data" in keys:
-        config = loader.compose(overrides)
-        if "network" in config.scoring and file.is_file():  # a GAN's scoring suits any data
-            kept = OmegaConf.load(file).scoring.items()
-            config.scoring.update({k: v for k, v in kept if f"scoring.{k}" not in keys})
-        return config
-    require(file.is_file(), "Name the dataset, as in: data=flickr8k data.root=PATH")
-    stored = OmegaConf.load(file)
-    if not stored.data._target_.startswith("datamodules."):
-        require(
-            allow_custom_code,
-            f"{file} reads its data with {stored.data._target_}, which is not part of tuwen. "
-            "If you trust it, pass --allow-custom-code.",
-        )
+    """Without `data=...`, the data is that of the model's run. So is the scoring that suits it."""
+    kept = {f"scoring.{key}": value for key, value in run.get("scoring", {}).items()}
+    if "scoring.scores" in keys:
         search_working_folder()
-    is_built_in = stored.data.name in loader.get_group_options("data")
-    config = loader.compose([f"data={stored.data.name}"] * is_built_in + list(overrides))
-    changes = {key: OmegaConf.select(config, key) for key in keys}
-    config.data, config.scoring = stored.data, stored.scoring
-    for key in ("concepts.file", "relations.file"):  # a storyteller's
-        OmegaConf.update(config, key, OmegaConf.select(stored, key), force_add=True)
-    for key, value in changes.items():
-        OmegaConf.update(config, key, value, force_add=True)
-    return config
+    else:
+        for score in kept.get("scoring.scores", []):
+            found = import_stored("score", score["_target_"], allow_custom_code)
+            is_ours = getattr(found, "__module__", "").startswith("tuwen.metrics.")
+            require(allow_custom_code or is_ours, f"{score['_target_']} is not a score.")
+    if "data" in keys:
+        left_out = (*keys, "scoring.tokenizer", "scoring.meteor")
+        return changed(loader.compose(overrides), {k: kept[k] for k in kept if k not in left_out})
+    require(run, "Name the dataset, as in: data=flickr8k data.root=PATH")
+    name, target = run["data"]["name"], run["data"]["_target_"]
+    if not target.startswith("datamodules."):
+        import_stored("dataset", target, allow_custom_code)
+        require(allow_custom_code, f"{target} is not a dataset.")
+    config = loader.compose(
+        [f"data={name}"] * (name in loader.get_group_options("data")) + [*overrides]
+    )
+    typed = {key: OmegaConf.select(config, key) for key in keys}
+    return changed(config, {"data": run["data"], **kept, **typed})

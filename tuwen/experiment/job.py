@@ -19,10 +19,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from tuwen.errors import UserError, exit_on_user_error
 from tuwen.experiment.stopping import Stopped, end_with_parent, stopping_on_sigterm
-from tuwen.files import read_text, write_text
 from tuwen.memory import reuse_freed_memory
 from tuwen.own_code import put_working_folder_last
-from tuwen.settings import flatten
+from tuwen.storage.files import read_text, write_text
+from tuwen.storage.settings import flatten
 
 CONFIG, FAILURE = "config.yaml", "failure.txt"
 

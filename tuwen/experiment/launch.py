@@ -4,18 +4,18 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.console import print_utf8
 from tuwen.errors import exit_on_user_error, require
-from tuwen.experiment.composition import PRESETS, ConfigLoader, has_experiment
+from tuwen.experiment.composition import PRESETS, ConfigLoader, Hydra, has_experiment
 from tuwen.experiment.job import run_here
 from tuwen.experiment.overrides import quote_override
 from tuwen.experiment.run_folder import print_result
 from tuwen.experiment.stopping import saying_how_to_resume
 from tuwen.experiment.sweep import sweep
+from tuwen.experiment.wiring import without_wiring
 from tuwen.memory import reuse_freed_memory
 
 
@@ -74,15 +74,13 @@ def _run(config: DictConfig) -> None:
 
 def _show(config: DictConfig, part: str, resolve: bool) -> None:
     keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
-    print(
-        OmegaConf.to_yaml(OmegaConf.masked_copy(config, keys), resolve=resolve and part == "job"),
-        end="",
-    )
+    shown = OmegaConf.masked_copy(config, keys)
+    print(OmegaConf.to_yaml(without_wiring(shown, resolve) if part == "job" else shown), end="")
 
 
 def _choices(loader: ConfigLoader) -> str:
     lines = ["choices:"]
-    for group in sorted(set(loader.list_groups("")) - {"hydra"}):
+    for group in sorted(set(loader.list_groups("")) - {"hydra", "_stock", "_choices"}):
         options = PRESETS if group == "preset" else loader.get_group_options(group)
         lines.append(f"  {group}={'|'.join(option for option in options if option[0] != '_')}")
     return "\n".join(lines)

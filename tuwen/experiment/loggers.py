@@ -15,9 +15,10 @@ from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger, Wand
 
 from tuwen.console import note
 from tuwen.errors import first_line
-from tuwen.files import read_text
+from tuwen.experiment.lightning_internals import purge_from, set_wandb_arguments
 from tuwen.reports.examples import Example
-from tuwen.settings import flatten
+from tuwen.storage.files import read_text
+from tuwen.storage.settings import flatten
 
 
 @contextmanager
@@ -35,8 +36,8 @@ def logging_run(
 
 def log_outputs(trainer: Trainer, model: Path, examples: Callable[[], list[Example]]) -> None:
     for logger in trainer.loggers:
-        if hasattr(logger, "log_examples"):
-            logger.log_examples("test/examples", examples(), trainer.global_step)
+        if hasattr(logger, "log_examples") and (rows := examples()):
+            logger.log_examples("test/examples", rows, trainer.global_step)
         if hasattr(logger, "log_model_folder"):
             logger.log_model_folder(model)
 
@@ -44,7 +45,6 @@ def log_outputs(trainer: Trainer, model: Path, examples: Callable[[], list[Examp
 def log_scores(trainer: Trainer, metrics: dict[str, Any]) -> None:
     """Those of the best epoch, where a dashboard's val/... are the last epoch's."""
     scores = {f"best_val/{name}": score for name, score in metrics["val"].items()}
-    scores |= {f"test/{name}": score for name, score in metrics["test"].items()}
     for logger in trainer.loggers:
         logger.log_metrics(scores, trainer.global_step)
         logger.finalize("success")
@@ -66,7 +66,7 @@ class CSV(CSVLogger):
 class TensorBoard(TensorBoardLogger):
     @contextmanager
     def recording(self, settings: dict[str, Any], run_id: str, step: int) -> Iterator[None]:
-        self._kwargs["purge_step"] = step  # hides what was logged after the checkpoint
+        purge_from(self, step)  # hides what was logged after the checkpoint
         self.experiment.add_text("settings", _verbatim(f"{k}: {v}" for k, v in settings.items()))
         yield
 
@@ -97,8 +97,7 @@ class WandB(WandbLogger):
     def recording(self, settings: dict[str, Any], run_id: str, step: int) -> Iterator[None]:
         import wandb
 
-        self._id = self._wandb_init["id"] = self._id or run_id
-        self._wandb_init["config"] = settings
+        set_wandb_arguments(self, run_id, config=settings)
         try:
             run = self.experiment
         except wandb.Error as error:
@@ -107,7 +106,7 @@ class WandB(WandbLogger):
                 f"Upload it later with `wandb sync`, from {self.save_dir}."
             )
             wandb.teardown()  # the attempt still holds the run's id
-            self._wandb_init["mode"] = "offline"
+            set_wandb_arguments(self, run_id, mode="offline")
             run = self.experiment
         with run:  # which finishes it, as failed after an exception
             yield

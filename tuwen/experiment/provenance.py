@@ -11,7 +11,7 @@ import torch
 from pytorch_lightning import Trainer
 
 import tuwen
-from tuwen.files import read_json, write_json
+from tuwen.storage.files import read_json, write_json
 
 FORMAT_VERSION = 1
 PROJECT = Path(tuwen.__file__).parents[1]

@@ -1,7 +1,6 @@
-"""A finished run's scores and pages. They come from the exported model, so they are its own."""
+"""A finished run's scores and pages."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,69 +11,66 @@ from pytorch_lightning import Trainer
 
 from tuwen.console import note
 from tuwen.experiment.loggers import log_outputs
-from tuwen.files import write_json
-from tuwen.metrics.captions import SCORE_TITLES
-from tuwen.metrics.habits import caption_habits
-from tuwen.pipelines.captioner import Captioner
-from tuwen.pipelines.evaluation import metrics_of
-from tuwen.pipelines.painter import Painter
-from tuwen.reports.examples import examples_of
-from tuwen.reports.model_card import write_model_card
-from tuwen.reports.picture_report import write_picture_report
-from tuwen.reports.run_report import write_report
-from tuwen.reports.story_report import write_story_report
+from tuwen.experiment.run_folder import METRICS
+from tuwen.metrics.scores import Scores
+from tuwen.metrics.titles import SCORE_TITLES, TITLES
+from tuwen.storage.files import write_json, write_text
+from tuwen.training.evaluator import Result
+from tuwen.training.task import Model, Task
+
+METRICS_FORMAT_VERSION = 1
 
 
 def write_results(
     config: DictConfig,
-    model: Any,
-    task: Any,
+    module: Any,
     facts: dict[str, Any],
-    resumed_at: Sequence[int] = (),
-    trainer: Trainer | None = None,
+    resumed_at: Sequence[int],
+    trainer: Trainer,
 ) -> dict[str, Any]:
     """The trainer's loggers get the examples and the model, once the folder has everything."""
-    folder, scores, habits = Path(config.run_dir), {}, {}
-    for split in ("val", "test"):
-        evaluation = task.evaluate(model, split)
-        scores[split] = evaluation.scores
-        note(f"{split}: {scores[split].summary()}")
-        if isinstance(model, Captioner):
-            written = [caption.words for caption in evaluation.captions]
-            habits[split] = caption_habits(written, task.corpus.sentences)
-    metrics = metrics_of(scores, **setting_of(model, scores), model=facts, **task.stage_reports())
-    metrics["resumed_at"] = list(resumed_at)
-    if habits:
-        metrics["habits"] = habits
-    write_model_card(folder / "model", config.name, model, metrics)
-    write_outputs(folder, config.name, model, evaluation, metrics)
-    if trainer:
-        log_outputs(trainer, folder / "model", partial(examples_of, model, evaluation))
+    folder, task, model = Path(config.run_dir), module.task, module.pipeline
+    scores = {split: evaluation.scores for split, evaluation in module.evaluations.items()}
+    for split, found in scores.items():
+        note(f"{split}: {found.summary()}")
+    more = task.facts(model, module.evaluations)
+    metrics = metrics_of(scores, **more, model=facts, resumed_at=list(resumed_at))
+    if card := task.model_card(config.name, model, metrics):
+        write_text(folder / "model/README.md", card)
+    write_outputs(folder, config.name, task, model, test := module.evaluations["test"], metrics)
+    log_outputs(trainer, folder / "model", partial(task.examples, model, test))
 
-    for name, reason in scores["test"].protocol["absent"].items():
-        if name in SCORE_TITLES and config.scoring.get(name, True):
-            note(f"No {SCORE_TITLES[name]}: {reason}.")
-    for sample in islice(evaluation.samples(), 5):
-        note(f"  {sample}")
-    note(f"Report: {folder / 'report.html'}")
+    for name, reason in scores["test"].protocol.get("absent", {}).items():
+        if name not in TITLES or (name in SCORE_TITLES and config.scoring.get(name, True)):
+            note(f"No {TITLES.get(name, name)}: {reason}.")
+    for name, output, references, _ in islice(test.samples(), 5):
+        if isinstance(output, str):
+            note(f"  {name}: {output}  (reference: {references[0]})")
+    if (report := folder / "report.html").exists():
+        note(f"Report: {report}")
     return metrics
 
 
-def setting_of(model: Any, scores: dict[str, Any]) -> dict[str, Any]:
-    """What metrics.json sets beside the scores."""
-    if isinstance(model, Painter):
-        return {"baselines": {split: found.baselines for split, found in scores.items()}}
-    return {"search": asdict(model.search)}
+def metrics_of(scores: Mapping[str, Scores], **more: object) -> dict[str, Any]:
+    """The contents of metrics.json."""
+    baselines = {split: found.baselines for split, found in scores.items() if found.baselines}
+    return {
+        **{split: found.values for split, found in scores.items()},
+        "protocol": {split: found.protocol for split, found in scores.items()},
+        **({"baselines": baselines} if baselines else {}),
+        **more,
+        "format_version": METRICS_FORMAT_VERSION,
+    }
 
 
 def write_outputs(
-    folder: Path, title: str, model: Any, evaluation: Any, metrics: dict[str, Any]
+    folder: Path,
+    title: str,
+    task: Task[Any, Model, Result],
+    model: Model,
+    evaluation: Result,
+    metrics: dict[str, Any],
 ) -> None:
     evaluation.write_predictions(folder)
-    if isinstance(model, Captioner):
-        write_report(folder, title, model, evaluation, metrics)
-    elif isinstance(model, Painter):
-        write_picture_report(folder, title, evaluation, metrics)
-    else:
-        write_story_report(folder, title, evaluation, metrics)
-    write_json(folder / "metrics.json", metrics)  # last, since it marks a run as finished
+    task.write_report(folder, title, model, evaluation, metrics)
+    write_json(folder / METRICS, metrics)  # last, since it marks a run as finished

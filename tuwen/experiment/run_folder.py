@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.errors import UserError, listing, require
-from tuwen.files import PARTIAL, json_line, read_json, write_text
-from tuwen.settings import as_typed, deciding_settings, read_run_settings
+from tuwen.storage.files import PARTIAL, json_line, read_json, write_text
+from tuwen.storage.settings import as_typed, deciding_settings, read_run_settings
 
 CONFIG, METRICS, PROVENANCE, LOCK = "config.yaml", "metrics.json", "provenance.json", ".lock"
 FORMAT_VERSION = 1

@@ -8,29 +8,20 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from omegaconf import DictConfig
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch.utils.data import DataLoader
 
 from tuwen.console import note
-from tuwen.errors import UserError, require, require_counts
+from tuwen.errors import UserError
 from tuwen.experiment.checkpoints import AtomicCheckpointIO, LastCheckpoint
+from tuwen.experiment.repeatable import RepeatableLoader
 from tuwen.experiment.trainers import automatic_precision
-from tuwen.files import atomically
-from tuwen.stages import locked_entry
-from tuwen.training.repeatable import RepeatableLoader, seed_all
-
-
-def require_stage_settings(stage: str, settings: DictConfig) -> None:
-    require_counts(
-        **{f"{stage}.{k}": settings[k] for k in ("max_epochs", "batch_size", "patience")}
-    )
-    require_counts(0, **{f"{stage}.seed": settings.seed})
-    require(
-        isinstance(settings.lr, int | float) and settings.lr > 0, f"{stage}.lr must be above 0."
-    )
+from tuwen.storage.files import atomically
+from tuwen.storage.stages import locked_entry
+from tuwen.training.helper_stages import StageSettings
+from tuwen.training.seeds import seed_all
 
 
 def load_or_train(
@@ -38,7 +29,7 @@ def load_or_train(
     key: object,
     module: LightningModule,
     loader: Callable[[str], DataLoader[Any]],
-    settings: DictConfig,
+    settings: StageSettings,
     device: torch.device,
 ) -> None:
     """Leaves `module` with the weights of its best validation loss."""
@@ -59,7 +50,7 @@ def _fit(
     stage: str,
     module: LightningModule,
     loader: Callable[[str], DataLoader[Any]],
-    settings: DictConfig,
+    settings: StageSettings,
     work: Path,
     device: torch.device,
 ) -> str:

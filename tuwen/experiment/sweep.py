@@ -7,21 +7,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.console import note
 from tuwen.errors import listing, require
+from tuwen.experiment.composition import Hydra
 from tuwen.experiment.job import run_apart
 from tuwen.experiment.overrides import quote_override
 from tuwen.experiment.run_folder import CONFIG, METRICS, locked, print_result, require_unused
 from tuwen.experiment.stopping import saying_how_to_resume
-from tuwen.files import read_json, read_text, write_text
-from tuwen.settings import as_typed, flatten, read_run_settings
-from tuwen.stages import fingerprint
-from tuwen.sweep_index import INDEX, SweepIndex
+from tuwen.experiment.wiring import task_class
+from tuwen.reports.sweep_index import INDEX, SweepIndex
+from tuwen.storage.files import read_json, read_text, write_text
+from tuwen.storage.settings import as_typed, flatten, read_run_settings
+from tuwen.storage.stages import fingerprint
 
 FAILURES = "failures"
 
@@ -85,7 +86,7 @@ def _direction(config: DictConfig, overrides: Sequence[str]) -> list[str]:
     is_typed = any(line.startswith("hydra.sweeper.direction=") for line in overrides)
     if is_typed or "direction" not in config.hydra.sweeper:
         return []
-    is_loss = config.task == "picture" or config.monitor in ("val/loss", "val/mse")
+    is_loss = task_class(config).is_lower_better(config.monitor)
     return [f"hydra.sweeper.direction={'minimize' if is_loss else 'maximize'}"]
 
 

@@ -1,9 +1,9 @@
-"""One run, from its config to its folder. Given a folder that it has begun, it goes on there."""
+"""One run, from its config to its folder. Given a folder that it has begun, it resumes there."""
 
-import copy
-from contextlib import ExitStack
+import inspect
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
@@ -11,27 +11,21 @@ from omegaconf.errors import OmegaConfBaseException
 from pytorch_lightning import Trainer, seed_everything
 
 from tuwen.console import note
-from tuwen.errors import UserError, first_line, require, require_choice
+from tuwen.errors import UserError, first_line, require
 from tuwen.experiment import run_folder
-from tuwen.experiment.adding_task import AddingTask
-from tuwen.experiment.building import build
-from tuwen.experiment.caption_task import CaptionTask
+from tuwen.experiment.building import build, changed, factory
 from tuwen.experiment.checkpoints import LastCheckpoint, step_of
 from tuwen.experiment.loggers import log_scores, logging_run
-from tuwen.experiment.picture_task import PictureTask
 from tuwen.experiment.provenance import record_start
+from tuwen.experiment.results import write_results
+from tuwen.experiment.stage_training import load_or_train
 from tuwen.experiment.stopping import Stopped
-from tuwen.experiment.story_task import StoryTask
-from tuwen.experiment.trainers import build_trainer, quieten_lightning
-from tuwen.files import read_json
+from tuwen.experiment.trainers import automatic_settings, build_trainer, quieten_lightning
+from tuwen.experiment.wiring import with_wiring, without_wiring
 from tuwen.hardware import fast_float32
-
-TASKS: dict[str, Any] = {
-    "caption": CaptionTask,
-    "story": StoryTask,
-    "picture": PictureTask,
-    "adding": AddingTask,
-}
+from tuwen.storage.files import read_json
+from tuwen.targets import Settings
+from tuwen.training.task import Plan, Setup, Task
 
 
 def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
@@ -44,85 +38,91 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
     folder = Path(config.run_dir)
     earlier = run_folder.stored_settings(folder)
     if earlier and config.trainer.precision == "auto":  # this may be another kind of machine
-        config.trainer.precision = earlier["trainer"]["precision"]
+        config = changed(config, {"trainer.precision": earlier["trainer"]["precision"]})
 
-    data = build("data", config.data)
-    require_choice("task", config.task, TASKS)
-    for setting in ("self_critical", "scheduled_sampling"):
-        require(
-            config.task == "caption" or not config.get(setting), f"{setting} is for captioners."
-        )
-    require(
-        config.task != "picture" or not config.get("weight_averaging"),
-        "A GAN averages its generator with model.average, not weight_averaging.",
-    )
-    if "max_regions" in config.backbone:
-        require(config.task == "caption", "backbone=regions is for captioners.")
-        if path := config.backbone.path:  # `tuwen evaluate` reads it from any folder
-            config.backbone.path = str(Path(str(path)).expanduser().absolute())
-    task = TASKS[config.task](config, data)
-    if config.data.root:
-        config.data.root = str(data.root)
-    trainer, fingerprint = build_trainer(config), data.fingerprint()
+    data, task = build("data", config.data), build("task", config.model.task)
+    task.require_data(data)
+    plan = task.plan(data, config.monitor)
+    config = changed(config, _decided(config, task, plan, data))
+    settings, fingerprint = without_wiring(config), data.fingerprint()
+    trainer = build_trainer(config, task.accumulates_by_itself)
+    setup = Setup(data, trainer.strategy.root_device, load_or_train)
     require(
         not is_sweep or trainer.world_size == 1,
         "Jobs that share a process cannot use several devices each. Sweep with run.py -m.",
     )
-    if run_folder.is_finished(folder, config, fingerprint):
+    if run_folder.is_finished(folder, settings, fingerprint):
         note(f"The run in {folder} has finished already.")
         return read_json(folder / run_folder.METRICS) if trainer.is_global_zero else None
     run_folder.require_resumable(folder, _last_checkpoint(trainer), trainer.world_size)
     if not trainer.is_global_zero:
-        _follow(trainer, task.prepare(trainer.strategy.root_device), data, config.seed)
+        # A failure here would have Lightning kill the first process before it has tidied up.
+        with suppress(Stopped):
+            _fit_and_test(trainer, prepare_module(config, task, setup), data, config)
         return None
 
     with ExitStack() as held:
         if earlier:
             held.enter_context(run_folder.locked(folder))
-        module = task.prepare(trainer.strategy.root_device)
+        module = prepare_module(config, task, setup)
         if not earlier:
             held.enter_context(run_folder.locked(folder))
             run_folder.require_unused(folder)  # another process may have come first
         checkpoint = _last_checkpoint(trainer)
         step = step_of(checkpoint) if checkpoint else 0
-        run_folder.claim(folder, config)
+        run_folder.claim(folder, settings)
         record = record_start(folder / run_folder.PROVENANCE, trainer, fingerprint, step)
         parameters = sum(p.numel() for p in module.parameters() if p.requires_grad)
         note(
-            f"Training {config.name} ({parameters:,} parameters) on {task.training_set}, "
+            f"Training {config.name} ({parameters:,} parameters) on {plan.training_set}, "
             f"{trainer.strategy.root_device.type} {trainer.precision}, in {folder}"
             + (f", from step {step:,}" if step else "")
         )
-        held.enter_context(logging_run(trainer.loggers, config, record["run_id"], step))
-        start = task.describe_start(module)
-        _fit(trainer, module, data, config.seed)
+        held.enter_context(logging_run(trainer.loggers, settings, record["run_id"], step))
+        start = task.describe_start(module.eval().pipeline, setup)
+        _fit_and_test(trainer, module, data, config)
 
-        require(
-            (folder / "model").exists(), "Training ended before any validation. Train for longer."
-        )
         facts = {"parameters": parameters, "training_precision": trainer.precision, **start}
         resumed_at = [resume["step"] for resume in record["resumes"]]
-        metrics = task.conclude(trainer, facts, resumed_at)
+        metrics = write_results(config, module, facts, resumed_at, trainer)
         log_scores(trainer, metrics)
     return metrics
 
 
-def _fit(trainer: Trainer, module: Any, data: Any, seed: int) -> None:
-    seed_everything(seed, workers=True, verbose=False)  # whether or not a stage was cached
-    checkpoint = _last_checkpoint(trainer)
+def prepare_module(config: DictConfig, task: Task[Any, Any, Any], setup: Setup[Any]) -> Any:
+    """It does now what `setup` would, so that a wrong setting leaves no folder behind."""
+    make = factory("model", config.model)
+    if "task" in inspect.signature(make.func).parameters:
+        module = build("model", config.model, task=task)
+    else:
+        module = cast(Any, make.func).from_parts(setup, **make.keywords | {"task": task})
+    module.prepare(setup)
+    return module
+
+
+def _decided(config: DictConfig, task: Task[Any, Any, Any], plan: Plan, data: Any) -> Settings:
+    """The settings that follow from the data and the machine."""
+    return {
+        "monitor": plan.monitor,
+        "monitor_mode": "min" if task.is_lower_better(plan.monitor) else "max",
+        **({"data.root": str(data.root)} if config.data.root else {}),
+        **plan.paths,
+        **automatic_settings(config.trainer, task.has_unused_parameters()),
+    }
+
+
+def _fit_and_test(trainer: Trainer, module: Any, data: Any, config: DictConfig) -> None:
+    """The exported model is the one that is tested, so the scores are those of what is stored."""
+    seed_everything(config.seed, workers=True, verbose=False)
+    checkpoint, exported = _last_checkpoint(trainer), Path(config.run_dir, "model")
     try:
         with fast_float32(trainer.strategy.root_device):
             trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
     except MisconfigurationException as error:
         raise UserError(f"The trainer settings are wrong: {first_line(error)}") from None
-
-
-def _follow(trainer: Trainer, module: Any, data: Any, seed: int) -> None:
-    """The other processes only train."""
-    try:
-        _fit(trainer, module, data, seed)
-    except Stopped:  # a failure here would have Lightning kill the first before it has tidied up
-        return
+    require(exported.exists(), "Training ended before any validation. Train for longer.")
+    module.load_export(exported)
+    trainer.test(module, [module.evaluation_loader(s) for s in ("val", "test")], verbose=False)
 
 
 def _last_checkpoint(trainer: Trainer) -> Path | None:
@@ -131,8 +131,7 @@ def _last_checkpoint(trainer: Trainer) -> Path | None:
 
 
 def _settle(config: DictConfig) -> DictConfig:
-    config = copy.deepcopy(config)
-    OmegaConf.set_struct(config, False)
+    config = with_wiring(config)  # a copy
     config.pop("hydra", None)
     try:
         config.run_dir = str(Path(str(config.run_dir)).expanduser().absolute())

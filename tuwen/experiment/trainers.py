@@ -13,7 +13,7 @@ from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.plugins import MixedPrecision
 
 from tuwen.errors import require, require_counts, require_extra
-from tuwen.experiment.building import build
+from tuwen.experiment.building import build, changed
 from tuwen.experiment.checkpoints import AtomicCheckpointIO
 from tuwen.hardware import has_fast_bfloat16
 
@@ -24,6 +24,7 @@ _NEEDLESS_WARNINGS = [
     ".*smaller than the logging interval",
     ".*recommended to use .*sync_dist=True",
     ".*LeafSpec",
+    "Using `DistributedSampler` with the dataloaders",  # `test_step` counts each row once
     "Checkpoint directory .* is not empty",
     "Experiment logs directory .* is not empty",
     ".*your dataloader is not resumable",
@@ -65,19 +66,24 @@ def _require_sound(settings: DictConfig) -> None:
     )
 
 
-def build_trainer(config: DictConfig) -> Trainer:
-    settings = config.trainer
+def automatic_settings(settings: DictConfig, has_unused_parameters: bool) -> dict[str, object]:
+    """What `auto` stands for on this machine, by dotted name."""
     _require_sound(settings)
+    chosen: dict[str, object] = {}
     is_distributed = settings.strategy == "ddp" or (
         settings.strategy == "auto" and (settings.devices, settings.get("num_nodes", 1)) != (1, 1)
     )
-    # DINOv2 never uses its mask token, and a GAN's loss reaches one of its two networks.
-    if is_distributed and (config.backbone.finetune or config.task == "picture"):
-        settings.strategy = "ddp_find_unused_parameters_true"
+    if is_distributed and has_unused_parameters:
+        chosen["trainer.strategy"] = "ddp_find_unused_parameters_true"
     if settings.precision == "auto":
-        settings.precision = automatic_precision(settings.accelerator)
+        chosen["trainer.precision"] = automatic_precision(settings.accelerator)
     if settings.enable_progress_bar == "auto":
-        settings.enable_progress_bar = sys.stderr.isatty()
+        chosen["trainer.enable_progress_bar"] = sys.stderr.isatty()
+    return chosen
+
+
+def build_trainer(config: DictConfig, module_accumulates: bool = False) -> Trainer:
+    settings = changed(config, automatic_settings(config.trainer, False)).trainer
     callbacks = [build(f"callbacks.{k}", c) for k, c in config.callbacks.items() if c]
     if settings.max_time:  # first, so that the other callbacks see that time is up
         callbacks.insert(0, Timer(settings.max_time))
@@ -91,7 +97,7 @@ def build_trainer(config: DictConfig) -> Trainer:
         "Set weight_averaging=DECAY, and keep callbacks.weight_averaging as it is by default.",
     )
     given: dict[str, Any] = {"max_time": None, "plugins": [AtomicCheckpointIO()]}
-    if config.task == "picture":  # it steps two optimisers, so it accumulates by itself
+    if module_accumulates:
         given["accumulate_grad_batches"] = 1
     if settings.precision == "16-mixed" and _device(settings.accelerator).type == "cpu":
         # Lightning would change to bfloat16, and a trial of float16 would prove nothing.

@@ -1,7 +1,6 @@
 """BLEU, METEOR, ROUGE-L and CIDEr by pycocoevalcap, x100, each with its protocol."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -12,36 +11,11 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from tuwen.errors import require
 from tuwen.metrics import java
+from tuwen.metrics.scores import Scores
+from tuwen.metrics.titles import SCORE_TITLES as SCORE_TITLES
 from tuwen.metrics.tokens import choose_tokenizer, tokenize
-from tuwen.stages import fingerprint
+from tuwen.storage.stages import fingerprint
 from tuwen.text.chinese import language_of
-
-SCORE_TITLES = {
-    **{f"bleu{n}": f"BLEU-{n}" for n in range(1, 5)},
-    "meteor": "METEOR",
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr",
-}
-
-
-@dataclass(frozen=True)
-class Scores:
-    values: dict[str, float]
-    protocol: dict[str, Any]  # its "absent" says why a score could not be computed
-    by_photo: dict[str, float]  # CIDEr, if there is one
-    reference_tokens: list[list[str]]
-    candidate_tokens: list[str]
-    texts: Mapping[str, str] = field(default_factory=dict)  # the candidates, as they were given
-
-    def to_json(self) -> dict[str, Any]:
-        return {**self.values, "protocol": self.protocol}
-
-    def summary(self) -> str:
-        return "  ".join(
-            f"{SCORE_TITLES[key]} {value:.2f}"
-            for key, value in self.values.items()
-            if key in SCORE_TITLES
-        )
 
 
 def score_captions(

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -12,27 +11,14 @@ from torchmetrics.image import FrechetInceptionDistance, InceptionScore, KernelI
 
 from tuwen.errors import require
 from tuwen.metrics.picture_networks import PictureNetwork
-from tuwen.metrics.titles import PICTURE_TITLES
+from tuwen.metrics.scores import Scores
 
 KERNEL_SUBSET, SCORE_SPLITS = 1000, 10
 _ALONE: dict[str, Any] = {"sync_on_compute": False}  # a process is given all the features
+PictureScores = Scores  # its released name
 
 
-@dataclass(frozen=True)
-class PictureScores:
-    values: dict[str, float]
-    protocol: dict[str, Any]  # its "absent" says why a score could not be computed
-    baselines: dict[str, dict[str, float]] = field(default_factory=dict)  # real photos, and chance
-
-    def to_json(self) -> dict[str, Any]:
-        baselines = {"baselines": self.baselines} if self.baselines else {}
-        return {**self.values, **baselines, "protocol": self.protocol}
-
-    def summary(self) -> str:
-        return "  ".join(f"{PICTURE_TITLES[key]} {value:.4g}" for key, value in self.values.items())
-
-
-def score_features(network: PictureNetwork, real: Tensor, fake: Tensor) -> PictureScores:
+def score_features(network: PictureNetwork, real: Tensor, fake: Tensor) -> Scores:
     require(min(len(real), len(fake)) >= 2, "A distance needs at least two pictures on each side.")
     (real, _), (fake, logits) = (side.tensor_split([network.size], dim=1) for side in (real, fake))
     values = {
@@ -48,7 +34,7 @@ def score_features(network: PictureNetwork, real: Tensor, fake: Tensor) -> Pictu
         values["inception_score"] = inception_score(logits)
     counts = {"real_pictures": len(real), "samples": len(fake)}
     rounded = {key: float(f"{value:.6g}") for key, value in values.items()}
-    return PictureScores(rounded, {**network.protocol, **counts, "absent": absent})
+    return Scores(rounded, {**network.protocol, **counts, "absent": absent})
 
 
 def frechet_distance(real: Tensor, fake: Tensor) -> float:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tuwen.errors import UserError, listing, require
-from tuwen.files import parse_json, read_json, read_lines
-from tuwen.stages import fingerprint
+from tuwen.storage.files import parse_json, read_json, read_lines
+from tuwen.storage.stages import fingerprint
 
 FORMAT_VERSION = 1
 NEITHER = "neither"

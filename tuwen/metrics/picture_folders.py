@@ -6,15 +6,16 @@ from pathlib import Path
 from tuwen.console import note, progress
 from tuwen.errors import listing, require
 from tuwen.hardware import pick_device
-from tuwen.metrics.distances import PictureScores, score_features
+from tuwen.metrics.distances import score_features
 from tuwen.metrics.picture_networks import picture_network
-from tuwen.stages import fingerprint
+from tuwen.metrics.scores import Scores
+from tuwen.storage.stages import fingerprint
 from tuwen.vision.photos import BadPhotoError, find_photos, inspect_photos, load_photo
 
 
 def score_folders(
     real: Path, fake: Path, network: str = "inception", weights: Path | None = None
-) -> PictureScores:
+) -> Scores:
     reals, fakes = _checked(real), _checked(fake)
     judge, paths = picture_network(network, weights, pick_device()), dict(reals)
     scores = score_features(

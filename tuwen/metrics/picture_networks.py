@@ -12,8 +12,8 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 from tuwen.errors import UserError, first_line, require, require_choice
-from tuwen.row_cache import BATCH_SIZE, cached_rows
-from tuwen.stages import weights_fingerprint
+from tuwen.storage.row_cache import BATCH_SIZE, cached_rows
+from tuwen.storage.stages import weights_fingerprint
 from tuwen.vision.backbone import Backbone
 
 BACKBONES: dict[str, dict[str, Any]] = {

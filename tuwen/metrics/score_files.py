@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuwen.data.caption_files import read_captions
-from tuwen.data.photo_names import coco_number, name_forms
 from tuwen.data.records import Row
 from tuwen.data.stories import group_by_sequence
 from tuwen.errors import listing, require
 from tuwen.metrics.captions import SCORE_TITLES, Scores, score_captions
 from tuwen.metrics.stories import score_stories
+from tuwen.vision.photo_names import coco_number, name_forms
 
 
 def score_files(

@@ -2,14 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from tuwen.metrics.captions import SCORE_TITLES, Scores, score_captions
-from tuwen.metrics.diversity import DIVERSITY_TITLES, diversity
-
-ALL_TITLES = {
-    **SCORE_TITLES,
-    **{f"album_{key}": f"Album {title}" for key, title in SCORE_TITLES.items()},
-    **DIVERSITY_TITLES,
-}
+from tuwen.metrics.captions import Scores, score_captions
+from tuwen.metrics.diversity import diversity
+from tuwen.metrics.titles import ALL_TITLES as ALL_TITLES
 
 
 def score_stories(

@@ -1,7 +1,18 @@
 """Every score's name for people, without the import of torch."""
 
-from tuwen.metrics.stories import ALL_TITLES
+from tuwen.metrics.diversity import DIVERSITY_TITLES
 
+SCORE_TITLES = {
+    **{f"bleu{n}": f"BLEU-{n}" for n in range(1, 5)},
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+}
+ALL_TITLES = {  # of texts
+    **SCORE_TITLES,
+    **{f"album_{key}": f"Album {title}" for key, title in SCORE_TITLES.items()},
+    **DIVERSITY_TITLES,
+}
 PICTURE_TITLES = {
     "fid": "FID",
     "kid": "KID",
@@ -11,3 +22,8 @@ PICTURE_TITLES = {
     "r_precision": "R-precision",
 }
 TITLES = ALL_TITLES | PICTURE_TITLES | {"mse": "MSE"}
+
+
+def figure_style(key: str) -> str:
+    """Scores of texts are percentages. Any other may be tiny."""
+    return ".2f" if key in ALL_TITLES else ".4g"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tuwen.errors import require, require_choice
 from tuwen.metrics.java import JavaError, ptb_tokenize
-from tuwen.stages import cached_each
+from tuwen.storage.stages import cached_each
 from tuwen.text import chinese
 from tuwen.text.tokenizers import Tokenizer
 

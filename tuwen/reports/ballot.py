@@ -9,10 +9,10 @@ from PIL import ImageOps
 
 from tuwen.console import note
 from tuwen.errors import require
-from tuwen.files import write_text
 from tuwen.metrics.judging import CRITERIA, FORMAT_VERSION, NEITHER, Pair
 from tuwen.reports.rendering import data_url, render_page
-from tuwen.stages import fingerprint
+from tuwen.storage.files import write_text
+from tuwen.storage.stages import fingerprint
 from tuwen.vision.photos import load_photo
 
 THUMBNAIL = 320

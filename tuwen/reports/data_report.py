@@ -11,9 +11,9 @@ from tuwen.console import note
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.survey import Survey
 from tuwen.errors import listing
-from tuwen.files import atomically
 from tuwen.reports.contact_sheet import contact_sheet
-from tuwen.tables.formats import aligned
+from tuwen.reports.tables.formats import aligned
+from tuwen.storage.files import atomically
 from tuwen.vision.photos import load_photo
 
 HEADER = ["split", "photos", "captions", "fewest words", "median", "most", "unknown words, %"]

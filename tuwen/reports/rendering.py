@@ -7,17 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 from PIL import Image
 
+from tuwen import __version__
 from tuwen.data.records import SPLITS
-from tuwen.files import write_text
-from tuwen.metrics.captions import SCORE_TITLES, Scores
+from tuwen.metrics.scores import Scores
+from tuwen.metrics.titles import SCORE_TITLES, TITLES
 from tuwen.reports.curves import draw_curves
 from tuwen.reports.fonts import web_font
+from tuwen.storage.files import write_text
 
+TEMPLATES = Path(__file__).with_name("templates")
 _templates = Environment(
-    loader=PackageLoader("tuwen.reports"),
+    loader=FileSystemLoader(TEMPLATES),
     autoescape=select_autoescape(["html.jinja"]),
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -26,18 +29,23 @@ _templates = Environment(
 )
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str | Path, **values: Any) -> str:
+    """A task gives the path of a template of its own, which may extend those that are here."""
     splits = [split for split in (*SPLITS, "all") if split in values.get("metrics", {})]
-    page = _templates.get_template(f"{template}.jinja")
-    return page.render(splits=splits, titles=SCORE_TITLES, **values)
+    file = TEMPLATES / f"{template}.jinja"
+    templates = _templates.overlay(loader=FileSystemLoader([file.parent, TEMPLATES]))
+    found = values["metrics"][splits[-1]] if splits else {}
+    titles = SCORE_TITLES | {key: key for key in found if key not in TITLES}
+    page = templates.get_template(file.name)
+    return page.render(splits=splits, titles=titles, version=__version__, **values)
 
 
-def render_page(template: str, **values: Any) -> str:
+def render_page(template: str | Path, **values: Any) -> str:
     """With a font for its Chinese, so that it needs no other file and no connection."""
     return render(template, font=web_font(render(template, font=None, **values)), **values)
 
 
-def write_run_page(folder: Path, template: str, metrics: dict[str, Any], **values: Any) -> None:
+def write_run_page(folder: Path, template: Path, metrics: dict[str, Any], **values: Any) -> None:
     history = folder / "history.csv"
     curves = data_url(draw_curves(history), "png") if history.exists() else None
     write_text(

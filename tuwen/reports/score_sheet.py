@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from tuwen.metrics.titles import TITLES
-from tuwen.tables.formats import aligned
+from tuwen.metrics.scores import Scores
+from tuwen.metrics.titles import TITLES, figure_style
+from tuwen.reports.tables.formats import aligned
 
 
-def score_sheet(scores: Any) -> str:
-    protocol, baselines = dict(scores.protocol), getattr(scores, "baselines", {})
+def score_sheet(scores: Scores) -> str:
+    protocol, baselines, values = dict(scores.protocol), scores.baselines, scores.values
     absent = protocol.pop("absent")
-    style = "6.4g" if "network" in protocol else "6.2f"
-    titles = {key: title for key, title in TITLES.items() if key in absent | scores.values}
-    lines = []
+    keys = [key for key in TITLES | absent | values if key in absent | values]
+    titles, lines = {key: TITLES.get(key, key) for key in keys}, []
     for key, title in titles.items():
-        figure = f"absent: {absent[key]}" if key in absent else format(scores.values[key], style)
+        figure = (
+            f"absent: {absent[key]}" if key in absent else f"{values[key]:6{figure_style(key)}}"
+        )
         beside = "".join(f"  ({name} {of[key]:.4g})" for name, of in baselines.items() if key in of)
         lines.append(f"{title.ljust(max(map(len, titles.values())))} {figure}{beside}")
     return _with_protocol(lines, protocol)

@@ -8,8 +8,8 @@ from PIL import Image
 from tuwen.metrics.titles import TITLES
 from tuwen.reports.curves import figure_image
 from tuwen.reports.rendering import data_url, render_page
-from tuwen.tables.formats import caption, cells
-from tuwen.tables.summary import Table
+from tuwen.reports.tables.formats import caption, cells
+from tuwen.reports.tables.summary import Table
 
 
 def as_html(tables: Sequence[Table]) -> str:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
+from tuwen.errors import require
+
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _LATIN = "0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f"
 _LATIN_RUN = re.compile(f"([{_LATIN}]+)")
@@ -74,3 +76,11 @@ def jieba_words(text: str) -> list[str]:
 
     jieba.setLogLevel(logging.WARNING)
     return jieba.lcut(text)
+
+
+def require_language(words: Iterable[str], language: str, dataset: str) -> None:
+    require(
+        (own := language_of(words)) == language,
+        f"The model's language is {own}, but the captions of {dataset} are {language}. "
+        "Choose data in the model's language (for the demo data, set data.language).",
+    )

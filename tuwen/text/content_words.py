@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from tuwen.stages import cached_each
+from tuwen.storage.stages import cached_each
 from tuwen.text import chinese
 from tuwen.text.tokenizers import Tokenizer
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from tuwen.errors import require, require_choice
-from tuwen.stages import cached_each
+from tuwen.storage.stages import cached_each
 from tuwen.text import chinese
 
 _SEGMENTERS: dict[str, chinese.Segmenter] = {

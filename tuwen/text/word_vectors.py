@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tuwen.console import note
 from tuwen.errors import UserError, first_line, require
-from tuwen.stages import cached_folder
+from tuwen.storage.stages import cached_folder
 from tuwen.text.vocabulary import Vocabulary
 
 SKIP_GRAM = {"sg": 1, "window": 5, "negative": 5, "epochs": 10, "min_count": 1, "seed": 0}

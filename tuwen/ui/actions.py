@@ -10,9 +10,9 @@ import gradio as gr
 import numpy as np
 from PIL import Image
 
+from tuwen.captioning.attention_picture import draw_explanation
 from tuwen.data.stories import MAX_PHOTOS
 from tuwen.errors import UserError, require
-from tuwen.reports.attention_picture import draw_explanation
 from tuwen.ui.shelf import Shelf
 from tuwen.vision.photos import BadPhotoError, load_photo
 
@@ -48,7 +48,7 @@ class Actions:
     def draw(self, name: str, prompt: str, count: int, seed: int | None) -> Gallery:
         with self._explained():
             painter = self.shelf.open("painter", name)
-            words = dict(painter.text_encoder.words(prompt))
+            words = dict(painter.words(prompt))
             require(any(words.values()), self.words["no known word"])
             pictures = painter.draw(prompt, seed=seed or 0, count=count)
             if unknown := [word for word, is_known in words.items() if not is_known]:

@@ -10,7 +10,7 @@ import gradio as gr
 
 from tuwen.data.stories import MAX_PHOTOS
 from tuwen.errors import require_choice
-from tuwen.pipelines.painter import MAX_PROMPT_CHARACTERS, MAX_SEED
+from tuwen.painting.pipeline import MAX_PROMPT_CHARACTERS, MAX_SEED
 from tuwen.ui.actions import Actions
 from tuwen.ui.shelf import Shelf
 from tuwen.ui.wording import LANGUAGES, wording

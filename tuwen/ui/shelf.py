@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from tuwen.errors import UserError, require, require_choice
-from tuwen.files import read_json
-from tuwen.pipelines.model_folder import DESCRIPTION, SHIPPED
-from tuwen.pipelines.storage import COMMANDS, load_model
+from tuwen.storage.files import read_json
+from tuwen.storage.loading import load_model, loader_of
+from tuwen.storage.model_folder import DESCRIPTION, SHIPPED
 
-KEPT_IN_MEMORY = 4
+KINDS, KEPT_IN_MEMORY = ("captioner", "storyteller", "painter"), 4
 
 
 class Shelf:
@@ -18,14 +18,13 @@ class Shelf:
 
     def __init__(self, root: Path | None = None, device: str = "auto") -> None:
         shipped, root = {} if root else SHIPPED, (root or Path("runs")).expanduser().resolve()
-        self.folders: dict[str, dict[str, Path]] = {kind: {} for kind in COMMANDS}
+        self.folders: dict[str, dict[str, Path]] = {kind: {} for kind in KINDS}
         found = {file.parent for file in root.rglob(DESCRIPTION)}
         for folder in sorted(each for each in found if found.isdisjoint(each.parents)):
             run = folder.parent if folder.name == "model" else folder
             name = run.relative_to(root).as_posix() if root in run.parents else run.name
             with suppress(UserError, KeyError, TypeError):  # another program's model.json
-                kind = read_json(folder / DESCRIPTION)["kind"]
-                self.folders["captioner" if kind == "ensemble" else kind][name] = folder
+                self.folders[loader_of(read_json(folder / DESCRIPTION)).kind][name] = folder
         self.folders["captioner"] = shipped | self.folders["captioner"]
         require(
             any(self.folders.values()),

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from tuwen.errors import UserError, first_line, require, require_choice, require_counts
 from tuwen.hardware import has_fast_bfloat16
-from tuwen.stages import weights_fingerprint
+from tuwen.storage.stages import weights_fingerprint
 from tuwen.vision.features import Features, FeatureShape
 from tuwen.vision.photos import Photo
 from tuwen.vision.preprocessing import Preprocessing

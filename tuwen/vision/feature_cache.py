@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from tuwen.row_cache import BATCH_SIZE, Rows, cached_rows
+from tuwen.storage.row_cache import BATCH_SIZE, Rows, cached_rows
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features, FeatureShape
 from tuwen.vision.photos import Crop, Photo

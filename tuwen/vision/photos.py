@@ -13,7 +13,7 @@ from pi_heif import register_heif_opener
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tuwen.errors import UserError, first_line
-from tuwen.stages import cached_each, file_fingerprint
+from tuwen.storage.stages import cached_each, file_fingerprint
 
 Photo = str | os.PathLike[str] | Image.Image
 Box = tuple[float, ...]  # left, top, right and bottom, as shares of the upright photo

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from PIL import Image, ImageOps
 
-from tuwen.row_cache import Rows, cached_rows
+from tuwen.storage.row_cache import Rows, cached_rows
 from tuwen.vision.photos import Crop, Photo, load_photo
 
 AT_ONCE = 64

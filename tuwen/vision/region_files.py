@@ -11,10 +11,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from tuwen.console import progress
-from tuwen.data.photo_names import photo_id
 from tuwen.errors import UserError, first_line, listing, require
-from tuwen.files import read_json, write_json
-from tuwen.stages import cached_folder, fingerprint
+from tuwen.storage.files import read_json, write_json
+from tuwen.storage.stages import cached_folder, fingerprint
+from tuwen.vision.photo_names import photo_id
 
 ARRAY_SUFFIXES = (".npz", ".npy")
 FEATURE_NAMES, BOX_NAMES = ("feat", "features", "x"), ("boxes", "bbox")

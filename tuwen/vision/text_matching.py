@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from tuwen.console import progress
 from tuwen.errors import require
-from tuwen.hub import loading, quiet_transformers
-from tuwen.stages import cached_folder
+from tuwen.storage.hub import loading, quiet_transformers
+from tuwen.storage.stages import cached_folder
 
 BATCH_SIZE = 32
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from tuwen.errors import UserError, require, require_choice, suggestion
-from tuwen.hub import quiet_transformers
+from tuwen.storage.hub import quiet_transformers
 
 Architecture = dict[str, Any]
 

@@ -1,9 +1,7 @@
 # @package _global_
 # What every experiment's cpu preset shares, the cached features above all.
 defaults:
-  - override /backbone: dinov2_small
-  - override /optimizer: adamw
-  - override /scheduler: cosine
+  - /_choices: cpu_shared
 
 backbone:
   image_size: null

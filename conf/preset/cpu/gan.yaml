@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=dfgan_cbam data=cub data.root=PATH preset=cpu
 defaults:
-  - override /backbone: resnet18  # not DINOv2, which gives the scores
+  - /_choices: cpu_gan
 
 backbone:
   grid_size: 4

@@ -1,9 +1,7 @@
 # @package _global_
 # What every experiment's demo preset shares: no download, and about a minute.
 defaults:
-  - override /backbone: tiny_cnn
-  - override /optimizer: adamw
-  - override /scheduler: cosine
+  - /_choices: demo_shared
 
 backbone:
   image_size: null

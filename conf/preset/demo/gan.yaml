@@ -1,7 +1,7 @@
 # @package _global_
 # python run.py experiment=dfgan_cbam
 defaults:
-  - override /backbone: tiny_cnn
+  - /_choices: demo_gan
 
 model:
   image_size: 32

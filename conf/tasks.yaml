@@ -1,0 +1,61 @@
+# What each task is given, so that instantiate(cfg.model) needs nothing else. Set nothing here:
+# it only repeats other settings, and a run's config.yaml leaves it out.
+model:
+  _target_: ${model.module._target_}  # unless the model's own file names one
+  _recursive_: false
+  _convert_: all
+  task: ${tasks.${task}}
+
+tasks:
+  adding:
+    <<: &shared
+      seed: ${seed}
+      optimizer: ${optimizer}
+      scheduler: ${scheduler}
+      scoring: ${scoring}
+    _target_: tuwen.captioning.adding.AddingTask
+    unsupported: &for_captioners
+      init_from: ${init_from}
+      self_critical: ${oc.select:self_critical,null}
+      scheduled_sampling: ${oc.select:scheduled_sampling,0}
+      backbone=regions: ${oc.select:backbone.max_regions,null}
+  caption:
+    <<: *shared
+    _target_: tuwen.captioning.task.CaptionTask
+    backbone: ${backbone}
+    backbone_lr_scale: ${backbone_lr_scale}
+    text: ${text}
+    search: ${search}
+    tagger: ${oc.select:tagger,null}
+    label_smoothing: ${label_smoothing}
+    scheduled_sampling: ${oc.select:scheduled_sampling,0}
+    self_critical: ${oc.select:self_critical,null}
+    init_from: ${init_from}
+    trainer_limits: ["${trainer.max_epochs}", "${trainer.max_steps}"]
+    module_class: ${model._target_}
+  story:
+    <<: *shared
+    _target_: tuwen.storytelling.task.StoryTask
+    backbone: ${backbone}
+    visual: ${oc.select:visual,graph}
+    visual_genome: ${oc.select:visual_genome,null}
+    detector: ${oc.select:detector,null}
+    relations: ${oc.select:relations,null}
+    concepts: ${oc.select:concepts,null}
+    knowledge: ${oc.select:knowledge,null}
+    search: ${search}
+    max_words: ${text.max_words}
+    label_smoothing: ${label_smoothing}
+    unsupported: *for_captioners
+  picture:
+    <<: *shared
+    _target_: tuwen.painting.task.PictureTask
+    backbone: ${backbone}
+    backbone_lr_scale: ${backbone_lr_scale}
+    text: ${text}
+    text_encoder: ${oc.select:text_encoder,null}
+    accumulate_grad_batches: ${trainer.accumulate_grad_batches}
+    unsupported:
+      <<: *for_captioners
+      trainer.gradient_clip_val: ${trainer.gradient_clip_val}
+      weight_averaging (its EMA is model.average): ${oc.select:weight_averaging,0}

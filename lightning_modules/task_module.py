@@ -1,0 +1,186 @@
+"""The base of every module that has a task. See docs/lightning.md.
+
+Its networks depend on the data, so they are built in `setup`, or from a checkpoint.
+"""
+
+import inspect
+import json
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Self, cast
+
+import torch
+from torch.utils.data import DataLoader
+
+from lightning_modules.base import OptimizedModule
+from tuwen.errors import blaming, require
+from tuwen.experiment.stage_training import load_or_train
+from tuwen.storage.loading import rebuild
+from tuwen.storage.model_folder import Stored, write_model
+from tuwen.targets import Settings, maker
+from tuwen.training.evaluator import Evaluation, Evaluator, batches_of
+from tuwen.training.seeds import seed_all
+from tuwen.training.task import Model, Setup, Task
+
+
+class Rows(NamedTuple):
+    split: str
+    numbers: list[int]
+
+
+class TaskModule(OptimizedModule, Generic[Model]):
+    """`task` is a `Task` or its settings, and the other keywords are the network's settings.
+
+    Given the parts that `assemble` takes, it is built from them at once.
+    """
+
+    task_type: ClassVar[type[Task[Any, Any, Any]]]
+    pipeline: Model  # the captioner, storyteller or painter
+
+    def __init__(
+        self, *parts: Any, task: Task[Any, Any, Any] | Settings | None = None, **settings: Any
+    ) -> None:
+        task = task if isinstance(task, Task) else self._task_from(task)
+        super().__init__(task.optimization())
+        self.task = task
+        self.network_settings, self.data = settings, cast(object, None)
+        self.datasets: Mapping[str, Any] = {}  # for training and validation; each has a `collate`
+        self.evaluations: dict[str, Evaluation] = {}  # of the last test, in the first process
+        self._evaluators: dict[str, Evaluator[Any, Any]] = {}
+        self._outputs = defaultdict[str, dict[int, object]](dict)
+        if parts or next(iter(inspect.signature(self.assemble).parameters)) in settings:
+            self.assemble(*parts, **settings)
+            return
+        kind = type(self.task)
+        of_task = {"_target_": f"{kind.__module__}.{kind.__qualname__}", **asdict(self.task)}
+        with blaming("model"):  # plain, so that a checkpoint loads without pickle
+            plain = json.loads(json.dumps({"task": of_task, **settings}, default=os.fspath))
+        self.save_hyperparameters(plain, logger=False)
+
+    @classmethod
+    def from_parts(cls, setup: Setup[Any], task: Task[Any, Any, Any], **settings: Any) -> Self:
+        """For a subclass whose own constructor takes the parts."""
+        seed_all(task.seed)
+        parts = task.parts(setup, settings)
+        with blaming("model"):
+            module = cls(**parts)
+        module.task = task
+        return module
+
+    def assemble(self, *parts: Any, **settings: Any) -> None:
+        """Builds the networks and `pipeline`, from what the task's `parts` returns."""
+        raise NotImplementedError
+
+    def restore(self, pipeline: Model) -> None:
+        """Builds the networks around a checkpoint's pipeline."""
+        raise NotImplementedError
+
+    def build_datasets(self, setup: Setup[Any]) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    def prepare_data(self) -> None:
+        """The first process fills the cache, and in `setup` the others find it full."""
+        self.setup(str(self.trainer.state.fn and self.trainer.state.fn.value))
+
+    def setup(self, stage: str) -> None:
+        data, is_built = cast(Any, self.trainer).datamodule, hasattr(self, "pipeline")
+        require(data or is_built, "This module is built from its data. Pass datamodule=...")
+        needs_datasets = stage in ("fit", "validate") and data and not data.datasets
+        if needs_datasets or not is_built:
+            self.prepare(Setup(data, self.trainer.strategy.root_device, load_or_train))
+        self.train(stage == "fit")
+
+    def prepare(self, setup: Setup[Any]) -> None:
+        """All that can refuse a setting comes before the stages, which take long."""
+        if setup.data is self.data:
+            return
+        self.task.require_data(setup.data)
+        if not hasattr(self, "pipeline"):
+            seed_all(self.task.seed)
+            parts = self.task.parts(setup, self.network_settings)
+            with blaming("model"):
+                self.assemble(**parts)
+        self.build_optimizer()
+        self.datasets, self.data = self.build_datasets(setup), setup.data
+        seed_all(self.task.seed)  # whether or not a stage was cached
+
+    def teardown(self, stage: str) -> None:
+        """Leaves `pipeline` ready for use."""
+        self.eval().pipeline.to(self.device)
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a model folder, which `tuwen.load` opens."""
+        write_model(Path(folder).expanduser(), *self.task.store(self.pipeline))
+
+    def load_export(self, folder: str | os.PathLike[str]) -> None:
+        """The model in this folder is then the one that is tested."""
+        self.pipeline = self.task.load_export(Path(folder), self.pipeline)
+
+    def evaluation_loader(self, split: str) -> DataLoader[Rows]:
+        data, device = cast(Any, self.trainer).datamodule, self.trainer.strategy.root_device
+        self._evaluators[split] = self.task.full_evaluator(self.pipeline, data, split, device)
+        batches = [Rows(split, [*rows]) for rows in batches_of(self._evaluators[split].size)]
+        return DataLoader(cast(Any, batches), batch_size=None)
+
+    def predict_step(self, batch: Rows, *_: int) -> Sequence[Mapping[str, object]]:
+        with torch.autocast(self.device.type, enabled=False):
+            return self._evaluators[batch.split].predict(batch.numbers)
+
+    def on_test_start(self) -> None:
+        self._outputs.clear()
+
+    def test_step(self, batch: Rows, batch_index: int, dataloader_idx: int = 0) -> None:
+        with torch.autocast(self.device.type, enabled=False):  # as a loaded model runs
+            outputs = self._evaluators[batch.split].generate(batch.numbers)
+        self._outputs[batch.split].update(zip(batch.numbers, outputs, strict=True))
+
+    def on_test_epoch_end(self) -> None:
+        """Each row counts once, though a distributed sampler repeats some to even its shares."""
+        for split, own in self._outputs.items():
+            shares, values = [own] * self.trainer.world_size, {}
+            if len(shares) > 1:
+                torch.distributed.all_gather_object(shares, own)
+            if self.trainer.is_global_zero:
+                outputs = {row: output for share in shares for row, output in share.items()}
+                ordered = {row: outputs[row] for row in sorted(outputs)}
+                self.evaluations[split] = self._evaluators[split].score(ordered)
+                values = self.evaluations[split].scores.values
+            if split == "test":
+                values = self.trainer.strategy.broadcast(values)
+                self.log_dict({f"test/{name}": value for name, value in values.items()})
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["model"] = self.task.store(self.pipeline)._asdict()  # shared tensors count once
+        checkpoint["trained"] = [name for name, p in self.named_parameters() if p.requires_grad]
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not hasattr(self, "pipeline"):
+            require(
+                "model" in checkpoint,
+                "This checkpoint of tuwen 0.1 does not describe its model. Open its run with "
+                "tuwen.load(RUN), or resume it with run_dir=RUN.",
+            )
+            is_own = not type(self).__module__.startswith("lightning_modules.")
+            self.restore(rebuild(Stored(**checkpoint["model"]), allow_custom_code=is_own))
+            for name, parameter in self.named_parameters():
+                parameter.requires_grad_(name in checkpoint["trained"])
+            if self.backbone:
+                self.backbone.finetune = any(p.requires_grad for p in self.backbone.parameters())
+            self.eval()
+        super().on_load_checkpoint(checkpoint)
+
+    def _task_from(self, settings: Settings | None) -> Task[Any, Any, Any]:
+        make = maker("task", settings, self.task_type)
+        is_task = isinstance(make.func, type) and issubclass(make.func, self.task_type)
+        require(is_task, f"The task of {type(self).__name__} is a {self.task_type.__name__}.")
+        with blaming("task"):
+            return make()
+
+
+def pipeline_alias() -> Any:
+    """`pipeline` by its task's own word."""
+    return property(lambda self: self.pipeline, lambda self, new: setattr(self, "pipeline", new))

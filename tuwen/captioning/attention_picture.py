@@ -1,0 +1,77 @@
+"""A caption's explanation as one picture: the photo, then where the model looked for each word."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from torch import Tensor
+
+from tuwen.captioning.pipeline import Explanation
+from tuwen.errors import require
+from tuwen.reports.fonts import picture_font, wrapped
+from tuwen.storage.pictures import save_new_png
+from tuwen.vision.photos import Photo, load_photo
+
+TILE, GAP, LINE, COLUMNS = 176, 8, 26, 6
+INK, FAINT, ACCENT = "#1c1e21", "#5f6670", "#d9730d"
+
+
+def save_explanation(photo: Path, explanation: Explanation, folder: Path) -> Path:
+    """Never over another file: two photos can share a name, and `folder` may hold them."""
+    require(
+        explanation.has_weights,
+        "This model has no attention to draw. Drop --explain, or use a model of the "
+        "dual-attention or Transformer experiments. Ready-made regions need their boxes.",
+    )
+    return save_new_png(draw_explanation(photo, explanation), folder, photo.stem)
+
+
+def draw_explanation(photo: Photo, explanation: Explanation) -> Image.Image:
+    image = ImageOps.contain(load_photo(photo, at_least=TILE), (TILE, TILE))
+    words, attention, sentinel = (
+        explanation.caption.words,
+        explanation.attention,
+        explanation.sentinel,
+    )
+    tiles = [image] + [
+        image if attention is None else _spotlight(image, attention[n]) for n in range(len(words))
+    ]
+    width = GAP + COLUMNS * (TILE + GAP)
+    heading = list(_heading(explanation, width - 2 * GAP))
+    top, row_height = 2 * GAP + LINE * len(heading), image.height + LINE + 2 * GAP
+    sheet = Image.new("RGB", (width, top + row_height * math.ceil(len(tiles) / COLUMNS)), "white")
+    canvas = ImageDraw.Draw(sheet)
+    for number, (line, size, colour) in enumerate(heading):
+        canvas.text((GAP, GAP + number * LINE), line, colour, picture_font(size))
+
+    for number, (tile, word) in enumerate(zip(tiles, ["", *words], strict=True)):
+        x, y = GAP + number % COLUMNS * (TILE + GAP), top + number // COLUMNS * row_height
+        sheet.paste(tile, (x, y))
+        bottom = y + tile.height
+        canvas.text((x, bottom + 5), word, INK, picture_font(17))
+        if sentinel and number:
+            weight = sentinel[number - 1]
+            canvas.rectangle((x, bottom + 1, x + weight * TILE, bottom + 5), ACCENT)
+            canvas.text((x + TILE, bottom + 8), f"{weight:.2f}", ACCENT, picture_font(14), "ra")
+    return sheet
+
+
+def _spotlight(image: Image.Image, weights: Tensor) -> Image.Image:
+    """The backbone saw the whole photo squashed to a square, so its grid stretches back over it."""
+    side = math.isqrt(len(weights))
+    levels = (255 * weights / weights.max().clamp(min=1e-12)).byte().view(side, side)
+    mask = Image.fromarray(levels.numpy()).resize(image.size, Image.Resampling.BICUBIC)
+    return Image.composite(image, ImageEnhance.Brightness(image).enhance(0.15), mask)
+
+
+def _heading(explanation: Explanation, width: int) -> Iterator[tuple[str, int, str]]:
+    paragraphs = [(explanation.caption.text, 20, INK)]
+    if explanation.labels is not None:
+        paragraphs.append(
+            (f"Predicted labels: {'  '.join(explanation.labels) or 'none'}", 15, FAINT)
+        )
+    if explanation.sentinel:
+        paragraphs.append(("Sentinel: the weight on memory rather than a region", 15, ACCENT))
+    for text, size, colour in paragraphs:
+        yield from ((line, size, colour) for line in wrapped(text, size, width))

@@ -1,0 +1,75 @@
+"""A captioner on a split of captioned photos."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from tuwen.captioning.batches import record_encoders
+from tuwen.captioning.networks.tagger import Tagger
+from tuwen.captioning.pipeline import Caption, Captioner
+from tuwen.console import progress
+from tuwen.data.records import Record
+from tuwen.metrics.captions import score_captions
+from tuwen.metrics.configured import Sample
+from tuwen.storage.files import json_line, write_json, write_text
+from tuwen.training.evaluator import Evaluation, Evaluator, batches_of
+
+
+@dataclass(frozen=True)
+class CaptionEvaluation(Evaluation):
+    records: Sequence[Record]
+    captions: list[Caption]
+
+    def samples(self) -> Iterator[Sample]:
+        for record, caption in zip(self.records, self.captions, strict=True):
+            yield Sample(record.name, caption.text, record.captions, [record.path])
+
+    def write_predictions(self, folder: Path) -> None:
+        """With the references beside them, so that `tuwen score` can repeat the scores."""
+        lines = map(json_line, map(_prediction, self.records, self.captions))
+        write_text(folder / "predictions.jsonl", "".join(f"{line}\n" for line in lines))
+        write_json(folder / "references.json", {r.name: r.captions for r in self.records})
+
+
+def caption_evaluator(
+    captioner: Captioner,
+    records: Sequence[Record],
+    protocol: Mapping[str, object],
+    tokenizer: str = "auto",
+    meteor: bool = True,
+) -> Evaluator[Caption, CaptionEvaluation]:
+    def predict(rows: Sequence[int]) -> list[dict[str, str]]:
+        return list(map(_prediction, (records[n] for n in rows), generate(rows)))
+
+    def score(captions: Mapping[int, Caption]) -> CaptionEvaluation:
+        references = {records[n].name: records[n].captions for n in captions}
+        candidates = {records[n].name: caption.text for n, caption in captions.items()}
+        scores = score_captions(references, candidates, tokenizer, meteor)
+        scores.protocol.update(protocol)
+        return CaptionEvaluation(scores, [records[n] for n in captions], [*captions.values()])
+
+    generate = captioner.for_records(records)
+    return Evaluator(len(records), generate, predict, score)
+
+
+def evaluate(
+    captioner: Captioner,
+    records: Sequence[Record],
+    protocol: Mapping[str, object],
+    tokenizer: str = "auto",
+    meteor: bool = True,
+) -> CaptionEvaluation:
+    return caption_evaluator(captioner, records, protocol, tokenizer, meteor).run()
+
+
+def label_probabilities(tagger: Tagger, records: Sequence[Record]) -> Tensor:
+    encoder_of, batches = record_encoders(records), batches_of(len(records))
+    shown = progress(batches, "labels", len(batches), unit="batch")
+    return torch.cat([tagger.probabilities(encoder_of(rows)(tagger.backbone)) for rows in shown])
+
+
+def _prediction(record: Record, caption: Caption) -> dict[str, str]:
+    return {"image": str(record.path), "caption": caption.text}

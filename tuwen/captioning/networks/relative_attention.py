@@ -1,0 +1,39 @@
+"""RPA: causal self-attention with relative positions on keys and values (Shaw et al. 2018)."""
+
+import torch
+from torch import Tensor, nn
+
+from tuwen.captioning.networks.attention import distances, join_heads, split_heads
+from tuwen.captioning.networks.layouts import CaptionMajor
+
+
+class RelativeSelfAttention(nn.Module):
+    """With `max_distance=None`, plain self-attention."""
+
+    def __init__(self, size: int, heads: int, max_distance: int | None) -> None:
+        super().__init__()
+        self.heads, self.max_distance = heads, max_distance
+        self.query_key_value, self.output = nn.Linear(size, 3 * size), nn.Linear(size, size)
+        if max_distance is not None:  # no word looks ahead, so k + 1 of the 2k + 1 offsets occur
+            self.key_offsets = nn.Embedding(max_distance + 1, size // heads)
+            self.value_offsets = nn.Embedding(max_distance + 1, size // heads)
+
+    def forward(
+        self, x: Tensor, layout: CaptionMajor, past: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the output, and the keys and values so far: the next call's `past`."""
+        projected = split_heads(layout.pad(self.query_key_value(x)), 3 * self.heads)
+        q, seen = projected.split([self.heads, 2 * self.heads], dim=1)
+        seen = seen if past is None else torch.cat([past, seen], dim=2)
+        k, v = seen.chunk(2, dim=1)
+        behind = distances(q.shape[2], k.shape[2], x.device)
+
+        e = q @ k.mT  # [rows, heads, queries, keys]
+        if self.max_distance is not None:
+            offsets = behind.clamp(0, self.max_distance)  # equation 10
+            e = e + torch.einsum("bhid,ijd->bhij", q, self.key_offsets(offsets))  # equation 8
+        a = (e * q.shape[3] ** -0.5).masked_fill(behind < 0, -torch.inf).softmax(3)
+        z = a @ v
+        if self.max_distance is not None:
+            z = z + torch.einsum("bhij,ijd->bhid", a, self.value_offsets(offsets))  # equation 9
+        return self.output(layout.unpad(join_heads(z))), seen

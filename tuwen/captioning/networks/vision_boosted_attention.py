@@ -1,0 +1,46 @@
+"""VBA: a word attends to the earlier words that look at the same regions as it does."""
+
+import torch
+from torch import Tensor, nn
+
+from tuwen.captioning.networks.attention import (
+    distances,
+    join_heads,
+    softmax_over_regions,
+    split_heads,
+)
+from tuwen.captioning.networks.layouts import CaptionMajor
+
+
+class VisionBoostedAttention(nn.Module):
+    def __init__(self, size: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query_value, self.key = nn.Linear(size, 2 * size), nn.Linear(size, size)
+        self.output = nn.Linear(size, size)
+
+    def prepare(self, regions: Tensor) -> Tensor:
+        return split_heads(self.key(regions), self.heads).contiguous()
+
+    def forward(
+        self,
+        x: Tensor,
+        layout: CaptionMajor,
+        keys: Tensor,
+        past: Tensor | None,
+        absent: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the output, and each word's affinities and value so far: the next `past`."""
+        q, v = split_heads(layout.pad(self.query_value(x)), 2 * self.heads).chunk(2, dim=1)
+        affinity = q @ keys.mT * q.shape[3] ** -0.5  # equation 4: [rows, heads, words, regions]
+        seen = torch.cat([affinity, v], dim=3)
+        seen = seen if past is None else torch.cat([past, seen], dim=2)
+        earlier, v = seen.split([keys.shape[2], v.shape[3]], dim=3)
+
+        # Normalised anew for each word t: one softmax over all words would leak the future.
+        is_later = distances(q.shape[2], v.shape[2], x.device) < 0
+        up_to_t = earlier[:, :, None].masked_fill(is_later[..., None], -torch.inf)
+        region_to_word = up_to_t.softmax(3)  # equation 5: [rows, heads, t, j, regions]
+        word_to_region = softmax_over_regions(affinity, absent)  # equation 6
+        weights = (region_to_word * word_to_region[:, :, :, None]).sum(4)  # [rows, heads, t, j]
+        return self.output(layout.unpad(join_heads(weights @ v))), seen  # equation 7

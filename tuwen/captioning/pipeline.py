@@ -1,0 +1,70 @@
+"""Photo in, caption out: what any captioner offers, whatever its network and its tokens."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, overload
+
+from torch import Tensor
+
+from tuwen.data.records import Record
+from tuwen.decoding.search import Search
+from tuwen.storage.loading import Pipeline
+from tuwen.vision.photos import ONE_PHOTO, Photo
+
+
+class Caption(NamedTuple):
+    text: str
+    words: list[str]
+    score: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    caption: Caption
+    attention: Tensor | None  # [words, regions]; None if the model has no attention over the photo
+    sentinel: list[float] | None  # for each word, the weight on memory rather than a region
+    labels: list[str] | None  # what the tagger predicted
+
+    @property
+    def has_weights(self) -> bool:
+        return self.attention is not None or self.sentinel is not None
+
+
+class Captioner(Pipeline, Protocol):
+    """A subclass needs only `search`, `to` and `candidates`."""
+
+    search: Search
+
+    def candidates(
+        self,
+        photos: Photo | Iterable[Photo],
+        batch_size: int = 16,
+        seed: int | None = None,
+        **search: object,
+    ) -> Iterator[list[Caption]]:
+        """Each photo's `n_best` captions. `search` changes any of the model's `Search` settings."""
+
+    @overload
+    def caption(self, photos: Photo, **settings: Any) -> str: ...
+    @overload
+    def caption(self, photos: Iterable[Photo], **settings: Any) -> list[str]: ...
+    def caption(self, photos: Photo | Iterable[Photo], **settings: Any) -> str | list[str]:
+        """A caption for each path or Pillow image. The settings are those of `candidates`."""
+        captions = [found[0].text for found in self.candidates(photos, **settings)]
+        return captions[0] if isinstance(photos, ONE_PHOTO) else captions
+
+    def explain(self, photo: Photo, caption: Caption | None = None) -> Explanation:
+        return Explanation(caption or next(self.candidates(photo))[0], None, None, None)
+
+    def for_records(self, records: Sequence[Record]) -> Callable[[Sequence[int]], list[Caption]]:
+        """Captions a dataset's photos by their rows. The first of the rows is the seed."""
+        return lambda rows: [
+            best for best, *_ in self.candidates([records[n].path for n in rows], seed=rows[0])
+        ]
+
+    def require_language(self, language: str, dataset: str) -> None:
+        """Refuses captions that it could not match."""
+
+    def summary(self) -> dict[str, str]:
+        """Its parts, for a model card."""
+        return {}

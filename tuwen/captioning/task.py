@@ -1,0 +1,220 @@
+"""Captioning as a task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self, cast
+
+import torch
+
+from tuwen.captioning.batches import CaptionDataset, PhotoReader, caption_datasets
+from tuwen.captioning.decoder_captioner import DecoderCaptioner
+from tuwen.captioning.evaluation import (
+    CaptionEvaluation,
+    caption_evaluator,
+    evaluate,
+    label_probabilities,
+)
+from tuwen.captioning.habits import caption_habits
+from tuwen.captioning.parts import Parts
+from tuwen.captioning.pipeline import Caption, Captioner
+from tuwen.captioning.report import caption_card, caption_example, write_report
+from tuwen.captioning.self_critical import SelfCritical
+from tuwen.captioning.stages import TaggerSettings, TaggerStage
+from tuwen.captioning.storage import store_captioner
+from tuwen.console import note
+from tuwen.data.description import PhotoData
+from tuwen.decoding.search import Search
+from tuwen.errors import require
+from tuwen.metrics.tokens import choose_tokenizer
+from tuwen.reports.examples import Example, example_rows
+from tuwen.storage.loading import load_model
+from tuwen.storage.model_folder import Stored
+from tuwen.storage.model_hub import is_repository_id
+from tuwen.targets import Settings, make
+from tuwen.text.chinese import language_of
+from tuwen.text.corpus import Corpus
+from tuwen.training.evaluator import Evaluator
+from tuwen.training.monitors import choose_monitor
+from tuwen.training.optimization import Optimization, RestartedSchedule
+from tuwen.training.task import Plan, Setup, Task
+from tuwen.vision import regions
+from tuwen.vision.backbone import Backbone
+
+INCEPTION = {"source": "torchvision", "name": "inception_v3"}
+
+
+@dataclass(kw_only=True)
+class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
+    """conf/config.yaml explains the settings."""
+
+    backbone: Settings = field(default_factory=INCEPTION.copy)
+    backbone_lr_scale: float = 1.0
+    text: Settings = field(default_factory=dict)
+    search: Settings = field(default_factory=dict)
+    tagger: Settings | None = None
+    label_smoothing: float = 0.0
+    scheduled_sampling: float = 0.0
+    self_critical: Settings | None = None
+    init_from: str | Path | None = None
+    trainer_limits: Sequence[int | None] = (1,)  # of epochs and steps
+    module_class: str = "lightning_modules."  # with one of their own, users trust their own models
+
+    data_type = PhotoData
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.corpus: Corpus | None = None
+        require(
+            not self.scheduled_sampling or any((limit or 0) > 0 for limit in self.trainer_limits),
+            "scheduled_sampling grows towards the last step. Set trainer.max_epochs or max_steps.",
+        )
+
+    @classmethod
+    def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
+        path = options.pop("regions") or run.get("backbone.path")
+        task = super().for_evaluation(scoring, run, **options)
+        return replace(task, backbone={"path": path}, unsupported={})
+
+    def has_unused_parameters(self) -> bool:
+        return bool(self.backbone.get("finetune"))  # DINOv2 never uses its mask token
+
+    def plan(self, data: PhotoData, monitor: str) -> Plan:
+        records, path = data.photos_of(), self.backbone.get("path")
+        monitor = choose_monitor(monitor, [record.captions for record in records["val"]])
+        paths = {"backbone.path": str(Path(str(path)).expanduser().absolute())} if path else {}
+        return Plan(f"{len(records['train']):,} photos", monitor, paths)
+
+    def parts(self, setup: Setup[PhotoData], network: Settings) -> dict[str, Any]:
+        data, start = setup.data, self._starting_model() if self.init_from else None
+        captions = [text for record in data.photos_of()["train"] for text in record.captions]
+        search = make("search", self.search, Search)
+        scoring = choose_tokenizer(self.scoring.get("tokenizer", "auto"), captions)
+        backbone = make("backbone", self.backbone, Backbone)
+        has_weights = self.backbone.get("pretrained", True) or self.backbone.get("weights")
+        if not has_weights and backbone.source not in ("tuwen", regions.SOURCE):
+            note(f"{backbone.name} starts from random weights, as backbone.pretrained is false.")
+        given = {"captions": captions, "language": data.language}
+        corpus = make("text", self.text, Corpus, vocabulary=start and start.vocabulary, **given)
+        search.steering(corpus.vocabulary, corpus.tokenizer)  # refuses an unknown word
+        self.corpus, critic = corpus, self.critic(corpus, search, data)
+        rest = (
+            self.label_smoothing,
+            scoring,
+            self.scheduled_sampling,
+            critic,
+            start,
+            str(self.init_from),
+        )
+        return {"parts": Parts(backbone, corpus, search, self.optimization(), *rest), **network}
+
+    def parts_of(self, model: DecoderCaptioner) -> Parts:
+        """With no data at hand."""
+        text = {**self.text, "tokenizer": model.tokenizer.name, "grow_vocabulary": False}
+        language = language_of(model.vocabulary.words)
+        corpus = Corpus([], language, vocabulary=model.vocabulary, **text)
+        rest = self.label_smoothing, self.scoring.get("tokenizer", "auto"), self.scheduled_sampling
+        return Parts(model.backbone, corpus, model.search, self.optimization(), *rest)
+
+    def optimization(self) -> Optimization:
+        plain, critic = super().optimization(), self.self_critical
+        schedule = plain.schedule
+        if critic:
+            after, scale = critic.get("after_epochs", 0), critic.get("lr_scale", 1.0)
+            schedule = RestartedSchedule(**asdict(schedule), first_epochs=after, scale=scale)
+        return Optimization(plain.optimizer, schedule, self.backbone_lr_scale)
+
+    def critic(self, corpus: Corpus, search: Search, data: PhotoData) -> SelfCritical | None:
+        if not self.self_critical:
+            return None
+        require(
+            self.init_from or self.self_critical.get("after_epochs"),
+            "Self-critical training starts from a model that can already caption. Train one "
+            "without it and add init_from=ITS_RUN, or set self_critical.after_epochs.",
+        )
+        require(
+            data.batch_unit == "photo",
+            "The self-critical reward needs all of a photo's captions. Keep data.batch_unit=photo.",
+        )
+        photos = [record.captions for record in data.photos_of()["train"]]
+        encoded = iter(corpus.encode([text for captions in photos for text in captions]))
+        references = [list(islice(encoded, len(captions))) for captions in photos]
+        sizes = {"vocabulary_size": len(corpus.vocabulary), "max_length": search.max_length}
+        return make(
+            "self_critical", self.self_critical, SelfCritical, references=references, **sizes
+        )
+
+    def datasets(
+        self, model: DecoderCaptioner, corpus: Corpus, setup: Setup[PhotoData]
+    ) -> dict[str, CaptionDataset]:
+        """Runs the stages. Training reads predicted labels too, since they are all it will get."""
+        data, backbone, stage = setup.data, model.to(setup.device).backbone, None
+        splits = data.photos_of()
+        records = [*splits["train"], *splits["val"]]
+        if isinstance(backbone, regions.RegionBackbone):
+            self._find_regions(model)
+            paths = [record.path for record in (*records, *splits["test"])]
+            backbone.preprocessing.require_files().require_all(paths)
+        if model.decoder.uses_labels and not model.tagger:
+            settings = make("tagger", self.tagger, TaggerSettings)
+            stage = TaggerStage(settings, backbone, self.backbone, data)
+        photos = PhotoReader(backbone.preprocessing)
+        if not backbone.finetune:
+            photos = PhotoReader.cached(backbone, records)
+        if stage:
+            model.tagger = stage.train(setup.device, setup.train_stage)
+            self.reports["tagger"] = stage.report()
+        labels = {}
+        if tagger := model.tagger:
+            known = stage and torch.cat([stage.probabilities[s] for s in ("train", "val")])
+            words = tagger.words(label_probabilities(tagger, records) if known is None else known)
+            labels = {record.fingerprint: own for record, own in zip(records, words, strict=True)}
+        return caption_datasets(data, corpus, photos, labels)
+
+    def store(self, model: Captioner) -> Stored:
+        return store_captioner(cast(DecoderCaptioner, model))
+
+    def evaluator(
+        self, model: Captioner, data: PhotoData, split: str, device: torch.device
+    ) -> Evaluator[Caption, CaptionEvaluation]:
+        self._find_regions(model)
+        records = data.photos_of([split])[split]
+        model.require_language(data.language, data.name)
+        return caption_evaluator(model, records, data.protocol(split), **self.standard_scoring)
+
+    def describe_start(self, model: Captioner, setup: Setup[PhotoData]) -> dict[str, object]:
+        if not self.init_from:
+            return {}
+        tokenizer = self.scoring.get("tokenizer", "auto")
+        scores = evaluate(model, setup.data.photos_of()["val"], {}, tokenizer, False).scores
+        note(f"val before training: {scores.summary()}")
+        name = Path(str(self.init_from).removesuffix("/model")).name
+        return {"started_from": {"name": name, "val": scores.values}}
+
+    def facts(
+        self, model: Captioner, evaluations: Mapping[str, CaptionEvaluation]
+    ) -> dict[str, object]:
+        habits = self.corpus and {
+            split: caption_habits([each.words for each in found.captions], self.corpus.sentences)
+            for split, found in evaluations.items()
+        }
+        return {"search": asdict(model.search), **self.reports} | (
+            {"habits": habits} if habits else {}
+        )
+
+    def examples(self, model: Captioner, evaluation: CaptionEvaluation) -> list[Example]:
+        return [
+            caption_example(model, evaluation, n) for n in example_rows(len(evaluation.records))
+        ]
+
+    write_report, model_card = staticmethod(write_report), staticmethod(caption_card)
+
+    def _find_regions(self, model: Captioner) -> None:
+        if path := self.backbone.get("path"):  # a stored model holds none
+            cast(DecoderCaptioner, model).read_regions(path)
+
+    def _starting_model(self) -> DecoderCaptioner:
+        is_own = not self.module_class.startswith("lightning_modules.")
+        is_trusted = is_own and not is_repository_id(self.init_from)
+        return load_model(self.init_from or "", "cpu", is_trusted, kind="captioner")

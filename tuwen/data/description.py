@@ -1,0 +1,38 @@
+"""What a datamodule offers a task."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from tuwen.data.records import SPLITS, Record
+from tuwen.data.stories import PhotoSequence
+
+
+@runtime_checkable
+class PhotoData(Protocol):
+    """conf/data/_defaults.yaml explains the settings."""
+
+    name: str
+    root: Path
+    language: str  # once a split has been read
+    encoding: str
+    bad_files: str
+    batch_size: int
+    batch_unit: str
+    num_workers: int
+    augment: bool
+
+    def photos_of(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]: ...
+
+    def protocol(self, split: str) -> dict[str, object]: ...
+
+
+@runtime_checkable
+class StoryData(PhotoData, Protocol):
+    def stories_of(
+        self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
+    ) -> dict[str, list[PhotoSequence]]: ...
+
+    def story_protocol(self, split: str) -> dict[str, object]: ...
+
+    def visual_genome(self) -> Path: ...

@@ -1,0 +1,33 @@
+"""conf/tasks.yaml: how a run's settings reach its task, which repeats them and adds none."""
+
+from pathlib import Path
+from typing import Any, cast
+
+from hydra.utils import get_class
+from omegaconf import DictConfig, OmegaConf
+
+from tuwen.errors import blaming, require_choice
+
+CONF = Path(__file__).parents[2] / "conf"
+WIRING = OmegaConf.load(CONF / "tasks.yaml")
+
+
+def with_wiring(config: DictConfig) -> DictConfig:
+    """A run's own config.yaml has none."""
+    wired = cast(DictConfig, OmegaConf.merge(WIRING, OmegaConf.to_container(config)))
+    require_choice("task", wired.task, wired.tasks)
+    return wired
+
+
+def without_wiring(config: DictConfig, resolve: bool = True) -> DictConfig:
+    """What is shown, recorded and compared."""
+    own: Any = OmegaConf.to_container(config, resolve=resolve)
+    for key in ["task", "_recursive_", "_convert_", *["_target_"] * ("module" in own["model"])]:
+        own["model"].pop(key, None)
+    tasks = {k: v for k, v in own.pop("tasks").items() if not v["_target_"].startswith("tuwen.")}
+    return DictConfig(own | ({"tasks": tasks} if tasks else {}))
+
+
+def task_class(config: DictConfig) -> Any:
+    with blaming("task", ImportError):
+        return get_class(with_wiring(config).model.task._target_)

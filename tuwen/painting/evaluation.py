@@ -1,0 +1,197 @@
+"""A painter on a split of captioned photos, beside real photos and chance."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from tuwen.console import progress
+from tuwen.data.records import Record
+from tuwen.errors import require, require_counts
+from tuwen.metrics.configured import Sample
+from tuwen.metrics.distances import score_features
+from tuwen.metrics.picture_networks import BackboneNetwork, PictureNetwork, picture_network
+from tuwen.metrics.retrieval import r_precision
+from tuwen.metrics.scores import Scores
+from tuwen.painting.batches import Prompt, choose_prompts, group_numbers
+from tuwen.painting.outputs import picture_line, save_picture
+from tuwen.painting.pipeline import Painter
+from tuwen.storage.files import json_line, write_text
+from tuwen.storage.stages import fingerprint
+from tuwen.text.chinese import language_of
+from tuwen.training.evaluator import Evaluation, Evaluator, batches_of
+from tuwen.vision.backbone import Backbone
+from tuwen.vision.pixel_cache import middle_square
+from tuwen.vision.text_matching import embed_texts, require_siglip
+
+KEPT_PICTURES, NOISE_PICTURES = 48, 256
+
+
+@dataclass(frozen=True)
+class PictureEvaluation(Evaluation):
+    painter: Painter
+    prompts: Sequence[Prompt]
+    pictures: list[Image.Image]  # of the first few
+
+    def samples(self) -> Iterator[Sample]:
+        """Drawn again, since they may be too many to keep."""
+        for rows in batches_of(len(self.prompts)):
+            drawn = self.painter.sample([self.prompts[row].text for row in rows], rows)
+            for (text, record), picture in zip(self.prompts[rows[0] :], drawn, strict=False):
+                yield Sample(record.name, picture, [text], [record.picture])
+
+    def write_predictions(self, folder: Path) -> None:
+        saved = [(p, save_picture(p, folder.absolute() / "pictures")) for p in self.pictures]
+        lines = (json_line(picture_line(picture, path)) + "\n" for picture, path in saved)
+        write_text(folder / "predictions.jsonl", "".join(lines))
+
+
+class PictureJudge:
+    """conf/model/dfgan_cbam.yaml explains the settings."""
+
+    def __init__(
+        self,
+        device: torch.device,
+        network: str = "inception",
+        weights: str | None = None,
+        samples: int = 30_000,
+        val_samples: int = 5000,
+        r_precision: str | None = "google/siglip-base-patch16-224",
+        r_precision_samples: int = 30_000,
+        **_for_captions: object,
+    ) -> None:
+        require_counts(2, samples=samples, val_samples=val_samples)
+        require_counts(2, r_precision_samples=r_precision_samples)
+        self.samples, self.val_samples, self.device = samples, val_samples, device
+        self.matcher, self.matched_samples = r_precision, r_precision_samples
+        self._network = network, weights
+
+    @cached_property
+    def network(self) -> PictureNetwork:
+        return picture_network(*self._network, self.device)
+
+    def prompts(self, records: Sequence[Record], split: str) -> list[Prompt]:
+        require(len(records) >= 2, f"A distance needs two {split} photos. Give that split more.")
+        return choose_prompts(records, self.val_samples if split == "val" else self.samples)
+
+    def real_features(
+        self, records: Sequence[Record], size: int, network: PictureNetwork | None = None
+    ) -> Tensor:
+        """Of the photos at the size that the painter draws."""
+        pictures = {record.key: record.picture for record in records}
+        return (network or self.network).cached_features(
+            [record.key for record in records], lambda key: middle_square(pictures[key], size), size
+        )
+
+    def rehearse(self, painter: Painter, records: Sequence[Record], split: str) -> None:
+        """Downloads and caches all that needs no picture, so that it cannot fail after training."""
+        prompts = self.prompts(records, split)[: self.matched_samples]
+        if not self._why_no_r_precision(painter, prompts):
+            self._matched(prompts, painter.image_size)
+
+    def evaluator(
+        self,
+        painter: Painter,
+        records: Sequence[Record],
+        training: Sequence[Record],
+        protocol: Mapping[str, Any],
+    ) -> Evaluator[Tensor, PictureEvaluation]:
+        """A prompt's seed is its number. `training` photos show how near real photos come."""
+        prompts = self.prompts(records, protocol["split"])
+
+        def draw(rows: Sequence[int]) -> Iterator[Image.Image]:
+            return painter.sample([prompts[row].text for row in rows], rows)
+
+        def predict(rows: Sequence[int]) -> list[dict[str, object]]:
+            pairs = zip(rows, draw(rows), strict=True)
+            return [{"prompt": prompts[n].text, "seed": n, "picture": drawn} for n, drawn in pairs]
+
+        def score(features: Mapping[int, Tensor]) -> PictureEvaluation:
+            drawn, fake = [prompts[row] for row in features], torch.stack([*features.values()])
+            return self._scored(painter, drawn, fake, records, training, protocol)
+
+        return Evaluator(len(prompts), lambda r: [*self.network.features(draw(r))], predict, score)
+
+    def evaluate(self, *arguments: Any) -> PictureEvaluation:
+        return self.evaluator(*arguments).run()
+
+    def _scored(
+        self,
+        painter: Painter,
+        prompts: Sequence[Prompt],
+        fake: Tensor,
+        records: Sequence[Record],
+        training: Sequence[Record],
+        protocol: Mapping[str, Any],
+    ) -> PictureEvaluation:
+        real = self.real_features(records, size := painter.image_size)
+        scores = score_features(self.network, real, fake)
+        others = [prompt.record for prompt in choose_prompts(training, len(training))]
+        stand_ins = {"chance": self._noise_features(min(NOISE_PICTURES, len(prompts)), size)}
+        if len(others) >= 2:
+            stand_ins = {"real": self.real_features(others[: len(prompts)], size), **stand_ins}
+        for name, features in stand_ins.items():
+            values = score_features(self.network, real, features).values
+            scores.baselines[name] = {**values, "samples": len(features)}
+        self._add_r_precision(scores, painter, prompts[: self.matched_samples])
+        references = fingerprint(sorted([record.key, *record.captions] for record in records))
+        scores.protocol.update(protocol, image_size=size, references_fingerprint=references)
+
+        pictures = list[Image.Image]()
+        for seed, (text, _) in enumerate(
+            prompts[:KEPT_PICTURES]
+        ):  # alone, as `draw` would give them
+            pictures += painter.sample([text], [seed])
+            pictures[-1].info.update(prompt=text, seed=seed)
+        return PictureEvaluation(scores, painter, prompts, pictures)
+
+    def _noise_features(self, count: int, size: int) -> Tensor:
+        def noise(seed: str) -> Image.Image:
+            generator = np.random.default_rng(int(seed))
+            return Image.fromarray(generator.integers(0, 256, (size, size, 3), np.uint8))
+
+        return self.network.cached_features([str(n) for n in range(count)], noise, ["noise", size])
+
+    def _add_r_precision(self, scores: Scores, painter: Painter, prompts: Sequence[Prompt]) -> None:
+        texts, groups = [p.text for p in prompts], group_numbers([p.record for p in prompts])
+        absent = scores.protocol["absent"]
+        if reason := self._why_no_r_precision(painter, prompts):
+            absent["r_precision"] = reason
+            return
+        matcher, embedded, real = self._matched(prompts, painter.image_size)
+        of_real, candidates = r_precision(real, embedded, groups, texts)
+        if candidates < 2:
+            absent["r_precision"] = "it needs captions that differ, of photos of two classes"
+            return
+        count = len(texts)
+        drawn = painter.sample(texts, range(count))
+        fake = matcher.features(progress(drawn, "R-precision", count))
+        scores.values["r_precision"] = r_precision(fake, embedded, groups, texts)[0]
+        scores.baselines.setdefault("real", {})["r_precision"] = of_real
+        scores.baselines["chance"]["r_precision"] = round(100 / candidates, 4)
+        facts = {"model": matcher.backbone.name, "samples": count, "candidates": candidates}
+        scores.protocol.update({f"r_precision_{key}": value for key, value in facts.items()})
+
+    def _why_no_r_precision(self, painter: Painter, prompts: Sequence[Prompt]) -> str | None:
+        if not self.matcher:
+            return "it was not asked for"
+        if (name := Path(self.matcher).name) in painter.teachers():
+            return f"{name} took part in training"
+        return None if language_of(p.text for p in prompts) == "en" else "SigLIP reads English only"
+
+    def _matched(
+        self, prompts: Sequence[Prompt], size: int
+    ) -> tuple[BackboneNetwork, Tensor, Tensor]:
+        """SigLIP's image network, and its vectors of the prompts and of their own photos."""
+        name = str(self.matcher)
+        require_siglip("scoring.r_precision", name)
+        matcher = BackboneNetwork("", Backbone("transformers", name, grid_size=1).to(self.device))
+        texts, key = [prompt.text for prompt in prompts], matcher.protocol["network_weights"]
+        real = self.real_features([prompt.record for prompt in prompts], size, matcher)
+        return matcher, embed_texts(name, texts, key, self.device), real

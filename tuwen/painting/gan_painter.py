@@ -1,0 +1,132 @@
+"""A painter of a text encoder and a GAN's generator."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from tuwen.console import note, progress
+from tuwen.errors import require
+from tuwen.painting.networks.generator import Generator
+from tuwen.painting.networks.text_encoders import LSTMTextEncoder, TextEncoder
+from tuwen.painting.pipeline import Painter, require_prompt, require_sound
+from tuwen.text.chinese import require_language
+
+TEXTS_AT_ONCE, PICTURES_AT_ONCE = 256, 16
+
+
+@dataclass
+class GanPainter(Painter):
+    text_encoder: TextEncoder
+    generator: Generator
+    settings: dict[str, Any]  # the generator's arguments
+    centre: Tensor  # a sentence is shifted by this, and divided by `spread`
+    spread: float
+    trained_with: str  # the pretrained model behind its text encoder, which may not judge it
+
+    @property
+    def image_size(self) -> int:
+        return self.generator.image_size
+
+    def to(self, device: torch.device) -> Self:
+        self.text_encoder.to(device)
+        self.generator.to(device)
+        return self
+
+    def pictures(
+        self,
+        prompts: str | Iterable[str],
+        seed: int = 0,
+        count: int = 1,
+        truncation: float | None = None,
+        steps: int | None = None,
+    ) -> Iterator[Image.Image]:
+        texts = [prompts] if isinstance(prompts, str) else list(prompts)
+        require_sound(len(texts), seed, count, truncation, steps)
+        for text in texts:
+            self.check(text)
+        # One at a time throughout: a batch's size changes the last digits of what it computes.
+        subjects = [({"prompt": text}, self.sentences([text])) for text in texts]
+        if steps:
+            (first, start), (last, end) = subjects
+            subjects = [
+                (first | {"towards": last["prompt"], "share": f"{share:g}"}, start.lerp(end, share))
+                for share in (step / (steps - 1) for step in range(steps))
+            ]
+        facts = {} if truncation is None else {"truncation": truncation}
+        return (
+            _with_info(next(self.paint(sentence, [n], truncation)), {**about, "seed": n, **facts})
+            for about, sentence in subjects
+            for n in range(seed, seed + count)
+        )
+
+    def sample(self, prompts: Sequence[str], seeds: Sequence[int]) -> Iterator[Image.Image]:
+        return self.paint(self.sentences(prompts), seeds)
+
+    def words(self, prompt: str) -> list[tuple[str, bool]]:
+        return self.text_encoder.words(prompt)
+
+    def teachers(self) -> list[str]:
+        return [self.trained_with]
+
+    def require_language(self, language: str, dataset: str) -> None:
+        if isinstance(self.text_encoder, LSTMTextEncoder):
+            require_language(self.text_encoder.vocabulary.words, language, dataset)
+
+    def sentences(self, texts: Sequence[str]) -> Tensor:
+        return (encode_texts(self.text_encoder, texts) - self.centre) / self.spread
+
+    @torch.no_grad()
+    def paint(
+        self, sentences: Tensor, seeds: Sequence[int], truncation: float | None = None
+    ) -> Iterator[Image.Image]:
+        require(len(sentences) == len(seeds), "Each sentence needs one seed.")
+        device = self.generator.start.weight.device
+        for start in range(0, len(seeds), PICTURES_AT_ONCE):
+            rows = slice(start, start + PICTURES_AT_ONCE)
+            noise = [seeded_noise(self.generator.noise_size, n, truncation) for n in seeds[rows]]
+            with torch.autocast(device.type, enabled=False):
+                pixels, _ = self.generator(
+                    sentences[rows].to(device), torch.stack(noise).to(device)
+                )
+            levels = ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
+            yield from map(Image.fromarray, levels.cpu().numpy())
+
+    def check(self, prompt: str) -> None:
+        """Refuses a prompt that cannot be drawn, and warns of words that will not count."""
+        require_prompt(prompt)
+        words, most = self.text_encoder.words(prompt), self.text_encoder.max_words
+        require(
+            any(is_known for _, is_known in words[:most]),
+            f"The model knows no word of {prompt!r}. Use the words of its training captions.",
+        )
+        if unknown := dict.fromkeys(word for word, is_known in words if not is_known):
+            note(f"Warning: unknown words in {prompt!r}: {', '.join(unknown)}.")
+        if len(words) > most:
+            note(f"Warning: only the first {most} words of {prompt[:30]!r}... are read.")
+
+
+@torch.no_grad()
+def encode_texts(encoder: TextEncoder, texts: Sequence[str]) -> Tensor:
+    starts = range(0, len(texts), TEXTS_AT_ONCE)
+    with torch.autocast(next(encoder.parameters()).device.type, enabled=False):
+        shown = progress(starts, "sentences", len(starts), unit="batch")
+        return torch.cat([encoder.encode(texts[n : n + TEXTS_AT_ONCE]).cpu() for n in shown])
+
+
+def seeded_noise(size: int, seed: int, truncation: float | None = None) -> Tensor:
+    """Truncation keeps each draw's quantile, so a seed's picture changes smoothly with it."""
+    noise = torch.randn(size, generator=torch.Generator().manual_seed(seed))
+    if truncation is None:
+        return noise
+    inside = math.erf(truncation / math.sqrt(2))
+    return (math.sqrt(2) * (inside * (noise.double() / math.sqrt(2)).erf()).erfinv()).float()
+
+
+def _with_info(picture: Image.Image, info: dict[str, Any]) -> Image.Image:
+    picture.info.update(info)
+    return picture

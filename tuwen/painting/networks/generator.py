@@ -1,0 +1,72 @@
+"""Zhang and Zhang: DF-GAN's generator, with conditioning augmentation and CBAM. See docs/gan.md."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from tuwen.errors import require, require_counts
+from tuwen.painting.networks.cbam import CBAM
+from tuwen.painting.networks.conditioning import ConditioningAugmentation
+from tuwen.painting.networks.deep_fusion import UpBlock
+
+DOUBLINGS = {32: 3, 64: 4, 128: 5, 256: 6}  # from 4 x 4, for each size of picture
+WIDTHS = (8, 8, 8, 8, 4, 2, 1)  # of the blocks at 256 px; a smaller picture keeps the last ones
+
+
+def doublings(image_size: int) -> int:
+    require(
+        type(image_size) is int and image_size in DOUBLINGS,
+        f"model.image_size may be 32, 64, 128 or 256, not {image_size!r}.",
+    )
+    return DOUBLINGS[image_size]
+
+
+class Generator(nn.Module):
+    def __init__(
+        self,
+        sentence_size: int,
+        image_size: int = 256,
+        width: int = 64,
+        noise_size: int = 100,
+        condition_size: int = 100,
+        conditioning_augmentation: bool = True,
+        cbam: bool = True,
+        noise_in_blocks: bool = False,
+        tanh: bool = True,
+        cbam_residual: bool = False,
+    ) -> None:
+        super().__init__()
+        require_counts(width=width, noise_size=noise_size, condition_size=condition_size)
+        self.image_size, self.noise_in_blocks, self.tanh = image_size, noise_in_blocks, tanh
+        self.draws = [noise_size, condition_size]  # z, and the augmentation's epsilon
+        self.augment = None
+        if conditioning_augmentation:
+            self.augment = ConditioningAugmentation(sentence_size, condition_size)
+        c_size = (condition_size if self.augment else sentence_size) + noise_size * noise_in_blocks
+
+        channels = [8 * width, *(n * width for n in WIDTHS[-1 - doublings(image_size) :])]
+        self.start = nn.Linear(noise_size, 4 * 4 * channels[0])
+        self.blocks = nn.ModuleList(
+            UpBlock(c_size, before, after, doubles=number > 0)
+            for number, (before, after) in enumerate(pairwise(channels))
+        )
+        self.cbam = CBAM(width, cbam_residual) if cbam else nn.Identity()
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), nn.Conv2d(width, 3, 3, 1, 1))
+
+    @property
+    def noise_size(self) -> int:
+        """All the noise in one picture."""
+        return sum(self.draws)
+
+    def forward(self, sentences: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Pictures, where -1 is black and 1 white, and the augmentation's KL term."""
+        z, epsilon = noise.split(self.draws, dim=1)
+        c, kl = self.augment(sentences, epsilon) if self.augment else (sentences, z.new_zeros(()))
+        c = torch.cat([c, z], dim=1) if self.noise_in_blocks else c
+        # Channels last in memory, where convolutions are fastest.
+        x = self.start(z).unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)  # [pictures, channels, 4, 4]
+        for block in self.blocks:
+            x = block(x, c)
+        pictures = self.output(self.cbam(x)).float()  # in bfloat16, tanh is flat from 3.5 on
+        return pictures.tanh() if self.tanh else pictures, kl

@@ -1,0 +1,137 @@
+"""Drawing pictures from text as a task."""
+
+import inspect
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from tuwen.data.description import PhotoData
+from tuwen.errors import require_choice
+from tuwen.painting.batches import PictureDataset
+from tuwen.painting.evaluation import PictureEvaluation, PictureJudge
+from tuwen.painting.gan_painter import GanPainter
+from tuwen.painting.networks.generator import Generator
+from tuwen.painting.pipeline import Painter
+from tuwen.painting.report import TEMPLATES, write_picture_report
+from tuwen.painting.stages import TextEncoderSettings, TextEncoderStage, cached_sentences
+from tuwen.painting.storage import store_painter
+from tuwen.reports.examples import COUNT, Example
+from tuwen.reports.rendering import render
+from tuwen.storage.model_folder import Stored
+from tuwen.targets import Settings, make
+from tuwen.training.evaluator import Evaluator
+from tuwen.training.seeds import seed_all
+from tuwen.training.task import Plan, Setup, Task
+from tuwen.vision.pixel_cache import cache_pixels, middle_square
+
+CROP_ROOM = 76 / 64  # photos are kept this much larger than they are cropped, as in DF-GAN
+INCEPTION = {"source": "torchvision", "name": "inception_v3"}
+
+
+@dataclass(kw_only=True)
+class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
+    """conf/model/dfgan_cbam.yaml explains the settings."""
+
+    backbone: Settings = field(default_factory=INCEPTION.copy)
+    backbone_lr_scale: float = 1.0
+    text: Settings = field(default_factory=dict)
+    text_encoder: Settings = field(default_factory=dict)
+    optimizer: Settings = field(default_factory=lambda: {"lr": 0.0001, "betas": [0.0, 0.9]})
+    accumulate_grad_batches: int = 1  # Lightning's own is for a module with one optimiser
+
+    data_type, evaluation_choices, accumulates_by_itself = PhotoData, ("model=dfgan_cbam",), True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._stage: TextEncoderStage | None = None  # from `parts` to `training_set`
+        self._judges: dict[torch.device, PictureJudge] = {}
+
+    def judge(self, device: torch.device) -> PictureJudge:
+        if device not in self._judges:
+            self._judges[device] = make(
+                "scoring", self.standard_scoring, PictureJudge, device=device
+            )
+        return self._judges[device]
+
+    @staticmethod
+    def is_lower_better(monitor: str) -> bool:
+        return True
+
+    def has_unused_parameters(self) -> bool:
+        return True  # each loss reaches one of two networks
+
+    def plan(self, data: PhotoData, monitor: str) -> Plan:
+        network = self.scoring.get("network", "inception")
+        distance = "val/fid" if network == "inception" else f"val/fd_{network}"
+        require_choice("monitor", monitor, ["auto", distance])
+        return Plan(f"{len(data.photos_of()['train']):,} photos", distance)
+
+    def parts(self, setup: Setup[PhotoData], network: Settings) -> dict[str, Any]:
+        judge = self.judge(setup.device).network
+        settings = make("text_encoder", self.text_encoder, TextEncoderSettings)
+        self._stage = TextEncoderStage(settings, self.text, setup.data)
+        encoder, rest = self._stage.encoder, dict(network)
+        arguments = list(inspect.signature(Generator).parameters.values())[1:]
+        own = {each.name: rest.pop(each.name, each.default) for each in arguments}
+        own["sentence_size"] = encoder.size
+        seed_all(self.seed)
+        generator = make("model", own, Generator)
+        teacher = Path(settings.name or self.backbone["name"]).name
+        painter = GanPainter(encoder, generator, own, torch.zeros(encoder.size), 1, teacher)
+        return {"painter": painter, "optimization": self.optimization(), "judge": judge, **rest}
+
+    def training_set(self, model: GanPainter, setup: Setup[PhotoData]) -> PictureDataset:
+        """Runs the stages."""
+        data, stage, self._stage = setup.data, self._stage, None
+        training, size = data.photos_of()["train"], model.image_size
+        for split in ("val", "test"):
+            self.judge(setup.device).rehearse(model, data.photos_of()[split], split)
+        if stage:
+            stage.train(setup, self.backbone, self.backbone_lr_scale)
+            self.reports = {"text_encoder": stage.report} if stage.report else {}
+        model.text_encoder.eval().requires_grad_(False).to(setup.device)
+        captions = [text for record in training for text in record.captions]
+        sentences = cached_sentences(model.text_encoder, captions).float()
+        if stage and stage.settings.standardize:
+            model.centre = sentences.mean(0)
+            model.spread = (sentences - model.centre).square().mean().sqrt().item() or 1.0
+        sentences = sentences.sub_(model.centre).div_(model.spread).half()
+        kept_size = round(size * CROP_ROOM) if data.augment else size
+        pixels = cache_pixels({record.key: record.picture for record in training}, kept_size)
+        rest = size, data.augment, self.accumulate_grad_batches
+        return PictureDataset(training, pixels, sentences, *rest)
+
+    def store(self, model: Painter) -> Stored:
+        return store_painter(cast(GanPainter, model))
+
+    def evaluator(
+        self, model: Painter, data: PhotoData, split: str, device: torch.device
+    ) -> Evaluator[Tensor, PictureEvaluation]:
+        is_held_out = split in ("val", "test")
+        photos = data.photos_of(["train", split] if is_held_out else [split])
+        model.require_language(data.language, data.name)
+        training = photos["train"] if is_held_out else []
+        return self.judge(device).evaluator(model, photos[split], training, data.protocol(split))
+
+    def write_report(
+        self,
+        folder: Path,
+        title: str,
+        model: Painter,
+        evaluation: PictureEvaluation,
+        metrics: dict[str, Any],
+    ) -> None:
+        write_picture_report(folder, title, evaluation, metrics)
+
+    def model_card(self, name: str, model: Painter, metrics: dict[str, Any]) -> str:
+        return render(TEMPLATES / "card.md", name=name, metrics=metrics)
+
+    def examples(self, model: Painter, evaluation: PictureEvaluation) -> list[Example]:
+        shown = zip(evaluation.prompts[:COUNT], evaluation.pictures, strict=False)
+        return [
+            {"prompt": text, "drawn": picture, "real": middle_square(record.picture, picture.width)}
+            for (text, record), picture in shown
+        ]

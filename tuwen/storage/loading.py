@@ -1,0 +1,106 @@
+"""Opening a stored model of any kind, by the loader that it names."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, Protocol, Self
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from tuwen.errors import UserError, first_line, require
+from tuwen.hardware import pick_device
+from tuwen.own_code import search_working_folder
+from tuwen.released import LOADERS
+from tuwen.storage.files import read_json, write_text
+from tuwen.storage.model_folder import DESCRIPTION, FORMAT_VERSION, WEIGHTS, Stored, find_model
+
+_DAMAGE = (KeyError, TypeError, AttributeError, RuntimeError, OSError, SafetensorError)
+
+
+class Pipeline(Protocol):
+    def to(self, device: torch.device) -> Self: ...
+
+
+class Loader(NamedTuple):
+    kind: str
+    command: str  # that uses such a model
+    task: str  # the path of the class that evaluates it
+    # From its description, weights and folder, allow_custom_code, and the backbone's precision.
+    build: Callable[[dict[str, Any], dict[str, Tensor], Path, bool, str | None], Pipeline]
+
+
+def load_model(
+    path: str | os.PathLike[str],
+    device: str | torch.device = "auto",
+    allow_custom_code: bool = False,
+    precision: str | None = None,
+    kind: str | None = None,
+) -> Any:
+    """With `kind`, a model of any other is refused."""
+    folder, chosen = find_model(path), pick_device(device)
+    description, file = read_json(folder / DESCRIPTION), folder / WEIGHTS
+    try:
+        require(
+            description["format_version"] <= FORMAT_VERSION,
+            f"{folder} has format version {description['format_version']}, and this tuwen reads "
+            f"up to {FORMAT_VERSION}. Upgrade tuwen.",
+        )
+        loader = loader_of(description, allow_custom_code)
+        require(
+            kind in (None, loader.kind),
+            f"{folder} is a {loader.kind}, not a {kind}: see `{loader.command}`.",
+        )
+        weights = safetensors.torch.load_file(file) if file.exists() else {}
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
+            return loader.build(description, weights, folder, allow_custom_code, precision).to(
+                chosen
+            )
+    except _DAMAGE as error:
+        raise UserError(
+            f"The model in {folder} is damaged or incomplete ({type(error).__name__}: "
+            f"{first_line(error)}). Copy the whole folder again."
+            + " A decoder of your own needs the code that it was trained with."
+            * allow_custom_code
+        ) from None
+
+
+def rebuild(stored: Stored, allow_custom_code: bool) -> Any:
+    with TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
+        for name, text in stored.texts.items():
+            write_text(Path(folder, Path(name).name), text)
+        build = loader_of(stored.description, allow_custom_code).build
+        return build(stored.description, {**stored.weights}, Path(folder), allow_custom_code, None)
+
+
+def loader_of(description: dict[str, Any], allow_custom_code: bool = False) -> Loader:
+    path = description.get("loader") or LOADERS.get(description["kind"])
+    require(path, f"This model is a {description['kind']}, which needs a later tuwen.")
+    loader = import_stored("loader", str(path), allow_custom_code)
+    if not isinstance(loader, Loader):
+        raise UserError(f"{path} is not a loader.")
+    return loader
+
+
+def import_stored(role: str, path: str, allow_custom_code: bool) -> object:
+    """What a stored model or run names, which is from outside tuwen only if the user allows it."""
+    if not re.fullmatch(r"tuwen(\.[A-Za-z]\w*)+", path):
+        require(
+            allow_custom_code,
+            f"This model's {role}, {path}, is not part of tuwen, and importing it runs its code. "
+            "If you trust it, use it with `tuwen caption`, `evaluate` or `ensemble` and "
+            "--allow-custom-code (allow_custom_code=True in Python).",
+        )
+        search_working_folder()
+    try:
+        return resolve_name(":".join(path.rsplit(".", 1)))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"Cannot import the {role} {path}: {first_line(error)}\n"
+            "Run this in the folder that has its code, or add that folder to PYTHONPATH."
+        ) from None

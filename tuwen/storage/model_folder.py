@@ -1,0 +1,59 @@
+"""What every kind of `model/` folder shares: JSON and safetensors, with no pickle and no path."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.torch
+from torch import Tensor
+
+from tuwen.errors import UserError
+from tuwen.storage.files import atomically, write_json, write_text
+from tuwen.storage.model_hub import download_model, is_repository_id
+
+FORMAT_VERSION = 2
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+SHIPPED = {name: Path(__file__).parents[1] / "shipped" / name for name in ("en", "zh")}
+
+
+class Stored(NamedTuple):
+    """A model as a folder or a checkpoint holds it. Its description names its `loader`."""
+
+    kind: str
+    description: dict[str, Any]
+    weights: dict[str, Tensor]
+    texts: dict[str, str]  # further files, by name
+
+
+def write_model(
+    folder: Path,
+    kind: str,
+    description: dict[str, Any],
+    weights: dict[str, Tensor],
+    texts: dict[str, str] | None = None,
+) -> None:
+    """The description comes last, since it marks the folder as a model."""
+    for name, text in (texts or {}).items():
+        write_text(folder / name, text)
+    with atomically(folder / WEIGHTS) as partial:  # copied, since safetensors refuses shared memory
+        copies = {name: tensor.cpu().contiguous().clone() for name, tensor in weights.items()}
+        partial.write_bytes(safetensors.torch.save(copies))
+    write_json(
+        folder / DESCRIPTION, {"format_version": FORMAT_VERSION, "kind": kind, **description}
+    )
+
+
+def find_model(path: str | os.PathLike[str]) -> Path:
+    if is_repository_id(path):
+        return download_model(str(path), DESCRIPTION)
+    given = Path(path).expanduser()
+    for folder in (given, given / "model"):
+        if (folder / DESCRIPTION).is_file():
+            return folder
+    if path in SHIPPED:  # after the user's own model of that name
+        return SHIPPED[str(path)]
+    fault = f"holds no {DESCRIPTION}" if given.exists() else "does not exist"
+    raise UserError(
+        f"{given} {fault}. Give a run's folder, or the model/ folder in it, or en or zh for a "
+        "captioner that comes with tuwen."
+    )

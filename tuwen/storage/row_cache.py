@@ -1,0 +1,81 @@
+"""A cached stage that keeps one array for each item, and reads them through a memory map.
+
+An entry is two append-only files: the rows, and the key of each row's item. A row counts once its
+key is written, so a killed build goes on where it stopped.
+"""
+
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from tuwen.console import note, progress
+from tuwen.errors import require
+from tuwen.storage.stages import locked_entry
+
+# Rows are computed and kept this many at a time. A batch's size can move a last digit, so a build
+# that goes on must make the batches of one that never stopped.
+BATCH_SIZE = 16
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Holds no open file, so loader workers can be spawned with it."""
+
+    path: Path
+    dtype: str
+    shape: tuple[int, ...]  # of one row
+    numbers: dict[str, int]
+
+    def read(self, items: Sequence[str]) -> np.ndarray:
+        table = np.memmap(self.path, self.dtype, "r", shape=(len(self.numbers), *self.shape))
+        return np.asarray(table[[self.numbers[item] for item in items]])
+
+
+def cached_rows(
+    stage: str,
+    key: object,
+    dtype: str,
+    shape: tuple[int, ...],
+    items: Iterable[str],
+    compute: Callable[[Sequence[str]], Iterable[np.ndarray]],
+    doing: str,
+) -> Rows:
+    """`compute` gets the items that have no row yet. `doing` says what it does, for the user."""
+    row_bytes = np.dtype(dtype).itemsize * math.prod(shape)
+    with locked_entry(stage, key) as entry:
+        entry.mkdir(exist_ok=True)
+        path = entry / f"rows.{dtype}"
+        with path.open("ab") as rows, (entry / "photos.txt").open("a+b") as index:
+            index.seek(0)
+            known = index.read().decode().split("\n")[:-1][: path.stat().st_size // row_bytes]
+            index.truncate(sum(len(line) + 1 for line in known))
+            rows.truncate(len(known) * row_bytes)
+
+            missing = sorted(set(items) - set(known))
+            if missing:
+                _announce(f"{doing} {len(missing):,} pictures", len(missing) * row_bytes, entry)
+            computed = progress(compute(missing), stage, len(missing))
+            pairs = zip(missing, computed, strict=True)
+            while batch := list(islice(pairs, BATCH_SIZE)):
+                rows.write(b"".join(row.astype(dtype).tobytes() for _, row in batch))
+                rows.flush()
+                index.write("".join(f"{item}\n" for item, _ in batch).encode())
+                index.flush()
+            os.fsync(rows.fileno())
+    return Rows(path, dtype, shape, {item: number for number, item in enumerate(known + missing)})
+
+
+def _announce(work: str, size: int, entry: Path) -> None:
+    free = shutil.disk_usage(entry).free
+    require(
+        size < free,
+        f"{work} needs {size / 1e6:,.0f} MB, but {entry} has {free / 1e6:,.0f} MB free. "
+        "Point TUWEN_CACHE at a larger disk, or lower backbone.grid_size or the pictures' size.",
+    )
+    note(f"{work} once: {size / 1e6:,.0f} MB in {entry}")

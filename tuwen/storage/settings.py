@@ -1,0 +1,77 @@
+"""Nested settings by their dotted names, as the command line gives them."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tuwen.errors import UserError, first_line, require
+from tuwen.released import current_path
+from tuwen.storage.files import read_text
+
+FORMAT_VERSION = 1  # the latest config.yaml that this reads
+# Where a run was kept, and how it was watched and saved, change no result.
+INCIDENTAL = (
+    *("format_version", "run_dir", "logger.", "tasks.", "data.root", "data.num_workers"),
+    *("trainer.enable_progress_bar", "trainer.log_every_n_steps"),
+    *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
+)
+# What a run did, if its config.yaml is from before one of these settings.
+UNRECORDED: dict[str, Any] = {
+    "trainer.num_nodes": 1,
+    "scheduled_sampling": 0.0,
+    "weight_averaging": 0.0,
+    "scheduler.warmup_share": None,
+    "text.grow_vocabulary": False,
+    "search.groups": 1,
+    "search.diversity": 0.5,
+    "search.consensus": 0,
+    "search.begin_with": None,
+    "search.must_include": [],
+    "search.must_exclude": [],
+    "scoring.scores": [],
+}
+
+
+def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        name = f"{prefix}{key}"
+        yield from flatten(value, f"{name}.") if isinstance(value, dict) else [(name, value)]
+
+
+def as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def read_run_settings(file: Path) -> dict[str, Any] | None:
+    """A run's config.yaml; None for another program's."""
+    try:
+        config = yaml.safe_load(read_text(file))
+    except yaml.YAMLError as error:
+        raise UserError(f"{file} is not valid YAML: {first_line(error)}") from None
+    if not isinstance(config, dict) or not {"format_version", "run_dir", "seed"} <= config.keys():
+        return None
+    require(config["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
+    return config
+
+
+def deciding_settings(config: Any) -> dict[str, Any]:
+    """Those of a run's resolved settings that can change its result, wherever its folders are."""
+    root = config.get("data", {}).get("root")
+
+    def comparable(name: str, value: Any) -> Any:
+        if name.endswith("_target_"):
+            return current_path(value)
+        return value.replace(root, "${data.root}", 1) if _is_under(root, value) else value
+
+    return UNRECORDED | {
+        name: comparable(name, value)
+        for name, value in flatten(config)
+        if not name.startswith(INCIDENTAL) and not _is_under(config["run_dir"], value)
+    }
+
+
+def _is_under(folder: str | None, value: Any) -> bool:
+    return bool(folder) and f"{value}/".startswith((f"{folder}/", f"{folder}\\"))

@@ -1,0 +1,100 @@
+"""Cached stages: expensive results, keyed by their inputs and settings, and built on first need.
+
+`cached_folder` is for a result that is made whole, `cached_each` for one made item by item.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from tuwen.console import note, progress
+from tuwen.storage.files import PARTIAL, atomically
+
+CACHE_VERSION = 1
+COMMIT_EVERY = 256
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("TUWEN_CACHE") or user_cache_path("tuwen")).expanduser().absolute()
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def file_fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def weights_fingerprint(tensors: Iterable[Any]) -> str:
+    """Independent of the layers' names and order, which libraries change between releases."""
+    return fingerprint(
+        sorted(hashlib.sha256(t.cpu().numpy().tobytes()).hexdigest() for t in tensors)
+    )
+
+
+@contextmanager
+def locked_entry(stage: str, key: object) -> Iterator[Path]:
+    """The path of a stage's entry, which no other process touches meanwhile."""
+    entry = cache_root() / stage / fingerprint([CACHE_VERSION, key])
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(entry.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=5)
+    except Timeout:
+        note(f"Waiting for another process that is building the {stage} stage.")
+        lock.acquire()
+    try:
+        yield entry
+    finally:
+        lock.release()
+
+
+def cached_folder(stage: str, key: object, build: Callable[[Path], None]) -> Path:
+    with locked_entry(stage, key) as entry:
+        if not entry.exists():
+            for leftover in entry.parent.glob(f"{PARTIAL}{entry.name}*"):
+                shutil.rmtree(leftover)
+            with atomically(entry) as partial:
+                partial.mkdir()
+                build(partial)
+    return entry
+
+
+def cached_each(
+    stage: str, key: object, items: Sequence[str], compute: Callable[[str], Any], threads: int = 1
+) -> list[Any]:
+    """`compute` of each item, through JSON. Only new items are computed, and a kill loses few."""
+    with (
+        locked_entry(stage, key) as entry,
+        closing(sqlite3.connect(entry.with_suffix(".sqlite"))) as store,
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        store.execute("CREATE TABLE IF NOT EXISTS results (item TEXT PRIMARY KEY, result TEXT)")
+
+        def stored(item: str) -> tuple[str] | None:
+            query = "SELECT result FROM results WHERE item = ?"
+            return store.execute(query, [fingerprint(item)]).fetchone()
+
+        def compute_missing() -> Iterator[Any]:
+            for start in range(0, len(missing), COMMIT_EVERY):
+                yield from pool.map(compute, missing[start : start + COMMIT_EVERY])
+                store.commit()
+
+        missing = [item for item in dict.fromkeys(items) if stored(item) is None]
+        results = progress(compute_missing(), stage, len(missing), unit="item")
+        for item, result in zip(missing, results, strict=True):
+            row = [fingerprint(item), json.dumps(result)]
+            store.execute("INSERT INTO results VALUES (?, ?)", row)
+        return [json.loads(found[0]) for item in items if (found := stored(item))]

@@ -1,0 +1,166 @@
+"""The paper's storyteller: scenes and concepts into BART."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from tuwen.console import note
+from tuwen.data.stories import PhotoSequence, require_story_length
+from tuwen.decoding.search import Search
+from tuwen.errors import require
+from tuwen.storytelling.generation import generate_stories
+from tuwen.storytelling.inputs import InputBuilder, StoryInputs
+from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
+from tuwen.storytelling.knowledge.perception import Perception, View
+from tuwen.storytelling.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
+from tuwen.storytelling.networks.story import StoryNetwork
+from tuwen.storytelling.pipeline import Story, Storyteller
+from tuwen.storytelling.scene import Scene
+from tuwen.vision.photos import Photo, each_photo
+from tuwen.vision.vectors import Vectors
+
+
+@dataclass
+class BartStoryteller(Storyteller):
+    perception: Perception
+    knowledge: KnowledgeGraph | None
+    build_inputs: InputBuilder
+    network: StoryNetwork
+    settings: dict[str, Any]  # the network's arguments
+    search: Search
+    swaps_concepts: bool = False  # a control: one that reads them does worse with another album's
+
+    def to(self, device: torch.device) -> Self:
+        self.perception.to(device)
+        self.network.to(device)
+        return self
+
+    def with_files(
+        self,
+        concepts: str | os.PathLike[str] | None = None,
+        graphs: str | os.PathLike[str] | None = None,
+        encoding: str = "utf-8",
+    ) -> Self:
+        """This model, reading its photos' concepts or scene graphs from files."""
+        perception = replace(self.perception)
+        if concepts:
+            require(
+                perception.sources.concepts != "none", "This model was trained with no concepts."
+            )
+            perception.sources = replace(perception.sources, concepts="file")
+            perception.concepts_file = ByPhoto(
+                Path(concepts).expanduser(), parse_concepts, encoding
+            )
+        if graphs:
+            require(
+                perception.sources.needs_regions, "This model was trained with no scene graphs."
+            )
+            perception.sources = replace(perception.sources, relations="file")
+            perception.graphs_file = ByPhoto(Path(graphs).expanduser(), parse_graph, encoding)
+        return replace(self, perception=perception)
+
+    def story(self, photos: Photo | Iterable[Photo], seed: int = 0, **search: Any) -> Story:
+        given = list(each_photo(photos))
+        require_story_length(len(given))
+        settings = self.search.changed(**search)
+        views = [View(str(n), str(getattr(p, "filename", p)), p) for n, p in enumerate(given)]
+        scenes, vectors = self.perception.encode(views)
+        if unseen := self.build_inputs.unseen(scenes):
+            note(f"Warning: training never saw {', '.join(unseen)}, so the model cannot use them.")
+        return self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed)[0]
+
+    def narrate(
+        self,
+        sequences: Sequence[Sequence[Scene]],
+        vectors: Vectors,
+        search: Search | None = None,
+        seed: int = 0,
+    ) -> list[Story]:
+        """A sequence longer than any in training is told in parts: later places are untrained."""
+        cuts = []
+        for scenes in sequences:
+            count = math.ceil(len(scenes) / self.network.max_photos)
+            cuts.append(list(pairwise(len(scenes) * n // count for n in range(count + 1))))
+        parts = [s[a:b] for s, spans in zip(sequences, cuts, strict=True) for a, b in spans]
+        device = self.network.place.weight.device
+        inputs = StoryInputs(*(tensor.to(device) for tensor in self.build_inputs(parts, vectors)))
+        generated = iter(self.generate(inputs, search, seed))
+        return [
+            Story([sentence for _ in spans for sentence in next(generated)], scenes)
+            for scenes, spans in zip(sequences, cuts, strict=True)
+        ]
+
+    @torch.no_grad()
+    def generate(
+        self, inputs: StoryInputs, search: Search | None = None, seed: int = 0
+    ) -> list[list[str]]:
+        tokens, photos = self.build_inputs.tokens, (inputs.places.amax(1) + 1).tolist()
+        with torch.autocast(inputs.kinds.device.type, enabled=False):
+            memory, is_real = self.network.encode(inputs)
+            settings = search or self.search
+            seeds = [(content + seed) % 2**63 for content in inputs.seeds.tolist()]
+            stories = generate_stories(
+                self.network.bart, memory, is_real, photos, tokens.separator, settings, seeds
+            )
+        return [tokens.decode_story(story) for story in stories]
+
+    write = generate  # as released
+
+    def for_sequences(
+        self, sequences: Sequence[PhotoSequence]
+    ) -> Callable[[Sequence[int]], list[Story]]:
+        scenes, vectors = encode_sequences(sequences, self.perception, self.knowledge)
+        if self.swaps_concepts:
+            has_concepts = self.perception.sources.concepts != "none"
+            require(has_concepts, "This model has no concepts to swap.")
+            scenes = [expanded(own, self.knowledge) for own in _swapped(sequences, scenes)]
+        return lambda rows: self.narrate([scenes[row] for row in rows], vectors)
+
+    def summary(self) -> dict[str, str]:
+        sources, knowledge = self.perception.sources, self.knowledge
+        return {
+            "visual": sources.visual,
+            "relations": sources.relations if sources.visual == "graph" else "none",
+            "concepts": sources.concepts + " (another album's)" * self.swaps_concepts,
+            "knowledge": f"{len(knowledge.triples)} triples" if knowledge else "none",
+        }
+
+
+def expanded(scenes: Sequence[Scene], knowledge: KnowledgeGraph | None) -> list[Scene]:
+    if knowledge is None:
+        return list(scenes)
+    gains = knowledge.expand([scene.concepts for scene in scenes])
+    return [replace(scene, expansions=gain) for scene, gain in zip(scenes, gains, strict=True)]
+
+
+def encode_sequences(
+    sequences: Sequence[PhotoSequence], perception: Perception, knowledge: KnowledgeGraph | None
+) -> tuple[list[list[Scene]], Vectors]:
+    """A dataset's photos, each encoded once, through the cache."""
+    photos = {photo.path: photo for sequence in sequences for photo in sequence.photos}
+    views = [View(photo.fingerprint, str(path), path) for path, photo in photos.items()]
+    scenes, vectors = perception.encode(views, cached=True)
+    by_path = dict(zip(photos, scenes, strict=True))
+    return [expanded([by_path[p.path] for p in s.photos], knowledge) for s in sequences], vectors
+
+
+def _swapped(
+    sequences: Sequence[PhotoSequence], scenes: Sequence[Sequence[Scene]]
+) -> list[list[Scene]]:
+    """Each sequence takes the concepts of one that is far from it when they are sorted by album."""
+    order = sorted(range(len(sequences)), key=lambda n: (sequences[n].album, sequences[n].id))
+    require(len({s.album for s in sequences}) > 1, "Swapping concepts needs two albums.")
+    swapped = {}
+    for rank, own in enumerate(order):
+        others = (order[(rank + len(order) // 2 + step) % len(order)] for step in range(len(order)))
+        donor = scenes[next(n for n in others if sequences[n].album != sequences[own].album)]
+        swapped[own] = [
+            replace(s, concepts=donor[n % len(donor)].concepts) for n, s in enumerate(scenes[own])
+        ]
+    return [swapped[n] for n in range(len(sequences))]

@@ -1,0 +1,67 @@
+"""A storyteller on a split of photo sequences."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tuwen.data.stories import PhotoSequence
+from tuwen.metrics.configured import Sample
+from tuwen.metrics.stories import score_stories
+from tuwen.storage.files import json_line, write_json, write_text
+from tuwen.storytelling.bart_storyteller import BartStoryteller
+from tuwen.storytelling.pipeline import Story, Storyteller
+from tuwen.training.evaluator import Evaluation, Evaluator
+
+
+@dataclass(frozen=True)
+class StoryEvaluation(Evaluation):
+    sequences: Sequence[PhotoSequence]
+    stories: list[Story]
+
+    def samples(self) -> Iterator[Sample]:
+        for sequence, story in zip(self.sequences, self.stories, strict=True):
+            paths = [photo.path for photo in sequence.photos]
+            yield Sample(sequence.id, story.text, sequence.references, paths)
+
+    def write_predictions(self, folder: Path) -> None:
+        lines = map(json_line, map(_prediction, self.sequences, self.stories))
+        write_text(folder / "predictions.jsonl", "".join(f"{line}\n" for line in lines))
+        write_json(folder / "references.json", {s.id: s.references for s in self.sequences})
+
+
+def story_evaluator(
+    teller: Storyteller,
+    sequences: Sequence[PhotoSequence],
+    protocol: Mapping[str, object],
+    tokenizer: str = "auto",
+    meteor: bool = True,
+) -> Evaluator[Story, StoryEvaluation]:
+    def predict(rows: Sequence[int]) -> list[dict[str, object]]:
+        return list(map(_prediction, (sequences[n] for n in rows), generate(rows)))
+
+    def score(stories: Mapping[int, Story]) -> StoryEvaluation:
+        told = [sequences[row] for row in stories]
+        references, albums = {s.id: s.references for s in told}, {s.id: s.album for s in told}
+        candidates = {sequences[row].id: story.text for row, story in stories.items()}
+        scores = score_stories(references, candidates, albums, tokenizer, meteor)
+        scores.protocol.update(protocol, **teller.summary())
+        return StoryEvaluation(scores, told, [*stories.values()])
+
+    generate = teller.for_sequences(sequences)
+    return Evaluator(len(sequences), generate, predict, score)
+
+
+def evaluate_stories(
+    teller: BartStoryteller,
+    sequences: Sequence[PhotoSequence],
+    protocol: Mapping[str, object],
+    tokenizer: str = "auto",
+    meteor: bool = True,
+    swap_concepts: bool = False,
+) -> StoryEvaluation:
+    teller = replace(teller, swaps_concepts=swap_concepts)
+    return story_evaluator(teller, sequences, protocol, tokenizer, meteor).run()
+
+
+def _prediction(sequence: PhotoSequence, story: Story) -> dict[str, object]:
+    return story.to_json(sequence.id, (photo.path for photo in sequence.photos))

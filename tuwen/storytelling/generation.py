@@ -1,0 +1,101 @@
+"""Stories from transformers' own generation, held to one sentence for each photo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tuwen.decoding.constraints import sampling_distribution
+from tuwen.decoding.search import Search
+from tuwen.errors import require
+from tuwen.storage.hub import quiet_transformers
+from tuwen.storytelling.networks.bart import BOS, EOS, PAD, SPECIAL_TOKENS
+
+PREFIX = (EOS, BOS)
+
+
+@dataclass(frozen=True)
+class SentencePerPhoto:
+    """No sentence is empty or endless, and the story ends when each photo has one."""
+
+    photos: Tensor  # [stories]
+    separator: int
+    max_tokens: int
+
+    def __call__(self, tokens: Tensor, scores: Tensor) -> Tensor:
+        closes = tokens == self.separator
+        steps = torch.arange(tokens.shape[1], device=tokens.device)
+        length = steps[-1] - (steps * closes).amax(1).clamp(min=len(PREFIX) - 1)
+        is_done = closes.sum(1) >= self.photos.repeat_interleave(len(tokens) // len(self.photos))
+        scores = scores.clone()
+        scores[:, : len(SPECIAL_TOKENS)] = -torch.inf
+        scores[length == 0, self.separator] = -torch.inf
+        for rows, token in ((length >= self.max_tokens, self.separator), (is_done, EOS)):
+            scores[rows] = -torch.inf
+            scores[rows, token] = 0
+        return scores
+
+
+@dataclass(frozen=True)
+class SeededDraw:
+    """Each story draws from its own generator, so that its batch does not change it."""
+
+    search: Search
+    generators: Sequence[torch.Generator]
+
+    def __call__(self, tokens: Tensor, scores: Tensor) -> Tensor:
+        search = self.search
+        probs = sampling_distribution(scores, search.temperature, search.top_k, search.top_p)
+        uniform = torch.cat([torch.rand(1, generator=generator) for generator in self.generators])
+        totals = probs.cumsum(1)
+        drawn = torch.searchsorted(totals, (1 - uniform.to(totals))[:, None] * totals[:, -1:])
+        return torch.full_like(scores, -torch.inf).scatter(1, drawn, 0)
+
+
+def require_room(search: Search, photos: int, bart: Any) -> None:
+    require(search.n_best == 1, "A story has no n_best. For others, sample with another seed.")
+    require(
+        not (search.is_steered or search.consensus or search.groups > 1),
+        "groups, consensus, begin_with, must_include and must_exclude are for captions.",
+    )
+    most = (bart.config.max_position_embeddings - len(PREFIX) - 1) // photos - 1
+    require(search.max_length <= most, f"max_length, in tokens a sentence, may be at most {most}.")
+
+
+@torch.no_grad()
+def generate_stories(
+    bart: Any,
+    memory: Tensor,
+    is_real: Tensor,
+    photos: Sequence[int],
+    separator: int,
+    search: Search,
+    seeds: Sequence[int],
+) -> list[list[int]]:
+    transformers, device = quiet_transformers(), memory.device
+    require_room(search, max(photos), bart)
+    rules: list[Any] = [
+        SentencePerPhoto(torch.tensor(photos, device=device), separator, search.max_length)
+    ]
+    if search.sample:
+        rules.append(SeededDraw(search, [torch.Generator().manual_seed(seed) for seed in seeds]))
+    beams = 1 if search.sample else search.beam_size
+    settings = transformers.GenerationConfig(
+        num_beams=beams,
+        no_repeat_ngram_size=search.no_repeat_ngram,
+        max_new_tokens=max(photos) * (search.max_length + 1) + 1,
+        decoder_start_token_id=EOS,
+        eos_token_id=EOS,
+        pad_token_id=PAD,
+        **({"length_penalty": search.length_penalty} if beams > 1 else {}),
+    )
+    stories = bart.generate(
+        encoder_outputs=transformers.modeling_outputs.BaseModelOutput(last_hidden_state=memory),
+        attention_mask=is_real.long(),
+        decoder_input_ids=torch.tensor([PREFIX] * len(memory), device=device),
+        generation_config=settings,
+        logits_processor=transformers.LogitsProcessorList(rules),
+    )
+    return stories[:, len(PREFIX) :].tolist()

@@ -1,0 +1,47 @@
+"""Concepts from an open-vocabulary model such as SigLIP, among the training stories' words."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from tuwen.errors import require
+from tuwen.text.content_words import nouns_and_verbs
+from tuwen.vision.backbone import Backbone
+from tuwen.vision.text_matching import embed_texts
+
+PROMPT = "this is a photo of {}."
+# Auxiliaries, and the placeholders that VIST has for names: nothing that a photo could show.
+NOT_VISIBLE = (
+    "be am is are was were been being have has had having do does did done get got 's re ve ll "
+    "male female location organization"
+)
+
+
+@dataclass(frozen=True)
+class ConceptTagger:
+    """Keeps the words' embeddings, so that tagging a photo needs only the image network."""
+
+    backbone: Backbone
+    words: list[str]
+    embeddings: Tensor  # [words, size], of unit length
+
+    def concepts(self, vector: Tensor, count: int) -> list[str]:
+        best = (self.embeddings @ vector).topk(min(count, len(self.words))).indices
+        return [self.words[number] for number in best.tolist()]
+
+
+def concept_words(sentences: Sequence[str], min_count: int, max_words: int) -> list[str]:
+    hidden = set(NOT_VISIBLE.split())
+    counts = Counter(
+        w for words in nouns_and_verbs(sentences, "en") for w in words if w not in hidden
+    )
+    words = sorted((w for w in counts if counts[w] >= min_count), key=lambda w: (-counts[w], w))
+    require(words, f"No noun or verb occurs {min_count} times. Lower concepts.min_count.")
+    return words[:max_words]
+
+
+def embed_words(name: str, words: Sequence[str], backbone: Backbone) -> Tensor:
+    prompts = [PROMPT.format(word) for word in words]
+    return embed_texts(name, prompts, backbone.weights_fingerprint(), backbone.device)

@@ -1,0 +1,64 @@
+"""Finding the objects in a photo."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from tuwen.data.shapes import find_shapes
+from tuwen.errors import require, require_choice, require_counts, require_fractions
+from tuwen.storage.hub import loading, quiet_transformers
+from tuwen.storytelling.scene import Region
+from tuwen.vision.photos import Photo, load_photo
+
+SMALLEST_SIDE = 0.005  # as a share of the photo's
+
+
+@dataclass
+class Detector:
+    """`source` is transformers, or shapes for the demo's photos."""
+
+    source: str = "transformers"
+    name: str = "facebook/detr-resnet-50"
+    threshold: float = 0.3
+    max_regions: int = 30
+
+    def __post_init__(self) -> None:
+        require_choice("detector.source", self.source, ["transformers", "shapes"])
+        require_counts(max_regions=self.max_regions)
+        require_fractions(threshold=self.threshold)
+        require(
+            not self.name.startswith(("/", ".", "~")),
+            "detector.name is stored in the model, so it must be a name on the hub, not a path.",
+        )
+
+    @functools.cached_property
+    def _processor_and_model(self) -> tuple[Any, Any]:
+        transformers = quiet_transformers()
+        with loading(f"the detector {self.name}"), torch.random.fork_rng(devices=[]):
+            return (
+                transformers.AutoImageProcessor.from_pretrained(self.name),
+                transformers.AutoModelForObjectDetection.from_pretrained(self.name),
+            )
+
+    @torch.no_grad()
+    def __call__(self, photo: Photo, device: torch.device | str = "cpu") -> list[Region]:
+        """The surest regions first. One photo at a time, since padding a batch moves the boxes."""
+        image = load_photo(photo, at_least=800)
+        if self.source == "shapes":
+            return [Region(*shape) for shape in find_shapes(image)][: self.max_regions]
+        processor, model = self._processor_and_model
+        inputs = processor(image, return_tensors="pt", input_data_format="channels_last")
+        (found,) = processor.post_process_object_detection(
+            model.to(device)(**inputs.to(device)), self.threshold
+        )
+        regions = []
+        for number in found["scores"].argsort(descending=True).tolist():
+            left, top, right, bottom = (
+                round(x, 4) for x in found["boxes"][number].clamp(0, 1).tolist()
+            )
+            if min(right - left, bottom - top) >= SMALLEST_SIDE:
+                label = model.config.id2label[int(found["labels"][number])]
+                regions.append(Region(label.lower(), (left, top, right, bottom)))
+        return regions[: self.max_regions]

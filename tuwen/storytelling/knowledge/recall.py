@@ -1,0 +1,38 @@
+"""Recall@K of scene graphs, as in Xu et al. 2017, on the true boxes."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from torch import Tensor
+
+from tuwen.storytelling.networks.message_passing import RelationPredictor, all_pairs
+from tuwen.storytelling.scene import Scene
+
+KS = (5, 20, 50, 100)
+
+
+def relation_recall(
+    predictor: RelationPredictor, scenes: Iterable[tuple[Scene, Tensor]], ks: Sequence[int] = KS
+) -> dict[str, float]:
+    """predcls: the predicate is right. sgcls: so are both objects. x100, averaged over photos."""
+    recalls: dict[str, list[float]] = {}
+    for scene, vectors in scenes:
+        objects, predicates = predictor.predict(scene.regions, vectors)
+        (sureness, classes), (scores, best) = objects.max(1), predicates[:, 1:].max(1)
+        is_named = [
+            predictor.objects[c] == r.label for c, r in zip(classes, scene.regions, strict=True)
+        ]
+        pairs, truth = all_pairs(len(scene.regions)), set(scene.relations)
+        guesses = [
+            (s, predictor.predicates[p], o)
+            for (s, o), p in zip(pairs.T.tolist(), best, strict=True)
+        ]
+        for task, ranking in (("predcls", scores), ("sgcls", scores * sureness[pairs].prod(0))):
+            ranked = [guesses[n] for n in ranking.argsort(descending=True)]
+            right = [
+                (s, p, o) in truth and (task == "predcls" or (is_named[s] and is_named[o]))
+                for s, p, o in ranked
+            ]
+            for k in ks:
+                recalls.setdefault(f"{task}_recall@{k}", []).append(sum(right[:k]) / len(truth))
+    return {name: round(100 * fmean(values), 2) for name, values in recalls.items()}

@@ -1,0 +1,53 @@
+"""Photos in, story out: what any storyteller offers, whatever its network and its tokens."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tuwen.data.stories import PhotoSequence, join_sentences
+from tuwen.decoding.search import Search
+from tuwen.storage.loading import Pipeline
+from tuwen.storytelling.scene import Scene
+from tuwen.vision.photos import Photo
+
+
+@dataclass(frozen=True)
+class Story:
+    sentences: list[str]  # one for each photo
+    scenes: Sequence[Scene]
+
+    @property
+    def text(self) -> str:
+        return join_sentences(self.sentences)
+
+    def to_json(self, id: str, images: Iterable[object]) -> dict[str, Any]:
+        return {
+            "id": id,
+            "images": [str(image) for image in images],
+            "story": self.text,
+            "concepts": [[*scene.concepts, *scene.expansions] for scene in self.scenes],
+            "sentences": self.sentences,
+        }
+
+
+class Storyteller(Pipeline, Protocol):
+    """A subclass needs only `search`, `to` and `story`."""
+
+    search: Search
+
+    def story(self, photos: Photo | Iterable[Photo], seed: int = 0, **search: object) -> Story:
+        """With its sentences and scenes. `search` changes any of the model's `Search` settings."""
+
+    def tell(self, photos: Photo | Iterable[Photo], **settings: Any) -> str:
+        """The story of one to ten paths or Pillow images. The settings are those of `story`."""
+        return self.story(photos, **settings).text
+
+    def for_sequences(
+        self, sequences: Sequence[PhotoSequence]
+    ) -> Callable[[Sequence[int]], list[Story]]:
+        """Tells a dataset's stories by their rows."""
+        return lambda rows: [self.story([p.path for p in sequences[n].photos]) for n in rows]
+
+    def summary(self) -> dict[str, str]:
+        """What it reads, for a score's protocol and a model card."""
+        return {}

@@ -1,0 +1,102 @@
+"""A storyteller's report.html: each photo with its boxes, graph, concepts and sentence."""
+
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageDraw, ImageOps
+
+from tuwen.metrics.diversity import DIVERSITY_TITLES
+from tuwen.metrics.stories import human_diversity
+from tuwen.reports.contact_sheet import contact_sheet
+from tuwen.reports.examples import Example
+from tuwen.reports.fonts import picture_font
+from tuwen.reports.rendering import choose_examples, data_url, write_run_page
+from tuwen.storytelling.evaluation import StoryEvaluation
+from tuwen.storytelling.scene import Scene
+from tuwen.vision.photos import BadPhotoError, load_photo
+
+STORIES_PER_GROUP, THUMBNAIL = 3, 400
+BOX_COLOUR, EDGE_COLOUR = "#ffd43b", "#22b8cf"
+
+
+def write_story_report(
+    folder: Path, title: str, evaluation: StoryEvaluation, metrics: dict[str, Any]
+) -> None:
+    scores, names = evaluation.scores, [sequence.id for sequence in evaluation.sequences]
+    groups = {
+        heading: [_card(evaluation, row) for row in rows]
+        for heading, rows in choose_examples(names, scores, STORIES_PER_GROUP).items()
+    }
+    figures = {"the model": scores.values, "the references": human_diversity(scores)}
+    write_run_page(
+        folder,
+        Path(__file__).parent / "templates/report.html",
+        metrics,
+        title=title,
+        groups=groups,
+        figures=figures,
+        diversity_titles=DIVERSITY_TITLES,
+    )
+
+
+def _card(evaluation: StoryEvaluation, row: int) -> dict[str, Any]:
+    sequence, story = evaluation.sequences[row], evaluation.stories[row]
+    steps = zip(sequence.photos, story.scenes, story.sentences, strict=True)
+    return {
+        "sequence": sequence,
+        "cider": evaluation.scores.by_photo.get(sequence.id),
+        "photos": [
+            {
+                "name": photo.name,
+                "picture": (picture := scene_picture(photo.path, scene)) and data_url(picture),
+                "scene": scene,
+                "sentence": sentence,
+            }
+            for photo, scene, sentence in steps
+        ],
+    }
+
+
+def story_example(evaluation: StoryEvaluation, row: int) -> Example:
+    sequence, story = evaluation.sequences[row], evaluation.stories[row]
+    found = map(scene_picture, (photo.path for photo in sequence.photos), story.scenes)
+    photos = [ImageOps.pad(photo, (THUMBNAIL, THUMBNAIL)) for photo in found if photo]
+    return {
+        "name": sequence.id,
+        "photos": contact_sheet(photos, [""] * len(photos)) if photos else None,
+        "story": story.text,
+        "concepts": " | ".join(", ".join(scene.concepts) for scene in story.scenes),
+        "references": "\n".join(sequence.references),
+        "cider": evaluation.scores.by_photo.get(sequence.id),
+    }
+
+
+def scene_picture(path: Path, scene: Scene) -> Image.Image | None:
+    try:
+        image = ImageOps.contain(load_photo(path, THUMBNAIL), (THUMBNAIL, THUMBNAIL))
+    except BadPhotoError:  # a model that reads concepts alone needs no photos
+        return None
+    return _with_graph(image, scene)
+
+
+def _with_graph(image: Image.Image, scene: Scene) -> Image.Image:
+    canvas, font = ImageDraw.Draw(image), picture_font(16)
+    boxes = [
+        [x * side for x, side in zip(box, image.size * 2, strict=True)] for _, box in scene.regions
+    ]
+    centres = [((left + right) / 2, (top + bottom) / 2) for left, top, right, bottom in boxes]
+    for subject, _, thing in scene.relations:
+        canvas.line([centres[subject], centres[thing]], EDGE_COLOUR, 2)
+    for box in boxes:
+        canvas.rectangle(box, outline=BOX_COLOUR, width=2)
+    for number, (box, region) in enumerate(zip(boxes, scene.regions, strict=True), start=1):
+        corner = (box[0] + 3, box[1])
+        canvas.text(
+            corner,
+            f"{region.label} {number}",
+            BOX_COLOUR,
+            font,
+            stroke_width=2,
+            stroke_fill="black",
+        )
+    return image

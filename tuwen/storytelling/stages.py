@@ -1,0 +1,137 @@
+"""A storyteller's stages: the knowledge graph, the concepts' tagger and the relation predictor."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from torch.utils.data import DataLoader
+
+from tuwen.console import note
+from tuwen.data.records import SPLITS, Record, split_by_name
+from tuwen.data.splits import check_splits
+from tuwen.errors import require_counts
+from tuwen.storytelling.graph_batches import GraphCollator
+from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph, read_triples
+from tuwen.storytelling.knowledge.concepts import ConceptTagger, concept_words, embed_words
+from tuwen.storytelling.knowledge.perception import region_crops
+from tuwen.storytelling.knowledge.recall import relation_recall
+from tuwen.storytelling.knowledge.visual_genome import read_scene_graphs
+from tuwen.storytelling.networks.message_passing import RelationPredictor
+from tuwen.storytelling.scene import Scene
+from tuwen.targets import Settings, make
+from tuwen.training.helper_stages import StageSettings, StageTrainer
+from tuwen.training.optimization import Optimization
+from tuwen.training.seeds import seed_all
+from tuwen.vision.backbone import Backbone
+from tuwen.vision.vectors import Vectors
+
+SIGLIP = {"source": "transformers", "name": "google/siglip-base-patch16-224", "grid_size": 1}
+HELD_OUT_SHARE = 0.1  # each for val and test
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelationSettings(StageSettings):
+    """conf/model/visual_story.yaml explains these, and the next two."""
+
+    source: str = "message_passing"
+    file: str | Path | None = None
+    objects: int = 150
+    predicates: int = 50
+    hidden_size: int = 512
+    iterations: int = 2
+    relations_per_region: int = 2
+    batch_size: int = 16
+    max_epochs: int = 20
+
+
+@dataclass(frozen=True)
+class ConceptSettings:
+    source: str = "siglip"
+    file: str | Path | None = None
+    per_photo: int = 30
+    min_count: int = 5
+    max_words: int = 3000
+    backbone: Settings = field(default_factory=SIGLIP.copy)
+
+
+@dataclass(frozen=True)
+class KnowledgeSettings:
+    enabled: bool = True
+    file: str | Path | None = None
+    more_than: int = 100
+    max_concepts: int = 60
+    neighbour_room: int = 10
+
+
+def knowledge_graph(settings: KnowledgeSettings, path: Path, encoding: str) -> KnowledgeGraph:
+    triples = read_triples(path, settings.more_than, encoding)
+    note(f"The knowledge graph has {len(triples):,} triples, from {path}.")
+    return KnowledgeGraph(triples, settings.max_concepts, settings.neighbour_room)
+
+
+def concept_tagger(
+    settings: ConceptSettings, sentences: Sequence[str], device: torch.device
+) -> ConceptTagger:
+    words = concept_words(sentences, settings.min_count, settings.max_words)
+    backbone = make("concepts.backbone", settings.backbone, Backbone).to(device)
+    return ConceptTagger(backbone, words, embed_words(settings.backbone["name"], words, backbone))
+
+
+def train_relation_predictor(
+    settings: RelationSettings,
+    folder: Path,
+    backbone: Backbone,
+    max_regions: int,
+    skip_bad_files: bool,
+    train_stage: StageTrainer,
+) -> tuple[RelationPredictor, dict[str, Any]]:
+    """On Visual Genome's files. Returns the predictor, and its recall on held-out photos."""
+    settings.check("relations")
+    require_counts(objects=settings.objects, predicates=settings.predicates)
+    annotated = read_scene_graphs(folder, settings.objects, settings.predicates, max_regions)
+    by_name = {photo.path.name: photo for photo in annotated}
+    records = [Record(name, photo.path, ()) for name, photo in by_name.items()]
+    checked = check_splits(
+        split_by_name(records, HELD_OUT_SHARE, HELD_OUT_SHARE), SPLITS, skip_bad_files
+    )
+    scenes = {
+        split: [
+            Scene(r.fingerprint, by_name[r.name].regions, by_name[r.name].relations) for r in good
+        ]
+        for split, good in checked.records.items()
+    }
+    every = [scene for split in SPLITS for scene in scenes[split]]
+    objects = sorted({region.label for scene in every for region in scene.regions})
+    predicates = sorted({relation.predicate for scene in every for relation in scene.relations})
+
+    seed_all(settings.seed)
+    sizes = (settings.hidden_size, settings.iterations, settings.relations_per_region)
+    predictor = RelationPredictor(backbone.shape.vector_size, objects, predicates, *sizes)
+    optimization = Optimization(partial(torch.optim.Adam, lr=settings.lr))
+    target = settings.module or {"_target_": "lightning_modules.scene_graphs.RelationModule"}
+    module = make("relations", target, predictor=predictor, optimization=optimization)
+    paths = {r.fingerprint: r.path for good in checked.records.values() for r in good}
+    vectors = Vectors.of(backbone, region_crops(every, paths), cached=True)
+
+    def loader(split: str) -> DataLoader[Any]:
+        collate, photos = GraphCollator(vectors, objects, predicates), cast(Any, scenes[split])
+        return DataLoader(photos, settings.batch_size, shuffle=split == "train", collate_fn=collate)
+
+    key = [
+        asdict(settings),
+        backbone.description(),
+        backbone.weights_fingerprint(),
+        [astuple(s) for s in every],
+    ]
+    train_stage("relations", key, module, loader, settings, backbone.device)
+    predictor.eval().to(backbone.device)
+    report: dict[str, Any] = {"photos": {split: len(scenes[split]) for split in SPLITS}}
+    for split in ("val", "test"):
+        report[split] = relation_recall(
+            predictor, ((s, vectors(s.region_keys)) for s in scenes[split])
+        )
+    note(f"Relations on val: recall@50 {report['val']['predcls_recall@50']:g}")
+    return predictor, report

@@ -1,0 +1,22 @@
+"""Objects from plain settings, in which `_target_` may name the class, as it does for Hydra."""
+
+from collections.abc import Mapping
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+from tuwen.errors import blaming
+
+Settings = Mapping[str, Any]
+
+
+def maker(group: str, settings: Settings | None, default: Any = None) -> partial[Any]:
+    with blaming(group, ImportError, AttributeError):
+        target = (settings or {}).get("_target_")
+        arguments = {key: value for key, value in (settings or {}).items() if key[0] != "_"}
+        return partial(resolve_name(target) if target else default, **arguments)
+
+
+def make(group: str, settings: Settings | None, default: Any = None, **given: object) -> Any:
+    with blaming(group):
+        return maker(group, settings, default)(**given)

@@ -1,0 +1,135 @@
+"""A task: all that a run asks of captioning, storytelling, painting, or a task of your own.
+
+It takes plain settings, makes a Lightning module's parts from the data, and says how the trained
+model is stored, evaluated and reported. conf/tasks.yaml gives each its settings.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import torch
+
+from tuwen.errors import require, require_counts
+from tuwen.metrics.configured import add_scores, build_scores
+from tuwen.reports.examples import Example
+from tuwen.storage.loading import Pipeline, load_model
+from tuwen.storage.model_folder import Stored
+from tuwen.targets import Settings, make, maker
+from tuwen.training.evaluator import Evaluator, Result
+from tuwen.training.helper_stages import StageTrainer
+from tuwen.training.optimization import Optimization, Schedule
+
+Data = TypeVar("Data")
+Model = TypeVar("Model", bound=Pipeline)
+
+
+class Setup(NamedTuple, Generic[Data]):
+    data: Data
+    device: torch.device
+    train_stage: StageTrainer
+
+
+class Plan(NamedTuple):
+    training_set: str  # in words
+    monitor: str  # the validation score that chooses the best epoch
+    paths: Mapping[str, str] = {}  # settings that the run records as absolute paths
+
+
+@dataclass(kw_only=True)
+class Task(ABC, Generic[Data, Model, Result]):
+    seed: int = field(default_factory=lambda: torch.initial_seed() % 2**32)
+    optimizer: Settings = field(default_factory=dict)  # Adam, unless `_target_` names another
+    scheduler: Settings = field(default_factory=dict)
+    scoring: Settings = field(default_factory=dict)
+    unsupported: Settings = field(default_factory=dict)  # other tasks' settings, which must be off
+
+    data_type: ClassVar[type]  # what the datamodule must offer
+    accumulates_by_itself: ClassVar[bool] = False  # gradients, in place of the trainer
+    evaluation_choices: ClassVar[tuple[str, ...]] = ()  # of conf/, which bring its scoring settings
+
+    def __post_init__(self) -> None:
+        require_counts(0, seed=self.seed)
+        for name, value in self.unsupported.items():
+            require(not value, f"{name} does not apply to {type(self).__name__}.")
+        self.scores = build_scores(self.scoring.get("scores", ()))
+        self.standard_scoring = {k: v for k, v in self.scoring.items() if k != "scores"}
+        self.reports: dict[str, object] = {}  # of its stages, for metrics.json
+
+    @classmethod
+    def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
+        """For `tuwen evaluate`. `run` has the settings of the model's run, by dotted name."""
+        flags = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
+        return cls(scoring=scoring, unsupported=flags)
+
+    @staticmethod
+    def is_lower_better(monitor: str) -> bool:
+        return monitor == "val/loss"
+
+    def has_unused_parameters(self) -> bool:
+        """In some step, which distributed training must be told."""
+        return False
+
+    @abstractmethod
+    def plan(self, data: Data, monitor: str) -> Plan:
+        """Reads the data, and runs no stage."""
+
+    @abstractmethod
+    def parts(self, setup: Setup[Data], network: Settings) -> dict[str, Any]:
+        """The arguments of the module's `assemble`, from the data and the network's settings."""
+
+    @abstractmethod
+    def store(self, model: Model) -> Stored: ...
+
+    @abstractmethod
+    def evaluator(
+        self, model: Model, data: Data, split: str, device: torch.device
+    ) -> Evaluator[Any, Result]: ...
+
+    def require_data(self, data: object) -> None:
+        require(
+            isinstance(data, self.data_type),
+            f"data={getattr(data, 'name', data)} does not suit {type(self).__name__}.",
+        )
+
+    def optimization(self) -> Optimization:
+        optimizer = maker("optimizer", self.optimizer, torch.optim.Adam)
+        return Optimization(optimizer, make("scheduler", self.scheduler, Schedule))
+
+    def full_evaluator(
+        self, model: Model, data: Data, split: str, device: torch.device
+    ) -> Evaluator[Any, Result]:
+        """With `scoring.scores` after the standard ones."""
+        self.require_data(data)
+        standard = self.evaluator(model.to(device), data, split, device)
+
+        def score(outputs: Mapping[int, Any]) -> Result:
+            evaluation = standard.score(outputs)
+            add_scores(evaluation.scores, self.scores, evaluation.samples)
+            return evaluation
+
+        return replace(standard, score=score)
+
+    def load_export(self, folder: Path, trained: Model) -> Model:
+        return load_model(folder, "cpu", allow_custom_code=True)  # it has just trained
+
+    def describe_start(self, model: Model, setup: Setup[Data]) -> dict[str, object]:
+        """What metrics.json says of the model that the run began from, if it began from one."""
+        return {}
+
+    def facts(self, model: Model, evaluations: Mapping[str, Result]) -> dict[str, object]:
+        """What metrics.json sets beside the scores."""
+        return self.reports
+
+    def write_report(
+        self, folder: Path, title: str, model: Model, evaluation: Result, metrics: dict[str, Any]
+    ) -> None:
+        """report.html, if the task has one."""
+
+    def model_card(self, name: str, model: Model, metrics: dict[str, Any]) -> str | None:
+        return None
+
+    def examples(self, model: Model, evaluation: Result) -> list[Example]:
+        return []
