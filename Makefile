@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: bench constraints demo docs test lint install
+.PHONY: bench constraints demo docs test test-all lint install
 
 demo: install
 	$(BIN)/python run.py experiment=deep_nic
 
 test: lint docs
-	$(BIN)/pytest -q
+	$(PYTEST) -m "not slow"
+
+test-all: lint docs
+	$(PYTEST)
 
 bench: install
 	$(BIN)/python benchmarks/speed.py

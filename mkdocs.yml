@@ -11,6 +11,7 @@ nav:
   - training.md
   - using.md
   - api.md
+  - lightning.md
   - The five models: [deep_nic.md, dual_attention.md, transformer.md, story.md, gan.md]
   - better_captions.md
   - sweeps.md

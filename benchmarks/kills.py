@@ -66,7 +66,7 @@ class Demo:
         return last | {f"exported {name}": tensor for name, tensor in exported.items()}
 
 
-def check(folder: Path, settings: list[str], kills: int, chance: random.Random) -> bool:
+def check(folder: Path, settings: list[str], kills: int, generator: random.Random) -> bool:
     unbroken = Demo(folder / "unbroken", settings)
     broken = Demo(folder / "broken", [*settings, "checkpoint_every_steps=3"])
     duration, length = unbroken.work(), unbroken.saved_step()
@@ -74,7 +74,7 @@ def check(folder: Path, settings: list[str], kills: int, chance: random.Random) 
     for kills_left in range(kills, 0, -1):
         # The first of that many random moments in what is left, with one to spare.
         remaining = duration * (1 - broken.saved_step() / length)
-        broken.work(remaining * chance.betavariate(1, kills_left + 1))
+        broken.work(remaining * generator.betavariate(1, kills_left + 1))
         if broken.is_finished():
             break
         steps.append(broken.saved_step())
@@ -86,7 +86,7 @@ def check(folder: Path, settings: list[str], kills: int, chance: random.Random) 
     checks = {
         f"all {kills} kills landed": len(steps) == kills,
         # A start that is killed before it trains records no step, and the next has the same.
-        "went on from each checkpoint": set(resumed_at) == set(steps) - {0},
+        "resumed from each checkpoint": set(resumed_at) == set(steps) - {0},
         "same weights": ours.keys() == theirs.keys()
         and all(ours[k].equal(theirs[k]) for k in ours),
         "same scores": metrics["test"] == expected["test"],
@@ -106,10 +106,10 @@ def main() -> None:
     settings = ["trainer=cpu", *(word for word in options.words if "=" in word)]
     results = []
     for experiment in [word for word in options.words if "=" not in word] or EXPERIMENTS:
-        chance = random.Random(f"{options.seed} {experiment}")
+        generator = random.Random(f"{options.seed} {experiment}")
         with tempfile.TemporaryDirectory() as folder:
             chosen = [f"experiment={experiment}", *settings]
-            results.append(check(Path(folder), chosen, options.kills, chance))
+            results.append(check(Path(folder), chosen, options.kills, generator))
     sys.exit(0 if all(results) else 1)
 
 

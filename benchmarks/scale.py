@@ -55,9 +55,9 @@ def measure(arguments: list[str], mark: str, cache: Path) -> Measured:
 
 def make_photos(folder: Path, count: int) -> list[str]:
     folder.mkdir()
-    chance, names = np.random.default_rng(0), [f"{n}.jpg" for n in range(count)]
+    generator, names = np.random.default_rng(0), [f"{n}.jpg" for n in range(count)]
     for name in names:
-        Image.fromarray(chance.integers(0, 256, (16, 16, 3), np.uint8)).save(folder / name)
+        Image.fromarray(generator.integers(0, 256, (16, 16, 3), np.uint8)).save(folder / name)
     return names
 
 

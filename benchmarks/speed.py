@@ -18,7 +18,7 @@ from PIL import Image
 from pycocoevalcap.cider.cider import Cider
 from timing import Work, race
 
-from tuwen.captioning.decoder_captioner import Captioner
+from tuwen.captioning.decoder_captioner import DecoderCaptioner
 from tuwen.captioning.networks.deep_nic import DeepNICDecoder
 from tuwen.decoding.search import Search
 from tuwen.hardware import has_fast_bfloat16
@@ -113,7 +113,9 @@ def photo_sizes() -> Iterator[Race]:
         "NIC": decoder(cell="lstm", depth=1, word_size=None, batch_norm=False),
         "Deep-NIC": decoder(),
     }
-    captioners = {name: Captioner(backbone, each.eval(), *rest) for name, each in decoders.items()}
+    captioners = {
+        name: DecoderCaptioner(backbone, each.eval(), *rest) for name, each in decoders.items()
+    }
     with TemporaryDirectory() as folder:
         for width in (1200, 3000, 4800):
             grain = np.random.default_rng(0).normal(128, 16, (width * 3 // 4, width, 3))

@@ -15,10 +15,10 @@ tasks:
       scoring: ${scoring}
     _target_: tuwen.captioning.adding.AddingTask
     unsupported: &for_captioners
-      init_from: ${init_from}
-      self_critical: ${oc.select:self_critical,null}
-      scheduled_sampling: ${oc.select:scheduled_sampling,0}
-      backbone=regions: ${oc.select:backbone.max_regions,null}
+      init_from, which is for captioners,: ${init_from}
+      self_critical, which is for captioners,: ${oc.select:self_critical,null}
+      scheduled_sampling, which is for captioners,: ${oc.select:scheduled_sampling,0}
+      backbone=regions, which is for captioners,: ${oc.select:backbone.max_regions,null}
   caption:
     <<: *shared
     _target_: tuwen.captioning.task.CaptionTask

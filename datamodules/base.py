@@ -51,7 +51,7 @@ class CaptionDataModule(EvaluatedDataModule, ABC):
         require_counts(batch_size=batch_size, eval_batch_size=eval_batch_size)
         require_counts(0, num_workers=num_workers)
         require_counts(max_photos=1 if max_photos is None else max_photos)
-        self.name = name or self.default_name or type(self).__name__
+        self.name: str = name or self.default_name or type(self).__name__
         self.root = Path(str(root or ".")).expanduser().absolute()
         self.language, self.encoding, self.bad_files = language, encoding, bad_files
         self.batch_size, self.batch_unit = batch_size, batch_unit

@@ -16,7 +16,7 @@ from tuwen.training.task import Setup
 class AddingProblem(TaskModule[AddingModel]):
     task_type = AddingTask
 
-    def assemble(self, optimization: Optimization, **network: Any) -> None:  # type: ignore[override]
+    def assemble(self, optimization: Optimization, **network: Any) -> None:
         self.optimization = optimization
         self.restore(AddingModel(Adder(**network), network))
 

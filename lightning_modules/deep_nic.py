@@ -12,7 +12,7 @@ from tuwen.text.word_vectors import embedding_table, train_word2vec
 
 
 class DeepNIC(CaptioningModule):
-    def assemble(  # type: ignore[override]
+    def assemble(
         self,
         parts: Parts,
         embedding: str = "word2vec",

@@ -91,7 +91,8 @@ class TaskModule(OptimizedModule, Generic[Model]):
         needs_datasets = stage in ("fit", "validate") and data and not data.datasets
         if needs_datasets or not is_built:
             self.prepare(Setup(data, self.trainer.strategy.root_device, load_or_train))
-        self.train(stage == "fit")
+        if self.train(stage == "fit").training:
+            seed_all(self.task.seed)  # whether or not a stage was cached
 
     def prepare(self, setup: Setup[Any]) -> None:
         """All that can refuse a setting comes before the stages, which take long."""
@@ -105,7 +106,6 @@ class TaskModule(OptimizedModule, Generic[Model]):
                 self.assemble(**parts)
         self.build_optimizer()
         self.datasets, self.data = self.build_datasets(setup), setup.data
-        seed_all(self.task.seed)  # whether or not a stage was cached
 
     def teardown(self, stage: str) -> None:
         """Leaves `pipeline` ready for use."""
@@ -149,8 +149,10 @@ class TaskModule(OptimizedModule, Generic[Model]):
                 self.evaluations[split] = self._evaluators[split].score(ordered)
                 values = self.evaluations[split].scores.values
             if split == "test":
-                values = self.trainer.strategy.broadcast(values)
-                self.log_dict({f"test/{name}": value for name, value in values.items()})
+                named = {f"test/{k}": v for k, v in self.trainer.strategy.broadcast(values).items()}
+                self.log_dict(named, logger=False)  # which would round them to float32
+                for logger in self.loggers:
+                    logger.log_metrics(named, self.global_step)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

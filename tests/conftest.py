@@ -4,15 +4,25 @@ import sys
 
 import pytest
 import torch
+from filelock import FileLock
 from helpers import run_training
+from PIL import Image
 
 from tuwen.cli.main import main
+from tuwen.reports import rendering
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """One for all of xdist's workers."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache(tmp_path_factory, shared_folder):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TUWEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TUWEN_CACHE", str(shared_folder / "cache"))
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("WANDB_MODE", "offline")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
@@ -56,43 +66,42 @@ def no_java(monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join(without))
 
 
-@pytest.fixture(scope="session")
-def english_run(tmp_path_factory, private_cache):
-    folder = tmp_path_factory.mktemp("english") / "run"
-    run_training(folder, "data.photos=400", "data.batch_size=8", "trainer.max_epochs=5")
-    return folder
+@pytest.fixture(autouse=True)
+def blank_curves(monkeypatch):
+    """They take a quarter of a small run's time. The shared runs come first, and have theirs."""
+    monkeypatch.setattr(rendering, "draw_curves", lambda history: Image.new("RGB", (1, 1)))
 
 
 @pytest.fixture(scope="session")
-def chinese_run(tmp_path_factory, private_cache):
-    folder = tmp_path_factory.mktemp("chinese") / "run"
-    settings = [
-        "data.photos=300",
-        "data.batch_size=8",
-        "trainer.max_epochs=3",
-        "tagger.batch_size=8",
-    ]
-    run_training(folder, "experiment=chinese_caption_dual_att", *settings)
-    return folder
+def shared_run(shared_folder, private_cache):
+    def run(name, *settings):
+        folder = shared_folder / name / "run"
+        with FileLock(shared_folder / f"{name}.lock"):
+            if not (folder / "metrics.json").exists():
+                run_training(folder, "data.batch_size=8", *settings)
+        return folder
+
+    return run
 
 
 @pytest.fixture(scope="session")
-def gan_run(tmp_path_factory, private_cache):
-    folder = tmp_path_factory.mktemp("gan") / "run"
-    settings = ["data.photos=300", "data.batch_size=8", "text_encoder.batch_size=12"]
-    run_training(folder, "experiment=dfgan_cbam", *settings, "trainer.max_epochs=10")
-    return folder
+def english_run(shared_run):
+    return shared_run("english", "data.photos=400", "trainer.max_epochs=5")
 
 
 @pytest.fixture(scope="session")
-def story_run(tmp_path_factory, private_cache):
-    folder = tmp_path_factory.mktemp("story") / "run"
-    run_training(
-        folder,
-        "experiment=visual_story",
-        "scoring.tokenizer=space",
-        "data.photos=400",
-        "data.batch_size=8",
-        "trainer.max_epochs=5",
-    )
-    return folder
+def chinese_run(shared_run):
+    sizes = ["data.photos=300", "trainer.max_epochs=3", "tagger.batch_size=8"]
+    return shared_run("chinese", "experiment=chinese_caption_dual_att", *sizes)
+
+
+@pytest.fixture(scope="session")
+def gan_run(shared_run):
+    sizes = ["data.photos=300", "text_encoder.batch_size=12", "trainer.max_epochs=10"]
+    return shared_run("gan", "experiment=dfgan_cbam", *sizes)
+
+
+@pytest.fixture(scope="session")
+def story_run(shared_run):
+    sizes = ["data.photos=400", "trainer.max_epochs=5"]
+    return shared_run("story", "experiment=visual_story", "scoring.tokenizer=space", *sizes)

@@ -7,14 +7,18 @@ from pathlib import Path
 
 import pytest
 import torch
+from hydra.utils import instantiate
 from PIL import Image
+from pytorch_lightning import Trainer
 from safetensors.torch import load_file
 
 from tuwen.experiment.building import build
 from tuwen.experiment.composition import ConfigLoader
+from tuwen.experiment.stage_training import load_or_train
 from tuwen.experiment.train import train
+from tuwen.training.task import Setup
 
-PROJECT = Path(__file__).parents[1]
+PROJECT, LOADER = Path(__file__).parents[1], ConfigLoader()
 # The smallest whole run, in float32 so that results can be compared exactly.
 QUICK = {
     "experiment": "deep_nic",
@@ -52,7 +56,7 @@ def quick(folder, *overrides):
 
 
 def compose(*overrides):
-    return ConfigLoader().compose(overrides)
+    return LOADER.compose(overrides)
 
 
 def run_training(folder, *overrides):
@@ -128,3 +132,20 @@ def wandb_records(folder):
         for record in map(json.loads, lines):
             starts[-1][record["type"]].append(record.get(record["type"]))
     return starts
+
+
+def own_trainer(**settings):
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    return Trainer(accelerator="cpu", enable_model_summary=False, **quiet | settings)
+
+
+def instantiated(*overrides):
+    config = compose(*quick("unused", *overrides))
+    return instantiate(config.model), instantiate(config.data)
+
+
+def prepared(*overrides):
+    """A module with its networks built, and its data."""
+    module, data = instantiated(*overrides)
+    module.prepare(Setup(data, torch.device("cpu"), load_or_train))
+    return module, data

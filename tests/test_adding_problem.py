@@ -24,6 +24,7 @@ def test_each_sequence_is_read_alone_and_from_its_start(cell):
 
 
 @pytest.mark.parametrize("cell", ["indrnn", "lstm"])
+@pytest.mark.slow
 def test_a_short_problem_is_learned(tmp_path, cell):
     size = ["data.length=6", "model.depth=2", "trainer.max_epochs=6", "optimizer.lr=0.01"]
     settings = ["experiment=adding_problem", "preset=demo", f"model.cell={cell}", *size]

@@ -4,6 +4,8 @@ import re
 import pytest
 from helpers import make_photos, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["caption", "story"])
 def systems(tmp_path, request):

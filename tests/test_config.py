@@ -114,6 +114,7 @@ def test_sweeps_still_sweep():
 
 
 @pytest.mark.parametrize("study", [path.stem for path in sorted(CONF.glob("study/*.yaml"))])
+@pytest.mark.slow
 def test_every_value_of_every_study_composes(study):
     for key, values in compose(f"study={study}").hydra.sweeper.params.items():
         swept = OverridesParser.create().parse_override(f"{key}={values}")

@@ -27,6 +27,7 @@ def curve(starts, name):
         ("dfgan_cbam", {"prompt", "drawn", "real"}),
     ],
 )
+@pytest.mark.slow
 def test_wandb_gets_the_settings_curves_examples_and_model(tmp_path, experiment, columns):
     metrics = run_training(
         tmp_path, f"experiment={experiment}", *MODELS[experiment], "logger=wandb"
@@ -48,6 +49,7 @@ def test_wandb_gets_the_settings_curves_examples_and_model(tmp_path, experiment,
     assert bool(grids) or experiment != "dfgan_cbam"
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_its_id(tmp_path):
     break_off(tmp_path, 5, *TWELVE_STEPS, "logger=wandb")
     run_training(tmp_path, *TWELVE_STEPS, "logger=wandb")
@@ -57,6 +59,7 @@ def test_a_resumed_run_keeps_its_id(tmp_path):
     assert len(curve(starts, "val/loss")) == 3
 
 
+@pytest.mark.slow
 def test_an_unreachable_wandb_loses_no_result(tmp_path, monkeypatch, capsys):
     class Down(http.server.BaseHTTPRequestHandler):
         def do_POST(self):

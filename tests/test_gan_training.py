@@ -7,6 +7,8 @@ from helpers import (
     PROJECT,
     checkpoint,
     compose,
+    own_trainer,
+    prepared,
     quick,
     read_history,
     read_json,
@@ -21,10 +23,7 @@ from safetensors.torch import load_file
 import tuwen
 from lightning_modules import dfgan_cbam
 from tuwen import UserError
-from tuwen.experiment.building import build
-from tuwen.experiment.trainers import build_trainer
 from tuwen.hardware import has_fast_bfloat16
-from tuwen.painting.task import PictureTask
 
 GAN = ["experiment=dfgan_cbam", "text_encoder.max_epochs=1", "data.batch_size=8", "model.width=4"]
 
@@ -73,6 +72,7 @@ def test_the_penalty_is_differentiated_outside_autocast(tmp_path, monkeypatch):
     assert casting == [False, False]  # of four steps
 
 
+@pytest.mark.slow
 def test_red_is_drawn_red_and_blue_blue(tmp_path):
     captions = {f"{n}.png": ["red", "blue"][n % 2] for n in range(60)}
     for number, (name, colour) in enumerate(captions.items()):
@@ -86,6 +86,7 @@ def test_red_is_drawn_red_and_blue_blue(tmp_path):
     assert red[0] > red[2] + 50 and blue[2] > blue[0] + 50
 
 
+@pytest.mark.slow
 def test_r_precision_stands_beside_real_photos_and_chance(tmp_path):
     import transformers
     from test_story_network import TOKENS
@@ -187,6 +188,7 @@ def test_a_wrong_setting_is_named_before_any_training(tmp_path, setting, capsys)
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.slow
 def test_the_papers_size_takes_a_step(tmp_path, precision):
     if precision != "32-true" and not has_fast_bfloat16(torch.device("cpu")):
         pytest.skip("emulated bfloat16 would take minutes")
@@ -199,16 +201,11 @@ def test_the_papers_size_takes_a_step(tmp_path, precision):
         f"trainer.precision={precision}",
         *small_stages,
     ]
-    config = compose(
-        *quick(tmp_path, *settings, "trainer.max_steps=1", "callbacks.validate_at_end=null")
-    )
-    data = build("data", config.data)
-    module = PictureTask(config, data).prepare(torch.device("cpu"))
+    module, data = prepared(*settings)
     layers = [module.generator.start, module.discriminator.trunk[0]]
     before = [layer.weight.clone() for layer in layers]
-    config.callbacks = {"export": config.callbacks.export}
-    config.trainer = {**config.trainer, "enable_checkpointing": False}
-    build_trainer(config).fit(module, data)
+    steps = {"max_steps": 1, "limit_val_batches": 0}
+    own_trainer(precision=precision, **steps).fit(module, data)
     assert (module.generator.image_size, module.generator.start.out_features) == (256, 512 * 4 * 4)
     for layer, weight in zip(layers, before, strict=True):
         assert layer.weight.isfinite().all() and not torch.equal(layer.weight, weight)
@@ -228,6 +225,7 @@ class Spy(Callback):
 """
 
 
+@pytest.mark.slow
 def test_two_processes_have_different_noise_and_equal_weights(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(write(tmp_path / "spy.py", SPY).parent))
     more = ["trainer.devices=2", "data.photos=70", "+callbacks.spy._target_=spy.Spy"]

@@ -29,6 +29,7 @@ def commands(*pages):
     return [shlex.split(line, comments=True) for line in dict.fromkeys(found)]
 
 
+@pytest.mark.slow
 def test_every_training_command_composes(cli, monkeypatch):
     monkeypatch.chdir(PROJECT / "examples/own_project")
     monkeypatch.syspath_prepend(PROJECT)  # so that sys.path is put back afterwards
@@ -61,7 +62,11 @@ def test_the_steps_with_your_own_photos_run(page, cli, tmp_path, monkeypatch):
         assert status == 0, notes
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES if blocks(p, "python") and p.stem != "lightning"],
+    ids=lambda p: p.name,
+)
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_photos(tmp_path, ["photo.jpg", "a.jpg", "b.jpg"])

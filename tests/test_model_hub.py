@@ -63,6 +63,7 @@ def caption_from_hub(photo):
     return run_python("-m", "tuwen", "caption", "lab/shapes", photo, "--json")
 
 
+@pytest.mark.slow
 def test_a_model_comes_from_the_hub_and_then_works_offline(hub, tmp_path, monkeypatch):
     (photo,) = make_photos(tmp_path, ["a.png"])
     online = caption_from_hub(photo)

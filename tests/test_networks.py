@@ -6,9 +6,9 @@ import math
 import pytest
 import torch
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
-from tuwen.networks import dual_attention
 
 from tuwen import UserError
+from tuwen.captioning.networks import dual_attention
 from tuwen.captioning.networks.attention import sinusoids
 from tuwen.captioning.networks.channel_attention import ChannelAttention
 from tuwen.captioning.networks.deep_nic import DeepNICDecoder

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
-from helpers import PROJECT, make_photos, quick, read_json, run_python, write
+from helpers import PROJECT, make_photos, quick, read_history, read_json, run_python, write
 
 PACKAGES = ["tuwen", "lightning_modules", "datamodules", "callbacks", "conf"]
 NO_CACHES = shutil.ignore_patterns("__pycache__")
@@ -17,8 +18,9 @@ OWN = ["--config-dir", "conf"]
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    folder = shutil.copytree(PROJECT / "examples/own_project", tmp_path / "我的 project")
+def project(request, tmp_path, monkeypatch):
+    source = PROJECT / getattr(request, "param", "examples") / "own_project"
+    folder = shutil.copytree(source, tmp_path / "我的 project")
     write(folder / "callbacks.py", "raise SystemExit('the wrong callbacks')")
     write(folder / "conf/config.yaml", "another: program")
     captions = ["a dog runs", "a cat sleeps"]
@@ -26,7 +28,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "path", [*sys.path])
     yield folder
-    for module in ("gru", "named_folders"):
+    for module in ("gru", "named_folders", "colourise", "colour_precision"):
         sys.modules.pop(module, None)
 
 
@@ -46,12 +48,14 @@ def pip(command, *arguments):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_the_wheel_has_every_file(wheel):
     source = wheel.parents[1]
     files = {p for name in PACKAGES for p in (source / name).rglob("*") if p.is_file()}
     assert files - {source / name for name in ZipFile(wheel).namelist()} == set()
 
 
+@pytest.mark.slow
 def test_the_installed_command_works_beside_the_users_own_files(wheel, project, tmp_path):
     site = tmp_path / "site"
     pip("install", "--target", site, wheel)
@@ -76,6 +80,7 @@ def test_the_users_callbacks_hide_nothing_of_this_install(step, project):
     assert run_python(*safe_path, "-c", code, cwd=project).stderr == ""
 
 
+@pytest.mark.parametrize("project", ["examples", "tests/fixtures/release_0.1.0"], indirect=True)
 def test_an_own_model_trains_on_an_own_dataset_and_is_used(project, cli):
     data = ["data=named_folders", "data.root=.", "preset=demo"]
     assert cli("data", "check", *OWN, *data)[0] == 0
@@ -96,6 +101,7 @@ def test_an_own_model_trains_on_an_own_dataset_and_is_used(project, cli):
         assert json.loads(line)["rouge_l"] == stored["rouge_l"]
 
 
+@pytest.mark.slow
 def test_a_sweeps_processes_find_an_own_model(project, cli):
     settings = quick("sweep", "experiment=gru", "scoring.tokenizer=space")
     assert cli("train", "-m", *OWN, *settings)[0] == 0
@@ -116,3 +122,32 @@ def test_a_choice_that_a_built_in_one_hides_is_named(project, cli):
     _, settings, notes = cli("train", *OWN, "experiment=deep_nic", "--cfg")
     assert "depth: 99" not in settings
     assert notes.count("nic.yaml") == 2 and "gru.yaml" not in notes
+
+
+def test_an_own_task_trains_resumes_and_is_evaluated_and_tabulated(project, cli):
+    for epochs in (1, 3):
+        settings = quick("run", "experiment=colourise", f"trainer.max_epochs={epochs}")
+        assert cli("train", *OWN, *settings)[0] == 0
+    metrics, losses = read_json(project / "run/metrics.json"), read_history(project / "run")
+    assert metrics["resumed_at"] == [1]
+    assert metrics["val"]["mse"] == pytest.approx(min(float(row["val/loss"]) for row in losses))
+    assert "--allow-custom-code" in cli("evaluate", "run")[2]
+    again = json.loads(cli("evaluate", "run", "--json", "--allow-custom-code")[1])
+    assert again["mse"] == metrics["test"]["mse"]
+    assert f"{again['mse']:.4g}" in cli("table", "run")[1]
+
+
+def test_an_own_score_sees_the_photos_and_reaches_tables_and_pages(project, cli, english_run):
+    score = "scoring.scores=[{_target_:colour_precision.ColourPrecision}]"
+    assert cli("evaluate", english_run, score, "--out", "scored")[0] == 0
+    assert read_json(project / "scored/metrics.json")["test"]["colour_precision"] > 80
+    assert "colour_precision" in (project / "scored/report.html").read_text(encoding="utf-8")
+    never = score.replace("}", ",least_share:1}")
+    assert re.search("colour_precision +0\n", cli("evaluate", english_run, never)[1])
+
+    assert cli("train", *OWN, *quick("red", score, "search.begin_with=a red"))[0] == 0
+    assert "colour_precision" in cli("table", "red")[1]
+    assert "--allow-custom-code" in cli("evaluate", "red")[2]
+    colourless = ["search.begin_with=null", "search.must_exclude=[red,yellow,green,blue]"]
+    sheet = cli("evaluate", "red", *colourless, "--allow-custom-code")[1]
+    assert "absent: no text names a colour" in sheet

@@ -5,19 +5,33 @@ at step 6, and NAME.history.csv is of the same run left alone.
 """
 
 import csv
+import importlib
 import shutil
 
 import numpy as np
 import pytest
-from helpers import PROJECT, compose, read_history, read_json, read_predictions
+import torch
+from helpers import PROJECT, compose, prepared, read_history, read_json, read_predictions
 from PIL import Image
 
 import tuwen
+from lightning_modules.deep_nic import DeepNIC
 from tuwen.data.shapes import generate_shapes
+from tuwen.experiment.stage_training import load_or_train
 from tuwen.experiment.train import train
+from tuwen.training.task import Setup
 
 STORED = PROJECT / "tests/fixtures/release_0.1.0"
 COMMANDS, OUTPUTS = read_json(STORED / "commands.json"), read_json(STORED / "outputs.json")
+# The wiring of a run that the modules and their tasks have taken over. The manual never had it.
+REPLACED = {
+    "tuwen.experiment.caption_task": "build_captioning_module",
+    "tuwen.experiment.results": "setting_of",
+    "tuwen.experiment.stage_training": "require_stage_settings",
+    "tuwen.experiment.story_task": "load_stories concepts_file",
+    "tuwen.reports.examples": "examples_of",
+    "tuwen.reports.model_card": "write_model_card",
+}
 
 
 @pytest.fixture
@@ -79,3 +93,30 @@ def test_a_new_seed_joins_the_stored_seeds_in_their_row(tmp_path, cli):
     train(compose(*COMMANDS["adding"].split(), "seed=2", f"run_dir={tmp_path / 'run'}"))
     table = cli("table", STORED / "sweep", tmp_path / "run", "--format", "csv")[1]
     assert [row["seeds"] for row in csv.DictReader(table.splitlines())] == ["3", "2"]
+
+
+def test_every_module_and_name_can_still_be_imported():
+    """names.json has each module's public classes and functions."""
+    for module, names in read_json(STORED / "names.json").items():
+        missing = set(names) - set(dir(importlib.import_module(module)))
+        assert missing == set(REPLACED.get(module, "").split()), module
+
+
+def test_an_old_path_gives_the_same_class():
+    from tuwen.networks.decoder import Decoder
+    from tuwen.pipelines.captioner import Captioner
+
+    model = tuwen.load(STORED / "finished", "cpu")
+    assert type(model) is Captioner and isinstance(model.decoder, Decoder)
+
+
+def test_a_subclass_may_override_and_call_a_step_by_its_released_name():
+    class Shouting(DeepNIC):
+        def write(self, batch, seen):
+            return [caption.upper() for caption in super().write(batch, seen)]
+
+    built, data = prepared()
+    module = Shouting(task=built.task, depth=1, hidden_size=8)
+    module.prepare(Setup(data, torch.device("cpu"), load_or_train))
+    batch = (dataset := module.eval().datasets["val"]).collate([dataset[0]])
+    assert module.generate(batch, module.look(batch))[0].isupper()

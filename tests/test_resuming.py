@@ -77,6 +77,7 @@ def unbroken(tmp_path_factory):
     ],
     ids=["mid-epoch", "from an epoch's end", "before any checkpoint", "thrice", "steps are lost"],
 )
+@pytest.mark.slow
 def test_a_killed_run_ends_as_an_unbroken_one(tmp_path, unbroken, kills, every, resumed_at):
     settings = [*TWELVE_STEPS, f"checkpoint_every_steps={every}"]
     for step in kills:
@@ -92,6 +93,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(tmp_path, unbroken, kills, every, 
 
 
 @pytest.mark.parametrize("experiment", sorted(MODELS.keys() - {"deep_nic"}))
+@pytest.mark.slow
 def test_every_model_resumes_exactly(tmp_path, experiment):
     settings = [f"experiment={experiment}", *MODELS[experiment], "trainer.max_epochs=2"]
     run_training(tmp_path / "unbroken", *settings)
@@ -101,6 +103,7 @@ def test_every_model_resumes_exactly(tmp_path, experiment):
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_around_its_turn_to_self_critical_training(tmp_path):
     settings = [*TWELVE_STEPS, "objective=self_critical", "self_critical.after_epochs=1"]
     settings += ["optimizer.lr=0.004", "search.max_length=8", "checkpoint_every_steps=1"]
@@ -120,6 +123,7 @@ def test_a_run_resumes_exactly_around_its_turn_to_self_critical_training(tmp_pat
     ],
     ids=["accumulation", "float16, crops and loader workers", "averaging and scheduled sampling"],
 )
+@pytest.mark.slow
 def test_other_ways_to_train_resume_exactly(tmp_path, more):
     settings = [*TWELVE_STEPS, *more, "checkpoint_every_steps=1"]
     run_training(tmp_path / "unbroken", *settings, "data.num_workers=0")
@@ -128,6 +132,7 @@ def test_other_ways_to_train_resume_exactly(tmp_path, more):
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_a_kill_in_a_stage_changes_nothing(tmp_path, monkeypatch):
     settings = ["experiment=dfgan_cbam", *MODELS["dfgan_cbam"], "text_encoder.max_epochs=3"]
     settings.append("text_encoder.batch_size=8")
@@ -141,6 +146,7 @@ def test_a_kill_in_a_stage_changes_nothing(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("moment", ["exporting", "scoring"])
+@pytest.mark.slow
 def test_a_kill_after_the_last_step_changes_nothing(tmp_path, unbroken, moment):
     export = Export.on_validation_end
 
@@ -152,7 +158,7 @@ def test_a_kill_after_the_last_step_changes_nothing(tmp_path, unbroken, moment):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
         if moment == "exporting":
             patch.setattr(Export, "on_validation_end", export_and_die)
-        patch.setattr(results, "write_report", kill)
+        patch.setattr(results, "write_outputs", kill)
         run_training(tmp_path, *TWELVE_STEPS)
     resumed_at = run_training(tmp_path, *TWELVE_STEPS)["resumed_at"]
     assert resumed_at == [8 if moment == "exporting" else 12]
@@ -160,6 +166,7 @@ def test_a_kill_after_the_last_step_changes_nothing(tmp_path, unbroken, moment):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_signal_finishes_the_step_and_saves_it(tmp_path, unbroken, number):
     stopped = break_off(tmp_path, 5, *TWELVE_STEPS, act=lambda: os.kill(os.getpid(), number))
     assert (stopped.code, checkpoint(tmp_path)["global_step"]) == (128 + number, 6)
@@ -280,7 +287,7 @@ def test_another_number_of_devices_is_refused(tmp_path):
     record = read_json(tmp_path / "provenance.json")
     record["hardware"]["processes"] = 4
     write(tmp_path / "provenance.json", record)
-    with pytest.raises(UserError, match="began on 4 devices, and would go on with 1"):
+    with pytest.raises(UserError, match="began on 4 devices, and would resume with 1"):
         run_training(tmp_path, *TWELVE_STEPS)
 
 

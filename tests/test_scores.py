@@ -36,6 +36,7 @@ def test_ptb_tokens_are_pycocoevalcaps_whatever_the_line_breaks(needs_java):
     assert java.ptb_tokenize(["a\rb", "c\u2028d\x0be\x85f", "g"]) == ["a b", "c d e f", "g"]
 
 
+@pytest.mark.slow
 def test_meteor_is_right_in_a_decimal_comma_locale(needs_java, monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
     references = {"1": ["a dog ||| runs"], "2": ["two cats sleep"]}
@@ -43,6 +44,7 @@ def test_meteor_is_right_in_a_decimal_comma_locale(needs_java, monkeypatch):
     assert scores.values["meteor"] == pytest.approx(100)
 
 
+@pytest.mark.slow
 def test_the_protocol_says_how_meteor_cuts_chinese(needs_java):
     scores = score_captions({"1": ["一只狗在跑"]}, {"1": "一只狗在跑"}, "char")
     assert "meteor" in scores.values and "characters" in scores.protocol["meteor"]

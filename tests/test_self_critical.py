@@ -91,6 +91,7 @@ def test_the_gradient_is_that_of_the_expected_reward(baseline, temperature):
         ("chinese_caption_dual_att", ["self_critical.samples=10"]),
     ],
 )
+@pytest.mark.slow
 def test_every_captioner_learns_from_its_reward(tmp_path, experiment, more):
     settings = [f"experiment={experiment}", *MODELS[experiment], "search.max_length=12"]
     settings += ["data.language=en", "text.tokenizer=english", "scoring.tokenizer=space"]

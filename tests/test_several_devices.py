@@ -12,6 +12,8 @@ from helpers import (
     STILL,
     assert_same_run,
     checkpoint,
+    instantiated,
+    own_trainer,
     quick,
     read_history,
     read_json,
@@ -88,6 +90,8 @@ import json, sys
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.train import train
 
+pytestmark = pytest.mark.slow
+
 for settings in json.loads(sys.argv[1]):
     train(ConfigLoader().compose(settings))
 """
@@ -142,3 +146,34 @@ def test_two_nodes_on_loopback(tmp_path):
     assert_the_processes_agree(tmp_path / "run")
     assert checkpoint(tmp_path / "run")["global_step"] == 4  # 32 photos, 8 at a time
     assert read_json(tmp_path / "run/provenance.json")["hardware"]["processes"] == 2
+
+
+OWN_TRAINER = """
+import json, sys
+from hydra.utils import instantiate
+from pytorch_lightning import Trainer
+from tuwen.experiment.composition import ConfigLoader
+
+config = ConfigLoader().compose(sys.argv[1:])
+data, model = instantiate(config.data), instantiate(config.model)
+trainer = Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, logger=False)
+trainer.fit(model, datamodule=data)
+(scores,) = trainer.test(model, datamodule=data)
+with open(f"scores{trainer.global_rank}.json", "w") as file:
+    json.dump(scores, file)
+trainer.save_checkpoint("model.ckpt")
+"""
+
+
+def test_an_own_trainer_with_two_processes_builds_the_stages_and_tests_on_both(
+    tmp_path, empty_cache
+):
+    paper = "chinese_caption_dual_att"
+    settings = [f"experiment={paper}", *MODELS[paper], "data.language=en", "data.photos=700"]
+    settings += ["text.tokenizer=auto", "backbone.finetune=false", "data.max_photos=70"]
+    script = write(tmp_path / "own.py", OWN_TRAINER)
+    result = run_python(script, *quick("unused", *settings), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    model, data = instantiated(*settings)
+    alone = own_trainer().test(type(model).load_from_checkpoint(tmp_path / "model.ckpt"), data)
+    assert [read_json(tmp_path / f"scores{rank}.json") for rank in (0, 1)] == alone * 2

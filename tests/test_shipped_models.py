@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from tuwen import UserError
 from tuwen.captioning.networks.transformer import TransformerDecoder
 from tuwen.decoding.search import Search
+from tuwen.experiment.wiring import without_wiring
 from tuwen.storage.model_folder import SHIPPED, find_model
 from tuwen.text.chinese import language_of
 from tuwen.text.vocabulary import Vocabulary
@@ -42,7 +43,9 @@ def test_each_is_the_recipes_model_and_has_its_card(name):
         read_json(SHIPPED[name] / "model.json"),
         compose("experiment=best_captioner", "data=flickr8k"),
     )
-    settings = {key: value for key, value in recipe.model.items() if key != "_target_"}
+    settings = {
+        key: value for key, value in without_wiring(recipe).model.items() if key != "_target_"
+    }
     assert stored["decoder"]["settings"] == settings
     assert stored["backbone"]["settings"]["name"] == recipe.backbone.name
     card = (SHIPPED[name] / "README.md").read_text(encoding="utf-8")

@@ -25,8 +25,14 @@ def assert_same(*overrides):
 
 
 @pytest.mark.parametrize("experiment", options("experiment"))
-def test_every_experiment_with_every_preset(experiment):
-    for more in ("preset=demo", "preset=cpu", "preset=paper", "data=coco"):
+def test_every_experiment_at_the_cpus_size(experiment):
+    assert_same(f"experiment={experiment}", "preset=cpu")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("experiment", options("experiment"))
+def test_every_experiment_with_every_other_preset(experiment):
+    for more in ("preset=demo", "preset=paper", "data=coco"):
         assert_same(f"experiment={experiment}", more)
 
 

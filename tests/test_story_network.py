@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from tuwen.decoding.search import Search
-from tuwen.storytelling.bart_storyteller import Storyteller, expanded
+from tuwen.storytelling.bart_storyteller import BartStoryteller, expanded
 from tuwen.storytelling.inputs import VISUAL, InputBuilder
 from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
 from tuwen.storytelling.networks.bart import StoryTokens
@@ -36,7 +36,7 @@ def storyteller(visual="graph", words=("dog", "cat", "grass"), **search):
     parts = (None if visual == "none" else 6, 3 if visual == "graph" else None, words and 4)
     network = StoryNetwork(None, tiny, [], 3, *parts, concept_size=4, graph_size=8).eval()
     inputs = InputBuilder(TOKENS, visual, ["on", "by"], words and list(words))
-    return Storyteller(None, None, inputs, network, {}, Search(**{"max_length": 4} | search))
+    return BartStoryteller(None, None, inputs, network, {}, Search(**{"max_length": 4} | search))
 
 
 @pytest.fixture
@@ -122,6 +122,7 @@ def test_a_storys_text_stays_text():
     assert TOKENS.decode_story(TOKENS.encode_story(sentences, 99)) == sentences
 
 
+@pytest.mark.slow
 def test_the_papers_size_takes_a_step():
     network = StoryNetwork(None, sizes(768, 6, 12, 3072), [], 5, 2048, 51, 4000)
     regions = [Region("thing", (0, 0, 1, (n + 1) / 30)) for n in range(30)]

@@ -56,6 +56,7 @@ def test_one_to_ten_photos_even_with_nothing_in_them(cli, story_run, english_run
     assert "tuwen caption" in cli("story", english_run, photos[0])[2]
 
 
+@pytest.mark.slow
 def test_message_passing_learns_generated_relations_and_is_stored(tmp_path):
     settings = ["relations.source=message_passing", "relations.max_epochs=12", "visual=graph"]
     recall = run_training(tmp_path / "run", *STORY, *settings)["relations"]["test"]

@@ -74,6 +74,7 @@ def launch(*settings):
     return run_python(PROJECT / "run.py", "-m", *settings, cwd=".")
 
 
+@pytest.mark.slow
 def test_two_seeds_on_two_processes_each_leave_two_results_and_nothing_running(cli, tmp_path):
     settings = quick("unused", "seed=0,1", "trainer=ddp_cpu", "hydra.sweep.dir=消融 (1)")
     command = [sys.executable, "-m", "tuwen", "train", "-m", *settings]
@@ -91,6 +92,7 @@ def test_two_seeds_on_two_processes_each_leave_two_results_and_nothing_running(c
     assert cli("table", "消融 (1)")[1].splitlines()[1].split()[:2] == ["deep_nic", "2"]
 
 
+@pytest.mark.slow
 def test_failed_jobs_stop_no_others_and_a_rerun_does_what_is_missing(cli, tmp_path, monkeypatch):
     settings, folder = [*BRIEF, TROUBLED, "logger=wandb", "seed=0,1,2", "run_dir=s"], tmp_path / "s"
     monkeypatch.setenv("CRASH", "0")
@@ -114,6 +116,7 @@ def test_failed_jobs_stop_no_others_and_a_rerun_does_what_is_missing(cli, tmp_pa
     assert {start["run"][0]["run_group"] for start in starts} == {f"s-{SweepIndex.read(folder).id}"}
 
 
+@pytest.mark.slow
 def test_the_same_command_finds_its_folder_and_a_sweep_can_grow(cli, jobs, tmp_path):
     for seeds in ("1", "1", "0,1"):
         main(["-m", *BRIEF, "model.cell=rnn,gru", f"seed={seeds}"])
@@ -125,12 +128,14 @@ def test_the_same_command_finds_its_folder_and_a_sweep_can_grow(cli, jobs, tmp_p
 
 
 @pytest.mark.parametrize("first", [["model.cell=gru"], []], ids=["typed", "by default"])
+@pytest.mark.slow
 def test_a_setting_that_was_fixed_can_be_swept_later(jobs, first):
     for cells in (first, ["model.cell=indrnn,gru"]):
         main(["-m", *BRIEF, *cells, "seed=0,1", "run_dir=s"])
     assert jobs == ["0", "1", "2", "3"]
 
 
+@pytest.mark.slow
 def test_a_sweep_whose_data_has_changed_is_refused(jobs, tmp_path):
     make_photos(tmp_path / "photos", ["a.png", "b.png", "c.png"])
     settings = ["-m", *quick("s", "data=folder", "data.root=photos", "preset=demo")]
@@ -174,12 +179,14 @@ def test_a_study_runs_and_the_command_line_narrows_it(jobs, tmp_path):
     assert swept == [{"data.length": "4", "model.cell": cell} for cell in ("rnn", "lstm", "indrnn")]
 
 
+@pytest.mark.slow
 def test_a_job_that_never_started_counts_as_missing(cli, jobs):
     with pytest.raises(SystemExit, match="1"):
         main(["-m", *BRIEF, "seed=0,-1,2", "run_dir=s"])
     assert "2 of 3 seeds" in cli("table", "s")[1]
 
 
+@pytest.mark.slow
 def test_a_changed_sweep_is_refused_and_its_results_stay(jobs, tmp_path, capsys):
     main(["-m", *BRIEF, "seed=0,1", "run_dir=s"])
     before = read_json(tmp_path / "s/0/metrics.json")
@@ -189,6 +196,7 @@ def test_a_changed_sweep_is_refused_and_its_results_stay(jobs, tmp_path, capsys)
     assert read_json(tmp_path / "s/0/metrics.json") == before
 
 
+@pytest.mark.slow
 def test_optuna_finds_the_best_validation_score(jobs, tmp_path):
     search = ["study=deep_nic_search", "hydra.sweeper.n_trials=3", "monitor=val/loss"]
     for _ in range(2):
@@ -199,6 +207,7 @@ def test_optuna_finds_the_best_validation_score(jobs, tmp_path):
     assert found["best_value"] == min(losses) < max(losses)
 
 
+@pytest.mark.slow
 def test_a_cluster_job_whose_time_is_up_is_queued_again(tmp_path, monkeypatch):
     monkeypatch.setenv("TIME_UP", "1")
     result = launch(*BRIEF, TROUBLED, "hydra/launcher=submitit_local", "run_dir=s")

@@ -7,8 +7,9 @@ from PIL import Image
 
 import tuwen
 from lightning_modules.tagger import TaggerModule
-from tuwen.captioning.stages import TaggerStage
-from tuwen.experiment.building import build
+from tuwen.captioning.stages import TaggerSettings, TaggerStage
+from tuwen.experiment.building import build, plain
+from tuwen.experiment.stage_training import load_or_train
 from tuwen.reports.fonts import picture_font
 
 ENGLISH = ["experiment=chinese_caption_dual_att", "data.language=en", "scoring.tokenizer=space"]
@@ -17,8 +18,8 @@ ENGLISH = ["experiment=chinese_caption_dual_att", "data.language=en", "scoring.t
 def stage_for(*overrides):
     config = compose(*quick("unused", *ENGLISH, *overrides))
     data = build("data", config.data)
-    data.load()
-    return TaggerStage(config, build("backbone", config.backbone), data)
+    settings, backbone = TaggerSettings(**plain(config.tagger)), plain(config.backbone)
+    return TaggerStage(settings, build("backbone", config.backbone), backbone, data)
 
 
 def test_labels_are_nouns_and_verbs_with_a_threshold_from_validation(chinese_run):
@@ -58,7 +59,7 @@ def test_chinese_has_glyphs_in_pictures_and_pages(chinese_run):
     )
 
 
-def test_the_stage_trains_once_and_goes_on_after_a_kill(empty_cache, monkeypatch):
+def test_the_stage_trains_once_and_resumes_after_a_kill(empty_cache, monkeypatch):
     epochs, step = [], TaggerModule.training_step
 
     def count(self, *arguments):
@@ -70,9 +71,9 @@ def test_the_stage_trains_once_and_goes_on_after_a_kill(empty_cache, monkeypatch
 
     monkeypatch.setattr(TaggerModule, "training_step", count)
     with pytest.raises(MemoryError):
-        stage_for().train(torch.device("cpu"))
-    first = stage_for().train(torch.device("cpu"))
-    again = stage_for("seed=5", "tagger.threshold=0.9").train(torch.device("cpu"))
+        stage_for().train(torch.device("cpu"), load_or_train)
+    first = stage_for().train(torch.device("cpu"), load_or_train)
+    again = stage_for("seed=5", "tagger.threshold=0.9").train(torch.device("cpu"), load_or_train)
     assert epochs == [0, 1, 2, 2, 3] and again.threshold == 0.9
     torch.testing.assert_close(again.state_dict(), first.state_dict(), atol=0, rtol=0)
 
@@ -83,6 +84,7 @@ def test_a_frozen_backbone_is_shared_and_stored_once(tmp_path):
     assert model.tagger.backbone is model.backbone
 
 
+@pytest.mark.slow
 def test_the_papers_alexnet_takes_a_step():
     alexnet = [
         "tagger.share_backbone=false",
@@ -92,5 +94,5 @@ def test_the_papers_alexnet_takes_a_step():
     stage = stage_for(*alexnet, "tagger.hidden_size=0", "tagger.max_epochs=1", "data.photos=10")
     convolution = next(stage.tagger.backbone.parameters())
     before = convolution.clone()
-    assert stage.train(torch.device("cpu")).output.in_features == 4096
+    assert stage.train(torch.device("cpu"), load_or_train).output.in_features == 4096
     assert not torch.equal(convolution, before)

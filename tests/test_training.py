@@ -4,9 +4,9 @@ import pytest
 import torch
 from helpers import (
     STILL,
-    compose,
     make_photos,
-    quick,
+    own_trainer,
+    prepared,
     read_history,
     read_json,
     read_predictions,
@@ -14,14 +14,10 @@ from helpers import (
     weights,
     write,
 )
-from pytorch_lightning import Trainer
 
 import tuwen
 from lightning_modules.captioning import CaptioningModule
 from tuwen import UserError
-from tuwen.captioning.batches import PhotoReader
-from tuwen.captioning.task import build_captioning_module
-from tuwen.experiment.building import build
 
 
 def test_the_demo_learns_and_fills_its_folder(english_run):
@@ -64,6 +60,7 @@ def test_seed_0_is_a_seed(tmp_path, empty_cache):
 @pytest.mark.parametrize(
     "experiment", ["deep_nic", "transformer_vba_rpa", "chinese_caption_dual_att"]
 )
+@pytest.mark.slow
 def test_five_overfitted_captions_come_back(tmp_path, experiment):
     captions = ["a dog runs", "a cat sleeps", "two birds fly", "a dog eats food", "one zebra"]
     photos = make_photos(tmp_path, [f"{n}.png" for n in range(6)])
@@ -83,23 +80,8 @@ def test_five_overfitted_captions_come_back(tmp_path, experiment):
     assert model.vocabulary.words[-1] == "zebra" and "unicorn" not in model.vocabulary.words
 
 
-def prepared(*overrides):
-    config = compose(*quick("unused", *overrides))
-    data = build("data", config.data)
-    data.load()
-    module, corpus = build_captioning_module(config, data)
-    labels = {
-        r.fingerprint: corpus.vocabulary.words[:2]
-        for rs in data.checked.records.values()
-        for r in rs
-    }
-    data.connect(corpus, PhotoReader(module.backbone.preprocessing), labels)
-    return module, data
-
-
 def fit(module, data, **settings):
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    Trainer(accelerator="cpu", num_sanity_val_steps=0, **quiet, **settings).fit(module, data)
+    own_trainer(num_sanity_val_steps=0, **settings).fit(module, data)
 
 
 def test_frozen_parts_stay_as_they_are_and_recurrent_weights_stay_bounded():
@@ -123,10 +105,15 @@ def test_frozen_parts_stay_as_they_are_and_recurrent_weights_stay_bounded():
         ("transformer_vba_rpa", (2048, 49, 2048)),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_size_takes_a_step(experiment, shape):
     random_weights = ["backbone.pretrained=false", "backbone.finetune=true"]
+    small_stage = ["tagger.share_backbone=false", "tagger.backbone.source=tuwen"]
+    small_stage += ["tagger.backbone.name=tiny_cnn", "tagger.backbone.pretrained=false"]
+    small_stage += ["tagger.backbone.image_size=null", "tagger.max_epochs=1"]
     module, data = prepared(
-        f"experiment={experiment}", "preset=paper", "data.batch_size=2", *random_weights
+        *(f"experiment={experiment}", "preset=paper", "data.batch_size=2", *random_weights),
+        *small_stage * (experiment == "chinese_caption_dual_att"),
     )
     before = module.decoder.output.weight.clone()
     fit(module, data, max_steps=1, limit_val_batches=0)
@@ -249,6 +236,7 @@ def test_an_earlier_run_is_never_written_over(english_run):
     assert (english_run / "metrics.json").stat().st_mtime_ns == before
 
 
+@pytest.mark.slow
 def test_loader_workers_can_be_spawned(tmp_path):
     method = multiprocessing.get_start_method()
     multiprocessing.set_start_method("spawn", force=True)

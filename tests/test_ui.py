@@ -19,6 +19,8 @@ from tuwen.captioning.ensemble import Ensemble
 from tuwen.ui.page import MAX_MEGABYTES, serving
 from tuwen.ui.shelf import Shelf
 
+pytestmark = pytest.mark.slow
+
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 expect.set_options(timeout=60_000)
 

@@ -5,11 +5,11 @@ import sys
 import pytest
 from helpers import PROJECT, make_photos, read_json, read_predictions, run_python, write
 from PIL import Image
-from tuwen.pipelines import photo_files
 
 import tuwen
 from tuwen import UserError
 from tuwen.captioning.storage import save_captioner
+from tuwen.data import photo_files
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_a_model_holds_no_path(english_run, chinese_run):
 
 
 def test_a_class_from_outside_needs_permission(model_copy, tmp_path, monkeypatch):
-    source = "from tuwen.captioning.networks.deep_nic import DeepNICDecoder\nclass Mine(DeepNICDecoder): pass"
+    source = "from tuwen.networks.deep_nic import DeepNICDecoder\nclass Mine(DeepNICDecoder): pass"
     write(tmp_path / "my_decoder.py", source)
     monkeypatch.syspath_prepend(tmp_path)
     description = read_json(model_copy / "model.json")
@@ -137,7 +137,7 @@ def test_a_class_from_outside_needs_permission(model_copy, tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("model.json", {"format_version": 2}, "Upgrade tuwen"),
+        ("model.json", {"format_version": 3}, "Upgrade tuwen"),
         ("model.json", {"format_version": 1}, "damaged"),
         ("vocabulary.json", ["a"], "damaged"),
         ("weights.safetensors", "half", "damaged"),

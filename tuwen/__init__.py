@@ -9,7 +9,7 @@ from tuwen.released import OldPaths
 
 __all__ = ["UserError", "load"]
 __version__ = "0.1.0"
-sys.meta_path.append(OldPaths())  # type: ignore[arg-type]
+sys.meta_path.append(OldPaths())
 
 
 def load(

@@ -78,7 +78,8 @@ def exit_on_user_error() -> Iterator[None]:
 @contextmanager
 def blaming(group: str, *also: type[Exception]) -> Iterator[None]:
     """Around building something from settings, which the user chose."""
+    wrong = (TypeError, ValueError, *also)
     try:
         yield
-    except (TypeError, ValueError, *also) as error:
+    except wrong as error:
         raise UserError(f"The {group} settings are wrong: {first_line(error)}") from None

@@ -1,4 +1,4 @@
-"""How a captioner writes, since a score can rise on stock phrases and broken endings."""
+"""A captioner's habits, since a score can rise on stock phrases and broken endings."""
 
 from collections import Counter
 from collections.abc import Sequence

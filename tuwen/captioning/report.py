@@ -18,13 +18,13 @@ PHOTOS_PER_GROUP, THUMBNAIL = 6, 320
 def write_report(
     folder: Path,
     title: str,
-    captioner: Captioner,
+    model: Captioner,
     evaluation: CaptionEvaluation,
     metrics: dict[str, Any],
 ) -> None:
     names = [record.name for record in evaluation.records]
     groups = {
-        heading: [_card(captioner, evaluation, row) for row in rows]
+        heading: [_card(model, evaluation, row) for row in rows]
         for heading, rows in choose_examples(names, evaluation.scores, PHOTOS_PER_GROUP).items()
     }
     write_run_page(
@@ -39,9 +39,9 @@ def _card(captioner: Captioner, evaluation: CaptionEvaluation, row: int) -> dict
 
 
 def caption_card(
-    name: str, captioner: Captioner, metrics: dict[str, Any], folder: str = "THIS_FOLDER"
+    name: str, model: Captioner, metrics: dict[str, Any], folder: str = "THIS_FOLDER"
 ) -> str:
-    parts = captioner.summary()
+    parts = model.summary()
     regions = " --regions FEATURES" * ("ready-made" in parts.get("backbone", ""))
     about = {"what": "An image captioner", "command": f"tuwen caption {folder} photo.jpg{regions}"}
     return render("model_card.md", name=name, parts=parts, metrics=metrics, **about)

@@ -167,8 +167,8 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
             self.reports["tagger"] = stage.report()
         labels = {}
         if tagger := model.tagger:
-            known = stage and torch.cat([stage.probabilities[s] for s in ("train", "val")])
-            words = tagger.words(label_probabilities(tagger, records) if known is None else known)
+            known = [stage.probabilities[split] for split in ("train", "val")] if stage else []
+            words = tagger.words(torch.cat(known or [label_probabilities(tagger, records)]))
             labels = {record.fingerprint: own for record, own in zip(records, words, strict=True)}
         return caption_datasets(data, corpus, photos, labels)
 

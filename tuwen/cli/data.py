@@ -22,7 +22,7 @@ def fetch(
         Option(metavar="OLD=NEW", envvar="TUWEN_MIRRORS", help="Replace how addresses begin."),
     ] = None,
 ) -> None:
-    """Download and unpack a dataset. After a break, the same command goes on."""
+    """Download and unpack a dataset. After a break, the same command resumes."""
     from tuwen.data.fetching.fetch import fetch
 
     print(fetch(name, root, mirror or []))

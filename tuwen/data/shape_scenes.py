@@ -36,12 +36,12 @@ def generate_scenes(count: int = 300) -> Path:
     return cached_folder("demo-scenes", [count, CELL, CELLS, COLOURS, SHAPES], build)
 
 
-def _scene(chance: random.Random) -> tuple[Image.Image, list[dict[str, Any]]]:
+def _scene(generator: random.Random) -> tuple[Image.Image, list[dict[str, Any]]]:
     image, things = Image.new("RGB", (CELL * CELLS,) * 2, (240, 240, 240)), []
-    for cell in chance.sample(range(CELLS**2), chance.randint(4, 6)):
-        colour, shape = chance.choice(list(COLOURS)), chance.choice(list(SHAPES))
-        x, y = (CELL * (n + 0.5) + chance.uniform(-3, 3) for n in (cell % CELLS, cell // CELLS))
-        radius = chance.uniform(12, 15)
+    for cell in generator.sample(range(CELLS**2), generator.randint(4, 6)):
+        colour, shape = generator.choice(list(COLOURS)), generator.choice(list(SHAPES))
+        x, y = (CELL * (n + 0.5) + generator.uniform(-3, 3) for n in (cell % CELLS, cell // CELLS))
+        radius = generator.uniform(12, 15)
         draw_shape(ImageDraw.Draw(image), colour, shape, x, y, radius)
         box = {
             "x": round(x - radius),

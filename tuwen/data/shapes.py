@@ -72,14 +72,14 @@ def find_shapes(image: Image.Image) -> list[tuple[str, tuple[float, ...]]]:
     return sorted(found, key=lambda shape: shape[1][1])  # from the top
 
 
-def _scene(chance: random.Random) -> tuple[Image.Image, list[tuple[str, str]]]:
-    image = Image.new("RGB", (SIZE, SIZE), tuple(chance.randint(228, 250) for _ in "rgb"))
+def _scene(generator: random.Random) -> tuple[Image.Image, list[tuple[str, str]]]:
+    image = Image.new("RGB", (SIZE, SIZE), tuple(generator.randint(228, 250) for _ in "rgb"))
     canvas = ImageDraw.Draw(image)
     things = []
-    for height in chance.choice([[0.5], [0.26, 0.74], [0.26, 0.74]]):
-        colour, shape = chance.choice(list(COLOURS)), chance.choice(list(SHAPES))
-        x, y = SIZE * chance.uniform(0.3, 0.7), SIZE * (height + chance.uniform(-0.03, 0.03))
-        draw_shape(canvas, colour, shape, x, y, SIZE * chance.uniform(0.15, 0.19))
+    for height in generator.choice([[0.5], [0.26, 0.74], [0.26, 0.74]]):
+        colour, shape = generator.choice(list(COLOURS)), generator.choice(list(SHAPES))
+        x, y = SIZE * generator.uniform(0.3, 0.7), SIZE * (height + generator.uniform(-0.03, 0.03))
+        draw_shape(canvas, colour, shape, x, y, SIZE * generator.uniform(0.15, 0.19))
         things.append((colour, shape))
     return image, things
 

@@ -5,6 +5,7 @@ import torch
 from tuwen.decoding.decoder import Decoder
 from tuwen.decoding.hypotheses import Hypothesis, best_of_each, by_consensus
 from tuwen.decoding.search_settings import MAX_LENGTH, SearchSettings
+from tuwen.decoding.search_settings import MAX_WIDTH as MAX_WIDTH
 from tuwen.decoding.steering import Steering
 from tuwen.decoding.stepping import finish_captions
 from tuwen.errors import require

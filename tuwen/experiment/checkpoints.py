@@ -1,4 +1,4 @@
-"""last.ckpt, taken only where training can go on from exactly, and what goes on from it."""
+"""last.ckpt, taken only where training can resume exactly, and resuming from it."""
 
 import os
 import signal
@@ -38,7 +38,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         except (OSError, RuntimeError) as error:  # torch wraps the OSError of a full disk
             raise UserError(
                 f"Cannot write {path}: {first_line(error.__context__ or error)}. The checkpoint "
-                "before it is whole: make room, and the same run_dir goes on from there."
+                "before it is whole: make room, and the same run_dir resumes from there."
             ) from None
 
 
@@ -98,7 +98,7 @@ class LastCheckpoint(OpenCheckpoint):
         done = batch_idx + 1
         if done % trainer.accumulate_grad_batches or done == trainer.num_training_batches:
             return
-        if trainer.should_stop:  # saved after its validation, but a longer run goes on from here
+        if trainer.should_stop:  # saved after its validation, but a longer run resumes from here
             self.place = loop_state(trainer)
             self.means.record(trainer)
         elif done % (trainer.val_check_batch or done + 1):  # a resume would skip the validation

@@ -25,7 +25,7 @@ from tuwen.storage.settings import flatten
 def logging_run(
     loggers: Sequence[Logger], config: DictConfig, run_id: str, step: int
 ) -> Iterator[None]:
-    """Around the whole run, which goes on from `step`. Any other logger works as in Lightning."""
+    """Around the whole run, which resumes from `step`. Any other logger works as in Lightning."""
     settings = dict(flatten(OmegaConf.to_container(config, resolve=True)))
     with ExitStack() as stack:
         for logger in loggers:

@@ -2,6 +2,7 @@
 
 import platform
 import subprocess
+from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -33,8 +34,13 @@ def provenance(trainer: Trainer, data_fingerprint: str) -> dict[str, Any]:
             "processes": trainer.world_size,
         },
         "python": platform.python_version(),
-        "packages": dict(sorted((d.name, d.version) for d in distributions() if d.name)),
+        "packages": _packages(),
     }
+
+
+@cache
+def _packages() -> dict[str, str]:
+    return dict(sorted((d.name, d.version) for d in distributions() if d.name))
 
 
 def record_start(file: Path, trainer: Trainer, data_fingerprint: str, step: int) -> dict[str, Any]:

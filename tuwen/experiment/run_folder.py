@@ -25,7 +25,7 @@ _IN_USE = "{} is not empty, and results are never written over. Choose a new {}.
 
 
 def require_unused(folder: Path, setting: str = "run_dir", unless: Sequence[str] = ()) -> None:
-    """Each file of `unless` marks a folder as one to go on in."""
+    """Each file of `unless` marks a folder as one to resume in."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     require(nearest.is_dir(), f"{nearest} is a file, so it cannot hold a run. Change {setting}.")
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
@@ -65,7 +65,7 @@ def is_finished(folder: Path, config: DictConfig, data_fingerprint: str) -> bool
     require(
         not refused,
         f"{folder} is not empty: it holds a run that differs from this one.\n{listing(refused)}\n"
-        "Set these back to go on with it, or choose a new run_dir. Only limits may change, and "
+        "Set these back to resume it, or choose a new run_dir. Only limits may change, and "
         f"only grow: {', '.join(LIMITS)}.",
     )
     return not changes and (folder / METRICS).exists()
@@ -81,7 +81,7 @@ def require_resumable(folder: Path, checkpoint: Path | None, processes: int) -> 
         before = read_json(folder / PROVENANCE)["hardware"]["processes"]
         require(
             before == processes,
-            f"The run in {folder} began on {before} devices, and would go on with {processes}, "
+            f"The run in {folder} began on {before} devices, and would resume with {processes}, "
             "which deals its batches out differently. Give it as many, or choose a new run_dir.",
         )
 

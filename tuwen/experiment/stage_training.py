@@ -54,7 +54,7 @@ def _fit(
     work: Path,
     device: torch.device,
 ) -> str:
-    """Returns the best checkpoint. After a kill, goes on exactly from the last."""
+    """Returns the best checkpoint. After a kill, resumes exactly from the last."""
     best = ModelCheckpoint(work, "best", "val/loss", enable_version_counter=False)
     last = LastCheckpoint(dirpath=work, filename="last")
     trainer = Trainer(

@@ -29,7 +29,7 @@ def saying_how_to_resume(run_dir: str | None = None) -> Iterator[None]:
     except (Stopped, KeyboardInterrupt) as error:
         stopped = error if isinstance(error, Stopped) else Stopped(signal.SIGINT)
         how = f"with {shlex.quote(f'run_dir={run_dir}')}" if run_dir else "again."
-        note(f"{stopped.message} To go on, run the same command {how}")
+        note(f"{stopped.message} To resume, run the same command {how}")
         raise stopped from None
 
 

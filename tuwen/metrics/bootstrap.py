@@ -36,9 +36,9 @@ def paired_bootstrap(
 
 def _resamples(photos: int, count: int, seed: int) -> Iterator[np.ndarray]:
     """[resamples, photos]: the share of a resample that each photo makes up."""
-    chance, even = np.random.default_rng(seed), np.full(photos, 1 / photos)
+    generator, even = np.random.default_rng(seed), np.full(photos, 1 / photos)
     for done in range(0, count, AT_ONCE):
-        yield chance.multinomial(photos, even, min(AT_ONCE, count - done)) / photos
+        yield generator.multinomial(photos, even, min(AT_ONCE, count - done)) / photos
 
 
 def photo_counts(scores: Scores) -> np.ndarray:

@@ -45,7 +45,7 @@ def add_scores(
         try:
             values = score(samples())
         except UserError as error:
-            found.protocol["absent"][title] = str(error)
+            found.protocol.setdefault("absent", {})[title] = str(error)
             continue
         taken = ", ".join(values.keys() & found.values.keys())
         require(not taken, f"{title} gives {taken}, as another score does. Name its own anew.")

@@ -13,7 +13,7 @@ from tuwen.metrics.captions import score_captions
 
 
 class Outcome(NamedTuple):
-    """What a model made of one photo: its own caption, and how well it predicted the references."""
+    """A model's result for one photo: its own caption, and how well it predicted the references."""
 
     name: str
     caption: str

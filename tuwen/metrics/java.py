@@ -1,13 +1,14 @@
 """pycocoevalcap's two Java programs, run so that a failure costs one score and no process."""
 
+import os
 import shutil
+import signal
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
 from pycocoevalcap.meteor import meteor as coco_meteor
 from pycocoevalcap.tokenizer import ptbtokenizer
 
@@ -68,7 +69,11 @@ def _java(arguments: list[str], captions: int) -> Iterator[subprocess.Popen[byte
     pipe, seconds = subprocess.PIPE, PATIENCE_SECONDS + SECONDS_PER_CAPTION * captions
     try:
         process = subprocess.Popen(
-            [java, *_PORTABLE, *arguments], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+            [java, *_PORTABLE, *arguments],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
         )
     except OSError as error:
         raise JavaError(f"Java did not start: {error}") from None
@@ -96,7 +101,6 @@ def _java(arguments: list[str], captions: int) -> Iterator[subprocess.Popen[byte
 def _kill(process: subprocess.Popen[bytes]) -> None:
     """Its children too: `java` is often a wrapper script, and they would keep the pipes open."""
     if process.poll() is None:
-        with suppress(psutil.Error):
-            for child in psutil.Process(process.pid).children(recursive=True):
-                child.kill()
+        with suppress(OSError, AttributeError):  # Windows has no process groups
+            os.killpg(process.pid, signal.SIGKILL)
         process.kill()

@@ -27,10 +27,10 @@ def write_ballot(pairs: Sequence[Pair], path: Path, count: int = 100, seed: int 
         note(
             f"{len(pairs) - len(usable):,} of {len(pairs):,} pairs lack a photo, and are left out."
         )
-    chance = random.Random(seed)
-    chosen = chance.sample(usable, min(count, len(usable)))
+    generator = random.Random(seed)
+    chosen = generator.sample(usable, min(count, len(usable)))
     cards = [_card(pair, is_swapped=bool(number % 2)) for number, pair in enumerate(chosen)]
-    chance.shuffle(cards)
+    generator.shuffle(cards)
     about = {"format_version": FORMAT_VERSION, "ballot": fingerprint([c["texts"] for c in cards])}
     values = {"cards": cards, "criteria": CRITERIA, "neither": NEITHER, "about": about}
     write_text(path, render_page("ballot.html", title="Which is better?", **values))

@@ -9,7 +9,7 @@ from tuwen.reports.tables.formats import aligned
 
 def score_sheet(scores: Scores) -> str:
     protocol, baselines, values = dict(scores.protocol), scores.baselines, scores.values
-    absent = protocol.pop("absent")
+    absent = protocol.pop("absent", {})
     keys = [key for key in TITLES | absent | values if key in absent | values]
     titles, lines = {key: TITLES.get(key, key) for key in keys}, []
     for key, title in titles.items():

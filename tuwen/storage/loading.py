@@ -80,7 +80,7 @@ def rebuild(stored: Stored, allow_custom_code: bool) -> Any:
 
 def loader_of(description: dict[str, Any], allow_custom_code: bool = False) -> Loader:
     path = description.get("loader") or LOADERS.get(description["kind"])
-    require(path, f"This model is a {description['kind']}, which needs a later tuwen.")
+    require(path, f"This model is a {description.get('kind')}, which needs a later tuwen.")
     loader = import_stored("loader", str(path), allow_custom_code)
     if not isinstance(loader, Loader):
         raise UserError(f"{path} is not a loader.")

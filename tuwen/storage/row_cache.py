@@ -1,7 +1,7 @@
 """A cached stage that keeps one array for each item, and reads them through a memory map.
 
 An entry is two append-only files: the rows, and the key of each row's item. A row counts once its
-key is written, so a killed build goes on where it stopped.
+key is written, so a killed build resumes where it stopped.
 """
 
 import math
@@ -19,7 +19,7 @@ from tuwen.errors import require
 from tuwen.storage.stages import locked_entry
 
 # Rows are computed and kept this many at a time. A batch's size can move a last digit, so a build
-# that goes on must make the batches of one that never stopped.
+# that resumes must make the batches of one that never stopped.
 BATCH_SIZE = 16
 
 

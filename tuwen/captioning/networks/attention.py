@@ -1,7 +1,8 @@
-"""Multi-head attention (Vaswani et al. 2017): shared pieces, and the words' look at the photo."""
+"""Multi-head attention (Vaswani et al. 2017): shared pieces, and attention to the photo."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from tuwen.captioning.networks.layouts import CaptionMajor
 
@@ -46,8 +47,19 @@ class CrossAttention(nn.Module):
         return k.contiguous(), v.contiguous()
 
     def forward(
-        self, x: Tensor, layout: CaptionMajor, k: Tensor, v: Tensor, absent: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        q = split_heads(layout.pad(self.query(x)), self.heads)
-        weights = softmax_over_regions(q @ k.mT * q.shape[3] ** -0.5, absent)
-        return self.output(layout.unpad(join_heads(weights @ v))), weights
+        self,
+        x: Tensor,
+        layout: CaptionMajor,
+        k: Tensor,
+        v: Tensor,
+        absent: Tensor | None = None,
+        needs_weights: bool = True,
+    ) -> tuple[Tensor, Tensor | None]:
+        q, weights = split_heads(layout.pad(self.query(x)), self.heads), None
+        if needs_weights:
+            weights = softmax_over_regions(q @ k.mT * q.shape[3] ** -0.5, absent)
+            z = weights @ v
+        else:
+            present = None if absent is None else ~absent[:, None, None]
+            z = F.scaled_dot_product_attention(q, k, v, present)
+        return self.output(layout.unpad(join_heads(z))), weights

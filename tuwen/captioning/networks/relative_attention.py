@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from tuwen.captioning.networks.attention import distances, join_heads, split_heads
 from tuwen.captioning.networks.layouts import CaptionMajor
@@ -23,17 +24,16 @@ class RelativeSelfAttention(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Returns the output, and the keys and values so far: the next call's `past`."""
         projected = split_heads(layout.pad(self.query_key_value(x)), 3 * self.heads)
-        q, seen = projected.split([self.heads, 2 * self.heads], dim=1)
-        seen = seen if past is None else torch.cat([past, seen], dim=2)
-        k, v = seen.chunk(2, dim=1)
+        q, so_far = projected.split([self.heads, 2 * self.heads], dim=1)
+        so_far = so_far if past is None else torch.cat([past, so_far], dim=2)
+        k, v = so_far.chunk(2, dim=1)
         behind = distances(q.shape[2], k.shape[2], x.device)
 
-        e = q @ k.mT  # [rows, heads, queries, keys]
-        if self.max_distance is not None:
+        if self.max_distance is None:
+            z = F.scaled_dot_product_attention(q, k, v, behind >= 0)
+        else:
             offsets = behind.clamp(0, self.max_distance)  # equation 10
-            e = e + torch.einsum("bhid,ijd->bhij", q, self.key_offsets(offsets))  # equation 8
-        a = (e * q.shape[3] ** -0.5).masked_fill(behind < 0, -torch.inf).softmax(3)
-        z = a @ v
-        if self.max_distance is not None:
-            z = z + torch.einsum("bhij,ijd->bhid", a, self.value_offsets(offsets))  # equation 9
-        return self.output(layout.unpad(join_heads(z))), seen
+            e = q @ k.mT + torch.einsum("bhid,ijd->bhij", q, self.key_offsets(offsets))  # 8
+            a = (e * q.shape[3] ** -0.5).masked_fill(behind < 0, -torch.inf).softmax(3)
+            z = a @ v + torch.einsum("bhij,ijd->bhid", a, self.value_offsets(offsets))  # 9
+        return self.output(layout.unpad(join_heads(z))), so_far

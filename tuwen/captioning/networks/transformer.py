@@ -68,7 +68,7 @@ class DecoderLayer(nn.Module):
     def forward(
         self, x: Tensor, layout: CaptionMajor, memory: Rows, cache: Rows
     ) -> tuple[Tensor, Tensor]:
-        """Adds these words to `cache`. Returns them transformed, and their weights on the photo."""
+        """Adds these words to `cache`. Returns them transformed, and in a step their attention."""
         past, absent = cache.get(self.words_key), memory.get("absent")
         update, cache[self.words_key] = self.words(self.around_words.enter(x), layout, past)
         x = self.around_words.leave(x, update)
@@ -77,8 +77,8 @@ class DecoderLayer(nn.Module):
             entered = self.around_vba.enter(x)
             update, cache[self.vba_key] = self.vba(entered, layout, keys, past, absent)
             x = self.around_vba.leave(x, update)
-        k, v = (memory[name] for name in self.photo_keys)
-        update, weights = self.photo(self.around_photo.enter(x), layout, k, v, absent)
+        (k, v), is_step = (memory[name] for name in self.photo_keys), "position" in cache
+        update, weights = self.photo(self.around_photo.enter(x), layout, k, v, absent, is_step)
         x = self.around_photo.leave(x, update)
         update = self.feedforward(self.around_feedforward.enter(x))
         return self.around_feedforward.leave(x, update), weights

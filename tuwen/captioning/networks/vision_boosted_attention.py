@@ -33,9 +33,9 @@ class VisionBoostedAttention(nn.Module):
         """Returns the output, and each word's affinities and value so far: the next `past`."""
         q, v = split_heads(layout.pad(self.query_value(x)), 2 * self.heads).chunk(2, dim=1)
         affinity = q @ keys.mT * q.shape[3] ** -0.5  # equation 4: [rows, heads, words, regions]
-        seen = torch.cat([affinity, v], dim=3)
-        seen = seen if past is None else torch.cat([past, seen], dim=2)
-        earlier, v = seen.split([keys.shape[2], v.shape[3]], dim=3)
+        so_far = torch.cat([affinity, v], dim=3)
+        so_far = so_far if past is None else torch.cat([past, so_far], dim=2)
+        earlier, v = so_far.split([keys.shape[2], v.shape[3]], dim=3)
 
         # Normalised anew for each word t: one softmax over all words would leak the future.
         is_later = distances(q.shape[2], v.shape[2], x.device) < 0
@@ -43,4 +43,4 @@ class VisionBoostedAttention(nn.Module):
         region_to_word = up_to_t.softmax(3)  # equation 5: [rows, heads, t, j, regions]
         word_to_region = softmax_over_regions(affinity, absent)  # equation 6
         weights = (region_to_word * word_to_region[:, :, :, None]).sum(4)  # [rows, heads, t, j]
-        return self.output(layout.unpad(join_heads(weights @ v))), seen  # equation 7
+        return self.output(layout.unpad(join_heads(weights @ v))), so_far  # equation 7

@@ -44,7 +44,7 @@ def download(address: str, target: Path, md5: str | None = None) -> None:
             _transfer(address, target)
         except requests.RequestException as error:
             raise UserError(
-                f"Cannot download {address}: {reason(error)}.\nRun this again to go on, "
+                f"Cannot download {address}: {reason(error)}.\nRun this again to resume, "
                 f"name a --mirror, or save the file as {target} yourself."
             ) from None
     if md5:

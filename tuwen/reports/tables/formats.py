@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 
-from rich.cells import cell_len
+from tqdm.utils import disp_len
 
 from tuwen.metrics.titles import TITLES, figure_style
 from tuwen.reports.tables.summary import Gain, Row, Spread, Table
@@ -49,9 +49,9 @@ def as_text(tables: Sequence[Table]) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(disp_len, column)) for column in zip(*rows, strict=True)]
     padded = (
-        [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        [cell + " " * (width - disp_len(cell)) for cell, width in zip(row, widths, strict=True)]
         for row in rows
     )
     return "\n".join("  ".join(row).rstrip() for row in padded)

@@ -1,0 +1,2 @@
+_target_: colourise.Colourise
+width: 32

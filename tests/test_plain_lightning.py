@@ -1,0 +1,109 @@
+"""The five papers under a user's own Trainer."""
+
+import shutil
+from dataclasses import asdict
+
+import pytest
+import torch
+from helpers import MODELS, PROJECT, compose, instantiated, make_photos, own_trainer, write
+
+import tuwen
+from datamodules.demo import DemoDataModule
+from datamodules.folder import FolderDataModule
+from lightning_modules.deep_nic import DeepNIC
+from tuwen import UserError
+from tuwen.captioning.stages import TaggerSettings
+from tuwen.captioning.task import CaptionTask
+from tuwen.experiment.building import plain
+from tuwen.experiment.stage_training import load_or_train
+from tuwen.painting.stages import TextEncoderSettings
+from tuwen.storytelling.stages import ConceptSettings, KnowledgeSettings, RelationSettings
+from tuwen.training.task import Setup
+
+TINY = {"source": "tuwen", "name": "tiny_cnn", "pretrained": False}
+QUICK_TASK = {"text": {"min_count": 1}, "scoring": {"tokenizer": "space", "meteor": False}}
+
+
+def comparable(batches):
+    rows = [row for batch in batches for row in batch]
+    return [row["picture"].tobytes() if "picture" in row else row for row in rows]
+
+
+@pytest.mark.parametrize("paper", MODELS)
+def test_fit_test_predict_and_load(paper, tmp_path, monkeypatch):
+    model, data = instantiated(f"experiment={paper}", *MODELS[paper])
+    trainer, file = own_trainer(max_epochs=1), str(tmp_path / "model.ckpt")
+    trainer.fit(model, datamodule=data)
+    trainer.save_checkpoint(file)
+    (scores,) = trainer.test(model, datamodule=data, verbose=False)
+    predictions = comparable(trainer.predict(model, datamodule=data))
+    assert {"test/cider", "test/fd_tiny"} & scores.keys() and len(predictions) >= 4
+
+    with monkeypatch.context() as patch:  # with no dataset and no cache
+        patch.setenv("TUWEN_CACHE", str(tmp_path / "empty"))
+        patch.delattr(DemoDataModule, "read")
+        loaded = type(model).load_from_checkpoint(file, weights_only=True)
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
+    _, again = instantiated(f"experiment={paper}", *MODELS[paper])
+    assert own_trainer().test(loaded, datamodule=again, verbose=False) == [scores]
+    assert comparable(own_trainer().predict(loaded, datamodule=again)) == predictions
+    loaded.export(str(tmp_path / "folder"))
+    assert type(tuwen.load(tmp_path / "folder")) is type(model.pipeline)
+
+    for each, its_data in ((model, data), (loaded, again)):  # and it trains as the first does
+        own_trainer(max_steps=2, num_sanity_val_steps=0).fit(each, datamodule=its_data)
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
+
+
+def test_paths_may_be_text_or_paths_and_a_runs_checkpoint_loads(tmp_path, english_run):
+    captions = {f"{n}.png": ["a dog", "a cat"][n % 2] for n in range(20)}
+    photos = make_photos(tmp_path, captions)
+    write(tmp_path / "captions.json", captions)
+    vectors = write(tmp_path / "vectors.txt", "2 2\ndog 1 0\ncat 0 1\n")
+    network = {"depth": 1, "word_size": 2, "embedding_file": vectors}
+    model = DeepNIC(task=CaptionTask(backbone=TINY, **QUICK_TASK), **network)
+    own_trainer(fast_dev_run=True).fit(model, FolderDataModule(root=tmp_path))
+    assert set(model.captioner.vocabulary.words) == {"a", "dog", "cat"}
+
+    best = DeepNIC.load_from_checkpoint(english_run / "checkpoints/best.ckpt")
+    assert best.captioner.caption(photos) == tuwen.load(english_run).caption(photos)
+
+
+def test_a_datamodule_alone_gives_records():
+    data = DemoDataModule(photos=40, batch_size=4)
+    data.setup("fit")
+    assert [record.split for record in next(iter(data.train_dataloader()))] == ["train"] * 4
+
+
+def test_a_module_from_parts_trains_under_an_own_trainer():
+    built, data = instantiated()
+    setup = Setup(data, torch.device("cpu"), load_or_train)
+    module = DeepNIC(built.task.parts(setup, {})["parts"], "learned", depth=1, hidden_size=8)
+    before = module.decoder.output.weight.clone()
+    own_trainer(max_steps=1, limit_val_batches=0).fit(module, data)
+    assert not torch.equal(module.decoder.output.weight, before)
+
+
+def test_an_earlier_releases_checkpoint_says_how_to_open_it(tmp_path):
+    file = shutil.copy(
+        PROJECT / "tests/fixtures/release_0.1.0/finished/checkpoints/last.ckpt", tmp_path
+    )
+    with pytest.raises(UserError, match=r"tuwen\.load"):
+        DeepNIC.load_from_checkpoint(file)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "group", "settings"),
+    [
+        ("chinese_caption_dual_att", "tagger", TaggerSettings),
+        ("dfgan_cbam", "text_encoder", TextEncoderSettings),
+        ("visual_story", "relations", RelationSettings),
+        ("visual_story", "concepts", ConceptSettings),
+        ("visual_story", "knowledge", KnowledgeSettings),
+    ],
+)
+def test_a_stages_defaults_are_the_papers(experiment, group, settings):
+    configured = plain(compose(f"experiment={experiment}", "preset=paper")[group])
+    defaults = asdict(settings())
+    assert defaults.pop("backbone", {}).items() <= configured.pop("backbone", {}).items()
+    assert defaults | {"module": None} == configured | {"module": None}
