@@ -165,9 +165,7 @@ trainer.save_checkpoint("model.ckpt")
 """
 
 
-def test_an_own_trainer_with_two_processes_builds_the_stages_and_tests_on_both(
-    tmp_path, empty_cache
-):
+def test_an_own_trainer_builds_the_stages_and_tests_on_two_processes(tmp_path, empty_cache):
     paper = "chinese_caption_dual_att"
     settings = [f"experiment={paper}", *MODELS[paper], "data.language=en", "data.photos=700"]
     settings += ["text.tokenizer=auto", "backbone.finetune=false", "data.max_photos=70"]
