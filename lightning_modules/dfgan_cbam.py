@@ -15,19 +15,30 @@ from torchmetrics import CatMetric
 
 from lightning_modules.base import scheduled
 from lightning_modules.task_module import TaskModule, pipeline_alias
+from tuwen.console import note
 from tuwen.data.description import PhotoData
 from tuwen.errors import require, require_choice, require_counts, require_fractions
 from tuwen.metrics.distances import frechet_distance
 from tuwen.metrics.picture_networks import PictureNetwork
 from tuwen.painting.batches import PromptDataset
+from tuwen.painting.collapse import describe_collapse
 from tuwen.painting.diff_augment import AUGMENTATIONS, diff_augment
 from tuwen.painting.gan_painter import GanPainter
-from tuwen.painting.losses import gradient_penalty, hinge_loss
+from tuwen.painting.losses import (
+    OneWayLosses,
+    ProjectedLosses,
+    gradient_penalty,
+)
 from tuwen.painting.networks.discriminator import Discriminator
+from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
 from tuwen.painting.task import PictureTask
+from tuwen.targets import Settings
 from tuwen.training.ema import update_ema
 from tuwen.training.optimization import Optimization
+from tuwen.training.seeds import seed_all
 from tuwen.training.task import Setup
+
+CALIBRATION_PHOTOS = 128
 
 
 class Part(NamedTuple):
@@ -37,7 +48,7 @@ class Part(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    pictures: Tensor
+    views: list[Tensor]  # the pictures, or a frozen network's features of them
     kl: Tensor
 
 
@@ -66,7 +77,19 @@ class DFGANCBAM(TaskModule[GanPainter]):
         penalty_every: int = 1,
         average: float = 0.0,
         augment: Sequence[str] = (),
+        discriminator: str = "one_way",
+        projection: Settings | None = None,
+        matching_weight: float = 0.0,
     ) -> None:
+        require_choice("model.discriminator", discriminator, ["one_way", "projected"])
+        is_projected = discriminator == "projected"
+        require(
+            not (is_projected and penalty), "A projected discriminator needs model.penalty=false."
+        )
+        require(
+            matching_weight == 0 or (is_projected and matching_weight > 0),
+            "model.matching_weight is 0, or above it with model.discriminator=projected.",
+        )
         require_counts(penalty_every=penalty_every)
         require_fractions(average=average)
         require(kl_weight >= 0 < discriminator_lr_scale, "A weight or a rate cannot be negative.")
@@ -75,9 +98,17 @@ class DFGANCBAM(TaskModule[GanPainter]):
             require_choice("model.augment", name, AUGMENTATIONS)
         self.generator, self.optimization = painter.generator, optimization
         self.judge = cast(PictureNetwork, judge)  # a restored module gets it with its data
-        self.discriminator = Discriminator(
-            painter.text_encoder.size, self.generator.image_size, discriminator_width
-        )
+        sizes = painter.text_encoder.size, self.generator.image_size, discriminator_width
+        self.discriminator: Any
+        self.losses: OneWayLosses | ProjectedLosses
+        if is_projected:
+            self.discriminator = ProjectedDiscriminator(*sizes, **projection or {})
+            self.losses = ProjectedLosses(self.discriminator, matching_weight)
+            painter = replace(painter, projected_through=self.discriminator.frozen.name)
+        else:
+            self.discriminator = Discriminator(*sizes)
+            self.losses = OneWayLosses(self.discriminator)
+        self.is_projected = is_projected
         self.averaged = copy.deepcopy(self.generator).requires_grad_(False) if average else None
         self.pipeline = replace(painter, generator=self.averaged or self.generator)
         self.discriminator_lr_scale, self.kl_weight = discriminator_lr_scale, kl_weight
@@ -92,6 +123,10 @@ class DFGANCBAM(TaskModule[GanPainter]):
         judge, held_out = self.task.judge(setup.device), setup.data.photos_of()["val"]
         self.shown_prompts = [prompt.text for prompt in judge.prompts(held_out, "val")]
         training = self.task.training_set(self.pipeline, setup)
+        if self.is_projected:
+            seed_all(self.task.seed)
+            rows = torch.randperm(len(training))[:CALIBRATION_PHOTOS].tolist()
+            self.discriminator.calibrate(training.collate(rows)[0].to(self.device))
         self.judge = self.judge or judge.network
         self.real_features = judge.real_features(held_out, self.pipeline.image_size, self.judge)
         self.part_size = setup.data.batch_size
@@ -120,21 +155,22 @@ class DFGANCBAM(TaskModule[GanPainter]):
     def _draw(self, sentences: Tensor) -> Drawn:
         noise = torch.randn(len(sentences), self.generator.noise_size, device=self.device)
         pictures, kl = self.generator(sentences, noise)
-        return Drawn(diff_augment(pictures, self.augment), kl)
+        return Drawn(self._views(pictures), kl)
+
+    def _views(self, pictures: Tensor) -> list[Tensor]:
+        return self.losses.views(diff_augment(pictures, self.augment))
 
     def _train_discriminator(self, parts: list[Part], drawn: Drawn | None) -> dict[str, Tensor]:
         optimizer, losses = self.trainer.optimizers[1], defaultdict[str, Any](float)
         optimizer.zero_grad()
         for photos, sentences, share in parts:
             with torch.no_grad():
-                fakes = (drawn or self._draw(sentences)).pictures.detach()
-            photos = diff_augment(photos, self.augment)
-            judge, real = self.discriminator.judge, self.discriminator.encode(photos)
-            matched, mismatched = judge(real, sentences), judge(real[:-1], sentences[1:])
-            total = hinge_loss(matched, self.discriminator(fakes, sentences), mismatched)
+                fakes = [view.detach() for view in (drawn or self._draw(sentences)).views]
+                real = self._views(photos)
+            total = self.losses.discriminator_loss(real, fakes, sentences)
             losses["discriminator_loss"] += share * total.detach()
             if self.penalty and self.global_step % self.penalty_every == 0:
-                penalty = gradient_penalty(self.discriminator, photos, sentences)
+                penalty = gradient_penalty(self.discriminator, real[0], sentences)
                 losses["penalty"] += share * penalty.detach()
                 total = total + self.penalty_every * penalty
             self._backward(share * total)
@@ -150,7 +186,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
             optimizers[0].zero_grad()
             for _, sentences, share in parts:
                 fakes, kl = drawn or self._draw(sentences)
-                loss = -self.discriminator(fakes, sentences).mean()
+                loss = self.losses.generator_loss(fakes, sentences)
                 self._backward(share * (loss + self.kl_weight * kl))
                 losses["generator_loss"] += share * loss.detach()
                 if self.generator.augment:
@@ -162,6 +198,18 @@ class DFGANCBAM(TaskModule[GanPainter]):
         # On a GPU, autocast would reach the penalty's second derivative and overflow it.
         with torch.autocast(self.device.type, enabled=False):
             self.manual_backward(loss)
+
+    def frozen_weights(self) -> dict[str, Any]:
+        if self.is_projected and self.discriminator.is_published:
+            return self.discriminator.frozen.state_dict(prefix="discriminator.frozen.")
+        return {}
+
+    def on_validation_start(self) -> None:
+        """Averaged weights need batch statistics of their own."""
+        if not (self.averaged and self.pipeline.settings.get("batch_norm")):
+            return
+        datasets = self.datasets or cast(Any, self.trainer).datamodule.datasets
+        self.averaged.measure_batch_statistics(datasets["train"].sentences)
 
     def validation_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
         seeds, sentences = batch
@@ -175,6 +223,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
         distance = frechet_distance(self.real_features[:, :size], fake[:, :size])
         self.log(f"val/{self.judge.frechet}", distance, prog_bar=True)
         self.drawn.reset()
+        is_watched = self.trainer.is_global_zero and self.global_step and self.shown_prompts
+        if is_watched and (fault := describe_collapse(self.pipeline, self.shown_prompts[0])):
+            note(f"Warning: the generator may have collapsed by step {self.global_step}. {fault}")
 
     def build_optimizers(self) -> list[torch.optim.Optimizer]:
         networks = (self.generator, self.discriminator)

@@ -149,10 +149,8 @@ class TaskModule(OptimizedModule, Generic[Model]):
                 self.evaluations[split] = self._evaluators[split].score(ordered)
                 values = self.evaluations[split].scores.values
             if split == "test":
-                named = {f"test/{k}": v for k, v in self.trainer.strategy.broadcast(values).items()}
-                self.log_dict(named, logger=False)  # which would round them to float32
-                for logger in self.loggers:
-                    logger.log_metrics(named, self.global_step)
+                values = self.trainer.strategy.broadcast(values)
+                self.log_dict({f"test/{name}": value for name, value in values.items()})
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -29,7 +29,7 @@ QUICK = {
     "scoring.meteor": "false",
 }
 STILL = ["optimizer.lr=0", "model.batch_norm=false", "backbone.finetune=false"]  # the weights
-# The five papers, each with a few steps in an epoch and a little chance in each step.
+# The five papers and the projected GAN: a few steps in an epoch, and some randomness in each.
 MODELS = {
     "deep_nic": ["model.dropout=0.1", "data.batch_size=8"],
     "transformer_vba_rpa": ["model.dropout=0.1", "data.batch_size=8"],
@@ -43,6 +43,7 @@ MODELS = {
         "scoring.tokenizer=space",
     ],
     "dfgan_cbam": ["text_encoder.max_epochs=2", "data.batch_size=8", "model.width=4"],
+    "best_painter": ["text_encoder.max_epochs=2", "data.batch_size=8", "model.width=4"],
 }
 
 

@@ -55,7 +55,7 @@ def test_a_group_on_the_command_line_beats_a_presets_values_and_keeps_the_rest()
     "experiment",
     sorted(
         {path.stem for path in CONF.glob("experiment/*.yaml")}
-        - {"adding_problem", "best_captioner"}
+        - {"adding_problem", "best_captioner", "best_painter"}
     ),
 )
 def test_the_preset_follows_the_data(experiment):

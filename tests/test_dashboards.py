@@ -38,7 +38,7 @@ def test_wandb_gets_the_settings_curves_examples_and_model(tmp_path, experiment,
         if "/" in name:
             assert curve([start], name) == [pytest.approx(float(value))]
     for name, score in metrics["test"].items():
-        assert curve([start], f"test/{name}") == [score]
+        assert curve([start], f"test/{name}") == [pytest.approx(score)]
 
     (table,) = map(read_json, tmp_path.glob("wandb/offline-*/files/media/table/test/*.json"))
     assert columns <= set(table["columns"]) and len(table["data"]) >= 4
@@ -73,7 +73,7 @@ def test_an_unreachable_wandb_loses_no_result(tmp_path, monkeypatch, capsys):
         metrics = run_training(tmp_path, "logger=wandb", "logger.wandb.settings.init_timeout=3")
         server.shutdown()
     assert "recorded offline" in capsys.readouterr().err
-    assert curve(wandb_records(tmp_path), "test/cider") == [metrics["test"]["cider"]]
+    assert curve(wandb_records(tmp_path), "test/cider") == [pytest.approx(metrics["test"]["cider"])]
 
 
 def test_tensorboard_shows_one_history_after_a_resume(tmp_path):

@@ -24,6 +24,7 @@ import tuwen
 from lightning_modules import dfgan_cbam
 from tuwen import UserError
 from tuwen.hardware import has_fast_bfloat16
+from tuwen.painting import losses as painting_losses
 
 GAN = ["experiment=dfgan_cbam", "text_encoder.max_epochs=1", "data.batch_size=8", "model.width=4"]
 
@@ -137,12 +138,12 @@ def test_a_seed_repeats_a_run_and_the_text_encoder_trains_once(tmp_path, empty_c
 
 
 def test_a_nan_loss_stops_the_gan_and_keeps_the_last_good_weights(tmp_path, monkeypatch):
-    losses, hinge = count(), dfgan_cbam.hinge_loss
+    losses, hinge = count(), painting_losses.hinge_loss
 
     def diverge(*scores):
         return hinge(*scores) * (torch.nan if next(losses) > 4 else 1)
 
-    monkeypatch.setattr(dfgan_cbam, "hinge_loss", diverge)
+    monkeypatch.setattr(painting_losses, "hinge_loss", diverge)
     with pytest.raises(UserError, match="NaN"):
         run_training(tmp_path / "run", *GAN, "trainer.max_epochs=3")
     kept = checkpoint(tmp_path / "run")

@@ -64,7 +64,7 @@ def test_the_steps_with_your_own_photos_run(page, cli, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if blocks(p, "python") and p.stem != "lightning"],
+    [p for p in PAGES if blocks(p, "python")],
     ids=lambda p: p.name,
 )
 def test_the_python_examples_run(page, tmp_path, monkeypatch):

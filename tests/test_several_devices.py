@@ -23,6 +23,8 @@ from helpers import (
     write,
 )
 
+pytestmark = pytest.mark.slow
+
 SPY = """
 import os, signal, torch
 from pytorch_lightning import Callback
@@ -89,8 +91,6 @@ ONE_AFTER_ANOTHER = """
 import json, sys
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.train import train
-
-pytestmark = pytest.mark.slow
 
 for settings in json.loads(sys.argv[1]):
     train(ConfigLoader().compose(settings))

@@ -44,7 +44,9 @@ def test_each_is_the_recipes_model_and_has_its_card(name):
         compose("experiment=best_captioner", "data=flickr8k"),
     )
     settings = {
-        key: value for key, value in without_wiring(recipe).model.items() if key != "_target_"
+        key: value
+        for key, value in without_wiring(recipe, False).model.items()
+        if key != "_target_"
     }
     assert stored["decoder"]["settings"] == settings
     assert stored["backbone"]["settings"]["name"] == recipe.backbone.name

@@ -78,7 +78,7 @@ def exit_on_user_error() -> Iterator[None]:
 @contextmanager
 def blaming(group: str, *also: type[Exception]) -> Iterator[None]:
     """Around building something from settings, which the user chose."""
-    wrong = (TypeError, ValueError, *also)
+    wrong: tuple[type[Exception], ...] = (TypeError, ValueError, *also)
     try:
         yield
     except wrong as error:

@@ -7,6 +7,7 @@ defaults:
   - optional /presets_of_adaptive_attention: dual_attention
   - optional /presets_of_adding_problem: adding
   - optional /presets_of_best_captioner: best_captioner
+  - optional /presets_of_best_painter: best_painter
   - optional /presets_of_chinese_caption_dual_att: dual_attention
   - optional /presets_of_cs_nic: dual_attention
   - optional /presets_of_deep_nic: deep_nic
@@ -24,8 +25,10 @@ defaults:
   - optional /demo_backbone_of_adding: inception_v3
   - optional /cpu_backbone_of_adding: inception_v3
   - optional /cpu_backbone_of_best_captioner: siglip
+  - optional /cpu_backbone_of_best_painter: resnet18
   - optional /cpu_backbone_of_gan: resnet18
   - optional /optimizer_of_adding: adam
+  - optional /optimizer_of_best_painter: adam_gan
   - optional /optimizer_of_gan: adam_gan
   - optional /scheduler_of_adding: constant
   - optional /scheduler_of_gan: constant

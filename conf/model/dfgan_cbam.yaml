@@ -17,11 +17,19 @@ model:
   discriminator_lr_scale: 4.0  # its learning rate, in multiples of optimizer.lr
   # Departures from the paper
   average: 0.0  # the decay of an averaged generator, such as 0.999, which then does the drawing
-  augment: []  # what the discriminator sees: any of colour, translation and cutout
+  augment: []  # what the discriminator sees: any of colour, brightness, translation and cutout
   penalty_every: 1  # steps; the penalty is that many times as heavy
   noise_in_blocks: false  # the noise joins the text in every affine layer
   cbam_residual: false  # a skip around CBAM, whose gates can otherwise shut for good
   tanh: true  # false leaves the output linear: on white backgrounds tanh saturates and learning stops
+  batch_norm: false  # in the generator, before the affine layers and the output
+  discriminator: one_way  # projected: heads on a frozen network's features; it needs penalty=false
+  projection:  # that network
+    name: resnet18.a1_in1k  # from timm, with four stages
+    pretrained: true
+    size: null  # at which it sees a picture; by default 1.5 times image_size, and at most 224
+    whole_picture: true  # two more heads judge the picture as one, beside those for each place
+  matching_weight: 0.0  # with it, of a contrastive loss between pictures and their sentences
 
 text_encoder:
   source: lstm  # or transformers: a frozen model, by its name

@@ -1,4 +1,4 @@
-"""The Fréchet and kernel distances and the Inception Score, by torchmetrics, from features."""
+"""From features: the Fréchet and kernel distances, precision, recall and the Inception Score."""
 
 import warnings
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from tuwen.errors import require
 from tuwen.metrics.picture_networks import PictureNetwork
 from tuwen.metrics.scores import Scores
 
-KERNEL_SUBSET, SCORE_SPLITS = 1000, 10
+KERNEL_SUBSET, SCORE_SPLITS, NEIGHBOURS = 1000, 10, 3
 _ALONE: dict[str, Any] = {"sync_on_compute": False}  # a process is given all the features
 PictureScores = Scores  # its released name
 
@@ -26,6 +26,10 @@ def score_features(network: PictureNetwork, real: Tensor, fake: Tensor) -> Score
         network.kernel: kernel_distance(real, fake),
     }
     absent = {}
+    if min(len(real), len(fake)) > NEIGHBOURS:
+        values |= precision_and_recall(real, fake)
+    else:
+        absent = dict.fromkeys(["precision", "recall"], "it needs four pictures on each side")
     if not network.classes:
         absent["inception_score"] = "it is defined on the network inception"
     elif len(fake) < 2 * SCORE_SPLITS:
@@ -49,6 +53,15 @@ def kernel_distance(real: Tensor, fake: Tensor) -> float:
         subset = min(KERNEL_SUBSET, len(real), len(fake))
         metric = KernelInceptionDistance(nn.Identity(), subset_size=subset, **_ALONE)
         return _compare(metric, real, fake)[0].item()
+
+
+def precision_and_recall(real: Tensor, fake: Tensor) -> dict[str, float]:
+    """Kynkäänniemi et al. 2019, x100: the pictures among the photos, and the photos among them."""
+    from torch_fidelity.metric_prc import prc_features_to_metric
+
+    options = {"prc_neighborhood": NEIGHBOURS, "save_cpu_ram": True, "verbose": False}
+    found = prc_features_to_metric(fake.float(), real.float(), prc_batch_size=2000, **options)
+    return {name: 100 * found[name] for name in ("precision", "recall")}
 
 
 def inception_score(logits: Tensor) -> float:

@@ -19,6 +19,8 @@ PICTURE_TITLES = {
     "inception_score": "Inception Score",
     **{f"fd_{name}": f"Fréchet distance ({name})" for name in ("dinov2", "tiny")},
     **{f"kd_{name}": f"Kernel distance ({name})" for name in ("dinov2", "tiny")},
+    "precision": "Precision",
+    "recall": "Recall",
     "r_precision": "R-precision",
 }
 TITLES = ALL_TITLES | PICTURE_TITLES | {"mse": "MSE"}

@@ -30,8 +30,13 @@ def _colour(x: Tensor) -> Tensor:
     return x.mean((1, 2, 3), keepdim=True).lerp(x, contrast + 0.5)
 
 
+def _brightness(x: Tensor) -> Tensor:
+    return x + 0.4 * (torch.rand(len(x), 1, 1, 1, device=x.device).to(x.dtype) - 0.5)
+
+
 AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "colour": _colour,
+    "brightness": _brightness,
     "translation": _translation,
     "cutout": _cutout,
 }

@@ -1,8 +1,8 @@
 """A painter on a split of captioned photos, beside real photos and chance."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,11 @@ from tuwen.storage.stages import fingerprint
 from tuwen.text.chinese import language_of
 from tuwen.training.evaluator import Evaluation, Evaluator, batches_of
 from tuwen.vision.backbone import Backbone
-from tuwen.vision.pixel_cache import middle_square
+from tuwen.vision.pixel_cache import cache_pixels, middle_square
 from tuwen.vision.text_matching import embed_texts, require_siglip
 
 KEPT_PICTURES, NOISE_PICTURES = 48, 256
+COARSE_SIZE, SHORTLIST = 16, 12
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class PictureEvaluation(Evaluation):
     painter: Painter
     prompts: Sequence[Prompt]
     pictures: list[Image.Image]  # of the first few
+    nearest: Callable[[Image.Image], Record] | None = None  # of the training photos
 
     def samples(self) -> Iterator[Sample]:
         """Drawn again, since they may be too many to keep."""
@@ -91,6 +93,7 @@ class PictureJudge:
 
     def rehearse(self, painter: Painter, records: Sequence[Record], split: str) -> None:
         """Downloads and caches all that needs no picture, so that it cannot fail after training."""
+        self._require_impartial(painter)
         prompts = self.prompts(records, split)[: self.matched_samples]
         if not self._why_no_r_precision(painter, prompts):
             self._matched(prompts, painter.image_size)
@@ -103,6 +106,7 @@ class PictureJudge:
         protocol: Mapping[str, Any],
     ) -> Evaluator[Tensor, PictureEvaluation]:
         """A prompt's seed is its number. `training` photos show how near real photos come."""
+        self._require_impartial(painter)
         prompts = self.prompts(records, protocol["split"])
 
         def draw(rows: Sequence[int]) -> Iterator[Image.Image]:
@@ -149,7 +153,27 @@ class PictureJudge:
         ):  # alone, as `draw` would give them
             pictures += painter.sample([text], [seed])
             pictures[-1].info.update(prompt=text, seed=seed)
-        return PictureEvaluation(scores, painter, prompts, pictures)
+        nearest = partial(self.nearest, training=training) if training else None
+        return PictureEvaluation(scores, painter, prompts, pictures, nearest)
+
+    def _require_impartial(self, painter: Painter) -> None:
+        network, adversary = self._network[0], painter.adversary() or ""
+        require(
+            network not in adversary.lower(),
+            f"The discriminator sees through {adversary}, so scoring.network={network} would "
+            "flatter the model. Change that, or model.projection.name.",
+        )
+
+    def nearest(self, picture: Image.Image, training: Sequence[Record]) -> Record:
+        """In the scoring network, among the photos that are nearest in pixels or mirrored."""
+        small = cache_pixels({record.key: record.picture for record in training}, COARSE_SIZE)
+        photos = torch.from_numpy(small.read([record.key for record in training])).flatten(1)
+        own = torch.from_numpy(np.array(picture.resize((COARSE_SIZE, COARSE_SIZE))))
+        views = torch.stack([own, own.flip(1)]).flatten(1)
+        order = torch.cdist(views.float(), photos.float()).amin(0).argsort()[:SHORTLIST]
+        shortlist = [training[row] for row in order.tolist()]
+        features = self.real_features(shortlist, picture.width) - self.network.features([picture])
+        return shortlist[int(features[:, : self.network.size].norm(dim=1).argmin())]
 
     def _noise_features(self, count: int, size: int) -> Tensor:
         def noise(seed: str) -> Image.Image:
@@ -183,6 +207,8 @@ class PictureJudge:
             return "it was not asked for"
         if (name := Path(self.matcher).name) in painter.teachers():
             return f"{name} took part in training"
+        if "siglip" in (painter.adversary() or "").lower():
+            return "SigLIP took part in training"
         return None if language_of(p.text for p in prompts) == "en" else "SigLIP reads English only"
 
     def _matched(

@@ -27,6 +27,7 @@ class GanPainter(Painter):
     centre: Tensor  # a sentence is shifted by this, and divided by `spread`
     spread: float
     trained_with: str  # the pretrained model behind its text encoder, which may not judge it
+    projected_through: str | None = None  # the frozen network of its discriminator
 
     @property
     def image_size(self) -> int:
@@ -72,6 +73,9 @@ class GanPainter(Painter):
 
     def teachers(self) -> list[str]:
         return [self.trained_with]
+
+    def adversary(self) -> str | None:
+        return self.projected_through
 
     def require_language(self, language: str, dataset: str) -> None:
         if isinstance(self.text_encoder, LSTMTextEncoder):

@@ -1,16 +1,21 @@
-"""DF-GAN's losses: the hinge with mismatched pairs, and the matching-aware gradient penalty."""
+"""Each discriminator's losses, and DF-GAN's matching-aware gradient penalty."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-PENALTY_WEIGHT, PENALTY_POWER = 2.0, 6
+from tuwen.painting.networks.discriminator import Discriminator
+from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
+
+PENALTY_WEIGHT, PENALTY_POWER, SHARPNESS = 2.0, 6, 10
 
 
 def hinge_loss(matched: Tensor, fake: Tensor, mismatched: Tensor) -> Tensor:
     """Of the discriminator's scores. A batch of one has no mismatched pair."""
-    wrong_text = (1 + mismatched).relu().sum() / max(1, len(mismatched))
+    wrong_text = (1 + mismatched).relu().sum() / max(1, mismatched.numel())
     return (1 - matched).relu().mean() + ((1 + fake).relu().mean() + wrong_text) / 2
 
 
@@ -23,3 +28,57 @@ def gradient_penalty(
         gradients = torch.autograd.grad(discriminator(*pair).sum(), pair, create_graph=True)
         squared_norms = torch.stack([g.square().flatten(1).sum(1) for g in gradients]).sum(0)
         return PENALTY_WEIGHT * squared_norms.pow(PENALTY_POWER / 2).mean()
+
+
+def contrastive_loss(pictures: Tensor, sentences: Tensor) -> Tensor:
+    """Each picture must find its sentence in the batch, and each sentence its picture."""
+    logits = SHARPNESS * (F.normalize(pictures.float()) @ F.normalize(sentences).T).float()
+    own = torch.arange(len(logits), device=logits.device)
+    return (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2
+
+
+@dataclass(frozen=True)
+class OneWayLosses:
+    """`real` and `fake` are `views` of a batch, which stay the same through both updates."""
+
+    network: Discriminator
+
+    def views(self, pictures: Tensor) -> list[Tensor]:
+        return [pictures]
+
+    def discriminator_loss(self, real: list[Tensor], fake: list[Tensor], texts: Tensor) -> Tensor:
+        judge, encoded = self.network.judge, self.network.encode(*real)
+        matched, mismatched = judge(encoded, texts), judge(encoded[:-1], texts[1:])
+        return hinge_loss(matched, self.network(*fake, texts), mismatched)
+
+    def generator_loss(self, fake: list[Tensor], texts: Tensor) -> Tensor:
+        return -self.network(*fake, texts).mean()
+
+
+@dataclass(frozen=True)
+class ProjectedLosses:
+    """Each verdict has a hinge of its own. The matching is learned from real photos alone."""
+
+    network: ProjectedDiscriminator
+    matching_weight: float
+
+    def views(self, pictures: Tensor) -> list[Tensor]:
+        return self.network.project(pictures)
+
+    def discriminator_loss(self, real: list[Tensor], fake: list[Tensor], texts: Tensor) -> Tensor:
+        judge, count = self.network.judge, len(texts)
+        both = self.network.encode([torch.cat(pair) for pair in zip(real, fake, strict=True)])
+        scores = judge(both, texts.repeat(2, 1))
+        wrong = judge([x[: count - 1] for x in both], texts[1:])
+        losses = [hinge_loss(s[:count], s[count:], w) for s, w in zip(scores, wrong, strict=True)]
+        if self.matching_weight:
+            losses.append(contrastive_loss(self.network.as_sentences(real), texts))
+        return torch.stack(losses).sum()
+
+    def generator_loss(self, fake: list[Tensor], texts: Tensor) -> Tensor:
+        scores = self.network.judge(self.network.encode(fake), texts)
+        loss = -torch.stack([each.mean() for each in scores]).sum()
+        if not self.matching_weight:
+            return loss
+        matching = contrastive_loss(self.network.as_sentences(fake), texts)
+        return loss + self.matching_weight * matching

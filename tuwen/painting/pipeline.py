@@ -68,6 +68,10 @@ class Painter(Pipeline, Protocol):
         """The pretrained networks that took part in its training, which may not score it."""
         return []
 
+    def adversary(self) -> str | None:
+        """A pretrained network that it learned to fool, which would flatter any score."""
+        return None
+
     def require_language(self, language: str, dataset: str) -> None:
         """Refuses prompts that it could not read."""
 

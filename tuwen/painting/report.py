@@ -11,7 +11,7 @@ from tuwen.reports.rendering import data_url, write_run_page
 from tuwen.vision.pixel_cache import middle_square
 
 TEMPLATES = Path(__file__).with_name("templates")
-SHEETS, PAIRS = 7, 20
+SHEETS, PROMPTS, SEEDS, WITH_NEAREST = 7, 12, 5, 6
 
 
 def write_picture_report(
@@ -21,15 +21,17 @@ def write_picture_report(
     for file in [files[n * (len(files) - 1) // (SHEETS - 1)] for n in range(SHEETS) if files]:
         with Image.open(file) as sheet:
             sheets[int(file.stem.removeprefix("epoch-"))] = data_url(sheet)
-    pairs = [
-        (
-            text,
-            data_url(picture, "png"),
-            data_url(middle_square(record.picture, picture.width), "png"),
-        )
-        for (text, record), picture in zip(
-            evaluation.prompts[:PAIRS], evaluation.pictures, strict=False
-        )
-    ]
-    values = {"title": title, "score_titles": PICTURE_TITLES, "sheets": sheets, "pairs": pairs}
+    rows = [_row(evaluation, n) for n in range(min(PROMPTS, len(evaluation.pictures)))]
+    values = {"title": title, "score_titles": PICTURE_TITLES, "sheets": sheets, "rows": rows}
     write_run_page(folder, TEMPLATES / "report.html", metrics, **values)
+
+
+def _row(evaluation: PictureEvaluation, number: int) -> dict[str, Any]:
+    (text, record), first = evaluation.prompts[number], evaluation.pictures[number]
+    more = evaluation.painter.sample([text] * (SEEDS - 1), range(number + 1, number + SEEDS))
+    photos = {"its photo": record}
+    if evaluation.nearest and number < WITH_NEAREST:
+        photos["nearest"] = evaluation.nearest(first)
+    shown = {f"seed {n}": picture for n, picture in enumerate([first, *more], start=number)}
+    shown |= {name: middle_square(each.picture, first.width) for name, each in photos.items()}
+    return {"text": text, "pictures": {name: data_url(p, "png") for name, p in shown.items()}}

@@ -34,6 +34,7 @@ def store_painter(painter: GanPainter) -> Stored:
         stored |= {"source": "transformers", "weights_fingerprint": _fingerprint(encoder)}
     description = {"generator": painter.settings, "text_encoder": stored, "spread": painter.spread}
     description |= {"trained_with": painter.trained_with, "loader": f"{__name__}.LOADER"}
+    description["projected_through"] = painter.projected_through
     weights = _trained_parts(encoder, painter.generator).state_dict() | {"centre": painter.centre}
     return Stored("painter", description, weights, texts)
 
@@ -62,6 +63,7 @@ def build_painter(
         centre,
         description["spread"],
         description["trained_with"],
+        description.get("projected_through"),
     )
 
 

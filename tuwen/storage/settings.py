@@ -32,6 +32,13 @@ UNRECORDED: dict[str, Any] = {
     "search.must_include": [],
     "search.must_exclude": [],
     "scoring.scores": [],
+    "model.discriminator": "one_way",
+    "model.projection.name": "resnet18.a1_in1k",
+    "model.projection.pretrained": True,
+    "model.projection.size": None,
+    "model.projection.whole_picture": True,
+    "model.matching_weight": 0.0,
+    "model.batch_norm": False,  # a GAN's; Deep-NIC has always recorded its own
 }
 
 

@@ -25,20 +25,29 @@ def _mlp(inputs: int, outputs: int, start: float) -> nn.Sequential:
 
 
 class DFBlock(nn.Module):
-    def __init__(self, condition_size: int, channels: int) -> None:
+    def __init__(self, condition_size: int, channels: int, batch_norm: bool = False) -> None:
         super().__init__()
+        self.norm = nn.BatchNorm2d(channels, affine=False) if batch_norm else nn.Identity()
         self.first, self.second = (Affine(condition_size, channels) for _ in range(2))
 
     def forward(self, x: Tensor, c: Tensor) -> Tensor:
-        return self.second(self.first(x, c).relu_(), c).relu_()
+        return self.second(self.first(self.norm(x), c).relu_(), c).relu_()
 
 
 class UpBlock(nn.Module):
-    def __init__(self, condition_size: int, before: int, after: int, doubles: bool) -> None:
+    def __init__(
+        self, condition_size: int, before: int, after: int, doubles: bool, batch_norm: bool = False
+    ) -> None:
         super().__init__()
         self.doubles = doubles
-        self.fuse1, self.conv1 = DFBlock(condition_size, before), nn.Conv2d(before, after, 3, 1, 1)
-        self.fuse2, self.conv2 = DFBlock(condition_size, after), nn.Conv2d(after, after, 3, 1, 1)
+        self.fuse1, self.conv1 = (
+            DFBlock(condition_size, before, batch_norm),
+            nn.Conv2d(before, after, 3, 1, 1),
+        )
+        self.fuse2, self.conv2 = (
+            DFBlock(condition_size, after, batch_norm),
+            nn.Conv2d(after, after, 3, 1, 1),
+        )
         self.shortcut = nn.Identity() if before == after else nn.Conv2d(before, after, 1)
 
     def forward(self, x: Tensor, c: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from tuwen.painting.networks.deep_fusion import UpBlock
 
 DOUBLINGS = {32: 3, 64: 4, 128: 5, 256: 6}  # from 4 x 4, for each size of picture
 WIDTHS = (8, 8, 8, 8, 4, 2, 1)  # of the blocks at 256 px; a smaller picture keeps the last ones
+NORM_BATCHES = (30, 32)  # so many batches, of so many sentences
 
 
 def doublings(image_size: int) -> int:
@@ -35,6 +36,7 @@ class Generator(nn.Module):
         noise_in_blocks: bool = False,
         tanh: bool = True,
         cbam_residual: bool = False,
+        batch_norm: bool = False,
     ) -> None:
         super().__init__()
         require_counts(width=width, noise_size=noise_size, condition_size=condition_size)
@@ -48,10 +50,11 @@ class Generator(nn.Module):
         channels = [8 * width, *(n * width for n in WIDTHS[-1 - doublings(image_size) :])]
         self.start = nn.Linear(noise_size, 4 * 4 * channels[0])
         self.blocks = nn.ModuleList(
-            UpBlock(c_size, before, after, doubles=number > 0)
+            UpBlock(c_size, before, after, number > 0, batch_norm)
             for number, (before, after) in enumerate(pairwise(channels))
         )
         self.cbam = CBAM(width, cbam_residual) if cbam else nn.Identity()
+        self.norm = nn.BatchNorm2d(width) if batch_norm else nn.Identity()
         self.output = nn.Sequential(nn.LeakyReLU(0.2), nn.Conv2d(width, 3, 3, 1, 1))
 
     @property
@@ -68,5 +71,20 @@ class Generator(nn.Module):
         x = self.start(z).unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)  # [pictures, channels, 4, 4]
         for block in self.blocks:
             x = block(x, c)
-        pictures = self.output(self.cbam(x)).float()  # in bfloat16, tanh is flat from 3.5 on
+        pictures = self.output(
+            self.norm(self.cbam(x))
+        ).float()  # in bfloat16, tanh is flat from 3.5 on
         return pictures.tanh() if self.tanh else pictures, kl
+
+    @torch.no_grad()
+    def measure_batch_statistics(self, sentences: Tensor) -> None:
+        """The same for the same weights. It leaves the generator ready to draw."""
+        for norm in self.modules():
+            if isinstance(norm, nn.BatchNorm2d):
+                norm.reset_running_stats()
+                norm.momentum = None  # a plain mean over the batches
+        seeded, device = torch.Generator().manual_seed(0), self.start.weight.device
+        for rows in torch.randint(len(sentences), NORM_BATCHES, generator=seeded):
+            noise = torch.randn(len(rows), self.noise_size, generator=seeded)
+            self.train()(sentences[rows].float().to(device), noise.to(device))
+        self.eval()

@@ -15,7 +15,8 @@ from tuwen.storage.settings import as_typed
 # A protocol records these, but they describe the system and not how it was scored.
 OF_THE_SYSTEM = ("absent", "visual", "concepts", "relations", "knowledge")
 SHOWN_SCORES = (
-    r"bleu[14]|meteor|rouge_l|cider|distinct4|[fk]id|[fk]d_.*|inception_score|r_precision|mse"
+    r"bleu[14]|meteor|rouge_l|cider|distinct4|[fk]id|[fk]d_.*|inception_score|mse"
+    r"|(r_)?precision|recall"
 )
 
 

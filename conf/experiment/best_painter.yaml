@@ -1,0 +1,50 @@
+# @package _global_
+# python run.py experiment=best_painter data=cub data.root=PATH
+# No paper: what draws best on a CPU, from a few thousand photos. See docs/better_pictures.md.
+defaults:
+  - override /model: dfgan_cbam.yaml
+  - override /backbone: resnet18.yaml  # which the text encoder is trained against
+  - override /optimizer: adam_gan.yaml
+  - override /scheduler: cosine.yaml
+  - override /callbacks: pictures.yaml
+
+name: best_painter
+presets: best_painter
+backbone:
+  grid_size: 4
+model:
+  image_size: 64
+  width: 16
+  noise_size: 64
+  conditioning_augmentation: false
+  cbam: false
+  noise_in_blocks: true
+  batch_norm: true
+  discriminator: projected
+  discriminator_width: 64
+  discriminator_lr_scale: 1.0
+  penalty: false
+  matching_weight: 0.5
+  augment: [brightness, translation]
+  average: 0.998
+text_encoder:
+  standardize: true
+  word_size: 128
+  size: 128
+  dropout: 0.3
+  max_epochs: 30
+  patience: 5
+data:
+  batch_size: 16
+optimizer:
+  lr: 0.001
+  betas: [0.0, 0.99]
+trainer:
+  max_epochs: 10
+  check_val_every_n_epoch: 5
+  gradient_clip_val: null
+scoring:
+  network: dinov2
+  samples: 1000
+  val_samples: 300
+  r_precision_samples: 300

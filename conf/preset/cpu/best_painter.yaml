@@ -1,0 +1,3 @@
+# @package _global_
+# python run.py experiment=best_painter data=cub data.root=PATH
+# The experiment has this size already.

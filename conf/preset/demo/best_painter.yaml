@@ -1,0 +1,14 @@
+# @package _global_
+# python run.py experiment=best_painter
+defaults:
+  - demo/gan
+
+backbone:
+  grid_size: null
+model:
+  discriminator_width: 16
+  projection:
+    name: test_resnet
+    pretrained: false
+trainer:
+  max_epochs: 10

@@ -1,0 +1,109 @@
+"""The projected discriminator, and what keeps a painter's scores honest."""
+
+from types import SimpleNamespace
+
+import pytest
+import timm
+import torch
+from helpers import MODELS, checkpoint, prepared, run_training
+from PIL import Image
+
+import tuwen
+from tuwen import UserError
+from tuwen.metrics.distances import precision_and_recall
+from tuwen.painting.collapse import describe_collapse
+from tuwen.painting.evaluation import PictureJudge
+from tuwen.painting.losses import ProjectedLosses, contrastive_loss
+from tuwen.painting.networks.frozen_features import FrozenFeatures
+from tuwen.painting.networks.generator import Generator
+from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
+from tuwen.vision.pixel_cache import middle_square
+
+BEST = ["experiment=best_painter", *MODELS["best_painter"]]
+
+
+def test_folding_batch_norm_keeps_the_features(monkeypatch):
+    network = timm.create_model("test_resnet", features_only=True)
+    network(torch.randn(4, 3, 32, 32))  # so that its statistics are not those of the start
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: network)
+    frozen, pictures = FrozenFeatures("test_resnet", False, 32), torch.rand(2, 3, 32, 32)
+    expected = network.eval()(((pictures + 1) / 2 - frozen.mean) / frozen.std)[-4:]
+    torch.testing.assert_close(frozen.train()(pictures), expected, atol=1e-4, rtol=1e-4)
+    assert repr(frozen).count("BatchNorm") < repr(network).count("BatchNorm") / 2
+
+
+@pytest.mark.parametrize(("size", "count"), [(32, 1), (64, 2), (128, 2), (256, 2)])
+def test_every_size_passes_a_gradient_to_cbam_and_conditioning_augmentation(size, count):
+    generator = Generator(8, size, width=2, noise_size=4, condition_size=4, batch_norm=True)
+    discriminator = ProjectedDiscriminator(8, size, 4, "test_resnet", pretrained=False)
+    sentences, losses = torch.randn(count, 8), ProjectedLosses(discriminator, 0.5)
+    optimizer = torch.optim.SGD(generator.parameters(), 0.1)
+    discriminator.calibrate(photos := torch.rand(count, 3, size, size))
+    for _ in range(2):  # the affine layers start without reading the text
+        fake = losses.views(generator(sentences, torch.randn(count, 8))[0])
+        assert losses.discriminator_loss(losses.views(photos), fake, sentences).isfinite()
+        losses.generator_loss(fake, sentences).backward()
+        optimizer.step()
+    assert generator.cbam.spatial.weight.grad.any() and generator.augment.gaussian.weight.grad.any()
+    assert all(parameter.grad is None for parameter in discriminator.frozen.parameters())
+
+
+def test_one_pass_through_the_frozen_network_serves_both_updates(tmp_path, monkeypatch):
+    passes, forward = [], FrozenFeatures.forward
+    monkeypatch.setattr(FrozenFeatures, "forward", lambda *a: passes.append(1) or forward(*a))
+    run_training(tmp_path, *BEST)
+    assert len(passes) == 2 + 2 * checkpoint(tmp_path)["global_step"]  # 32 photos calibrate it
+    assert tuwen.load(tmp_path).adversary() == "test_resnet"
+    assert (tmp_path / "report.html").read_text("utf-8").count('alt="nearest"') == 6
+
+
+def test_matched_pairs_have_the_lower_contrastive_loss():
+    sentences = torch.eye(4)
+    assert contrastive_loss(sentences, sentences) < 1e-3
+    assert contrastive_loss(sentences.roll(1, 0), sentences) == pytest.approx(10, abs=0.01)
+
+
+def test_a_loss_of_variety_costs_recall_and_no_precision():
+    real = torch.randn(400, 2)
+    narrow = precision_and_recall(real, 0.1 * torch.randn(400, 2))
+    wide = precision_and_recall(real, 10 * torch.randn(400, 2))
+    assert narrow["precision"] > 90 and narrow["recall"] < 15
+    assert wide["recall"] > 90 and wide["precision"] < 15
+
+
+def test_a_copy_of_a_training_photo_finds_it_and_the_adversary_may_not_score():
+    module, data = prepared(*BEST)
+    judge, training = PictureJudge(torch.device("cpu"), "tiny"), data.photos_of()["train"]
+    assert judge.nearest(middle_square(training[7].picture, 32), training) == training[7]
+    module.painter.projected_through = "vit_small_patch14_dinov2"
+    with pytest.raises(UserError, match="would flatter"):
+        PictureJudge(torch.device("cpu"), "dinov2").evaluate(module.painter, training, [], {})
+
+
+@pytest.mark.parametrize(
+    ("draw", "fault"),
+    [
+        (lambda seed: Image.new("RGB", (8, 8), (seed, 90, 200)), "flat colour"),
+        (lambda seed: Image.linear_gradient("L").convert("RGB"), "every noise"),
+        (lambda seed: Image.linear_gradient("L").convert("RGB").rotate(40 * seed), "None"),
+    ],
+)
+def test_each_kind_of_collapse_is_named(draw, fault):
+    painter = SimpleNamespace(sample=lambda prompts, seeds: map(draw, seeds))
+    assert fault in str(describe_collapse(painter, "a bird"))
+
+
+def test_a_run_that_collapses_says_so_at_validation(tmp_path, monkeypatch, capsys):
+    forward = Generator.forward
+    monkeypatch.setattr(Generator, "forward", lambda *a: [0 * part for part in forward(*a)])
+    run_training(tmp_path, "experiment=dfgan_cbam", *MODELS["dfgan_cbam"])
+    assert "collapsed by step 4. Its pictures are one flat colour" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "setting", ["model.penalty=true", "model.matching_weight=-1", "model.projection.name=nothing"]
+)
+def test_a_wrong_setting_is_named_before_any_training(tmp_path, setting, capsys):
+    with pytest.raises(UserError, match=setting.partition("=")[0].split(".")[1]):
+        run_training(tmp_path / "run", *BEST, setting)
+    assert not (tmp_path / "run").exists() and "Training" not in capsys.readouterr().err
