@@ -126,7 +126,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
         if self.is_projected:
             seed_all(self.task.seed)
             rows = torch.randperm(len(training))[:CALIBRATION_PHOTOS].tolist()
-            self.discriminator.calibrate(training.collate(rows)[0].to(self.device))
+            self.discriminator.calibrate(
+                training.collate(rows)[0].to(self.generator.start.weight.device)
+            )
         self.judge = self.judge or judge.network
         self.real_features = judge.real_features(held_out, self.pipeline.image_size, self.judge)
         self.part_size = setup.data.batch_size
@@ -210,6 +212,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
             return
         datasets = self.datasets or cast(Any, self.trainer).datamodule.datasets
         self.averaged.measure_batch_statistics(datasets["train"].sentences)
+
+    def on_train_end(self) -> None:
+        self.on_validation_start()
 
     def validation_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
         seeds, sentences = batch

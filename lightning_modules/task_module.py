@@ -17,8 +17,9 @@ from torch.utils.data import DataLoader
 
 from lightning_modules.base import OptimizedModule
 from tuwen.errors import blaming, require
+from tuwen.experiment.lightning_internals import copies_the_module
 from tuwen.experiment.stage_training import load_or_train
-from tuwen.storage.loading import rebuild
+from tuwen.storage.loading import rebuild, require_trusted
 from tuwen.storage.model_folder import Stored, write_model
 from tuwen.targets import Settings, maker
 from tuwen.training.evaluator import Evaluation, Evaluator, batches_of
@@ -41,12 +42,19 @@ class TaskModule(OptimizedModule, Generic[Model]):
     pipeline: Model  # the captioner, storyteller or painter
 
     def __init__(
-        self, *parts: Any, task: Task[Any, Any, Any] | Settings | None = None, **settings: Any
+        self,
+        *parts: Any,
+        task: Task[Any, Any, Any] | Settings | None = None,
+        allow_custom_code: bool = True,
+        **settings: Any,
     ) -> None:
+        if not allow_custom_code:
+            require_trusted([task, settings], False)
         task = task if isinstance(task, Task) else self._task_from(task)
         super().__init__(task.optimization())
-        self.task = task
-        self.network_settings, self.data = settings, cast(object, None)
+        self.task, self.allow_custom_code = task, allow_custom_code
+        self.exported: Model | None = None  # which is then tested in place of `pipeline`
+        self.network_settings, self.data, self._stage = settings, cast(object, None), ""
         self.datasets: Mapping[str, Any] = {}  # for training and validation; each has a `collate`
         self.evaluations: dict[str, Evaluation] = {}  # of the last test, in the first process
         self._evaluators: dict[str, Evaluator[Any, Any]] = {}
@@ -59,6 +67,18 @@ class TaskModule(OptimizedModule, Generic[Model]):
         with blaming("model"):  # plain, so that a checkpoint loads without pickle
             plain = json.loads(json.dumps({"task": of_task, **settings}, default=os.fspath))
         self.save_hyperparameters(plain, logger=False)
+
+    @classmethod
+    def load_from_checkpoint(
+        cls, *arguments: Any, allow_custom_code: bool | None = None, **options: Any
+    ) -> Self:
+        """It runs no pickle. A subclass of your own implies `allow_custom_code`."""
+        if allow_custom_code is None:
+            allow_custom_code = not cls.__module__.startswith("lightning_modules.")
+        options = {"weights_only": True, "allow_custom_code": allow_custom_code} | options
+        module = super().load_from_checkpoint(*arguments, **options)
+        module.pipeline.to(module.device)
+        return module
 
     @classmethod
     def from_parts(cls, setup: Setup[Any], task: Task[Any, Any, Any], **settings: Any) -> Self:
@@ -87,11 +107,17 @@ class TaskModule(OptimizedModule, Generic[Model]):
 
     def setup(self, stage: str) -> None:
         data, is_built = cast(Any, self.trainer).datamodule, hasattr(self, "pipeline")
+        self._stage = stage
         require(data or is_built, "This module is built from its data. Pass datamodule=...")
+        require(
+            is_built or not copies_the_module(self.trainer),
+            "This strategy would train a copy, and leave this module unbuilt. Use strategy='ddp'.",
+        )
         needs_datasets = stage in ("fit", "validate") and data and not data.datasets
         if needs_datasets or not is_built:
             self.prepare(Setup(data, self.trainer.strategy.root_device, load_or_train))
         if self.train(stage == "fit").training:
+            self.exported = None
             seed_all(self.task.seed)  # whether or not a stage was cached
 
     def prepare(self, setup: Setup[Any]) -> None:
@@ -116,12 +142,13 @@ class TaskModule(OptimizedModule, Generic[Model]):
         write_model(Path(folder).expanduser(), *self.task.store(self.pipeline))
 
     def load_export(self, folder: str | os.PathLike[str]) -> None:
-        """The model in this folder is then the one that is tested."""
-        self.pipeline = self.task.load_export(Path(folder), self.pipeline)
+        """The model in this folder is then the one that is tested, until the next `fit`."""
+        self.exported = self.task.load_export(Path(folder), self.pipeline)
 
     def evaluation_loader(self, split: str) -> DataLoader[Rows]:
         data, device = cast(Any, self.trainer).datamodule, self.trainer.strategy.root_device
-        self._evaluators[split] = self.task.full_evaluator(self.pipeline, data, split, device)
+        model = self.exported or self.pipeline
+        self._evaluators[split] = self.task.full_evaluator(model, data, split, device)
         batches = [Rows(split, [*rows]) for rows in batches_of(self._evaluators[split].size)]
         return DataLoader(cast(Any, batches), batch_size=None)
 
@@ -158,19 +185,27 @@ class TaskModule(OptimizedModule, Generic[Model]):
         checkpoint["trained"] = [name for name, p in self.named_parameters() if p.requires_grad]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if not hasattr(self, "pipeline"):
+        """The datasets of a module that trains or validates were made for the model that it has."""
+        stored, self.exported = checkpoint.get("model"), None
+        if hasattr(self, "pipeline") and not (stored and self._stage in ("test", "predict")):
             require(
-                "model" in checkpoint,
+                not stored or stored["texts"] == self.task.store(self.pipeline).texts,
+                "This checkpoint has another vocabulary than the data gives. Open it with "
+                "load_from_checkpoint, in place of ckpt_path.",
+            )
+        else:
+            require(
+                stored,
                 "This checkpoint of tuwen 0.1 does not describe its model. Open its run with "
                 "tuwen.load(RUN), or resume it with run_dir=RUN.",
             )
-            is_own = not type(self).__module__.startswith("lightning_modules.")
-            self.restore(rebuild(Stored(**checkpoint["model"]), allow_custom_code=is_own))
+            self.restore(rebuild(Stored(**checkpoint["model"]), self.allow_custom_code))
             for name, parameter in self.named_parameters():
                 parameter.requires_grad_(name in checkpoint["trained"])
             if self.backbone:
                 self.backbone.finetune = any(p.requires_grad for p in self.backbone.parameters())
             self.eval()
+            self.data = None
         super().on_load_checkpoint(checkpoint)
 
     def _task_from(self, settings: Settings | None) -> Task[Any, Any, Any]:

@@ -5,7 +5,17 @@ from dataclasses import asdict
 
 import pytest
 import torch
-from helpers import MODELS, PROJECT, compose, instantiated, make_photos, own_trainer, write
+import yaml
+from helpers import (
+    MODELS,
+    PROJECT,
+    checkpoint,
+    compose,
+    instantiated,
+    make_photos,
+    own_trainer,
+    write,
+)
 
 import tuwen
 from datamodules.demo import DemoDataModule
@@ -107,3 +117,38 @@ def test_a_stages_defaults_are_the_papers(experiment, group, settings):
     defaults = asdict(settings())
     assert defaults.pop("backbone", {}).items() <= configured.pop("backbone", {}).items()
     assert defaults | {"module": None} == configured | {"module": None}
+
+
+def test_a_checkpoint_path_brings_its_own_vocabulary_or_is_refused(english_run):
+    model, other_data = instantiated("data.photos=10")
+    best = english_run / "checkpoints/best.ckpt"
+    with pytest.raises(UserError, match="another vocabulary"):
+        own_trainer(max_epochs=9).fit(model, other_data, ckpt_path=best)
+    (lines,) = own_trainer().predict(model, other_data, ckpt_path=best)
+    assert lines[0]["caption"] == tuwen.load(english_run).caption(lines[0]["image"])
+
+
+@pytest.mark.parametrize("target", ["os.mkdir", "tuwen.storage.files.write_text"])
+def test_stored_settings_name_only_our_classes(target, english_run, tmp_path, cli):
+    stored = checkpoint(english_run)
+    stored["hyper_parameters"]["task"]["scheduler"] = {"_target_": target, "path": "made"}
+    torch.save(stored, tmp_path / "other.ckpt")
+    with pytest.raises(UserError, match="allow-custom-code"):
+        DeepNIC.load_from_checkpoint(tmp_path / "other.ckpt")
+
+    shutil.copytree(english_run / "model", tmp_path / "model")
+    config = yaml.safe_load((english_run / "config.yaml").read_text())
+    for group, change in (
+        ("scoring", {"scores": [{"_target_": target}]}),
+        ("data", {"_target_": target}),
+    ):
+        write(tmp_path / "config.yaml", yaml.safe_dump(config | {group: config[group] | change}))
+        assert "allow-custom-code" in cli("evaluate", tmp_path)[2]
+
+
+def test_a_strategy_that_trains_a_copy_is_refused():
+    model, data = instantiated()
+    model.trainer = trainer = own_trainer(strategy="ddp_spawn", devices=2)
+    trainer.datamodule = data
+    with pytest.raises(UserError, match="strategy='ddp'"):
+        model.setup("fit")

@@ -120,9 +120,9 @@ class DecoderCaptioner(Captioner):
 
     def for_records(self, records: Sequence[Record]) -> Callable[[Sequence[int]], list[Caption]]:
         encoder_of = record_encoders(records)
+        generator = torch.Generator(self.backbone.device).manual_seed(0)
 
         def caption(rows: Sequence[int]) -> list[Caption]:
-            generator = torch.Generator(self.backbone.device).manual_seed(rows[0])
             found = self.describe(self.encode(encoder_of(rows))[0], None, generator)
             return [best for best, *_ in found]
 

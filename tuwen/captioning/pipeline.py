@@ -57,7 +57,7 @@ class Captioner(Pipeline, Protocol):
         return Explanation(caption or next(self.candidates(photo))[0], None, None, None)
 
     def for_records(self, records: Sequence[Record]) -> Callable[[Sequence[int]], list[Caption]]:
-        """Captions a dataset's photos by their rows. The first of the rows is the seed."""
+        """Captions a dataset's photos by their rows."""
         return lambda rows: [
             best for best, *_ in self.candidates([records[n].path for n in rows], seed=rows[0])
         ]

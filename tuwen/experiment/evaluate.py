@@ -17,7 +17,7 @@ from tuwen.hardware import pick_device
 from tuwen.metrics.scores import Scores
 from tuwen.own_code import search_working_folder
 from tuwen.storage.files import read_json
-from tuwen.storage.loading import import_stored, load_model, loader_of
+from tuwen.storage.loading import import_stored, load_model, loader_of, require_trusted
 from tuwen.storage.model_folder import DESCRIPTION, find_model
 from tuwen.storage.settings import flatten, read_run_settings
 
@@ -76,22 +76,17 @@ def _compose(
     allow_custom_code: bool,
 ) -> DictConfig:
     """Without `data=...`, the data is that of the model's run. So is the scoring that suits it."""
-    kept = {f"scoring.{key}": value for key, value in run.get("scoring", {}).items()}
+    kept = {f"scoring.{k}": v for k, v in run.get("scoring", {}).items() if k.isidentifier()}
+    kept = {key: value for key, value in kept.items() if key not in keys}
+    require_trusted(kept, allow_custom_code)
     if "scoring.scores" in keys:
         search_working_folder()
-    else:
-        for score in kept.get("scoring.scores", []):
-            found = import_stored("score", score["_target_"], allow_custom_code)
-            is_ours = getattr(found, "__module__", "").startswith("tuwen.metrics.")
-            require(allow_custom_code or is_ours, f"{score['_target_']} is not a score.")
     if "data" in keys:
-        left_out = (*keys, "scoring.tokenizer", "scoring.meteor")
+        left_out = ("scoring.tokenizer", "scoring.meteor")
         return changed(loader.compose(overrides), {k: kept[k] for k in kept if k not in left_out})
     require(run, "Name the dataset, as in: data=flickr8k data.root=PATH")
-    name, target = run["data"]["name"], run["data"]["_target_"]
-    if not target.startswith("datamodules."):
-        import_stored("dataset", target, allow_custom_code)
-        require(allow_custom_code, f"{target} is not a dataset.")
+    require_trusted(run["data"], allow_custom_code)
+    name = run["data"]["name"]
     config = loader.compose(
         [f"data={name}"] * (name in loader.get_group_options("data")) + [*overrides]
     )

@@ -8,6 +8,7 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
+from pytorch_lightning.strategies.launchers import _MultiProcessingLauncher
 
 
 @dataclass
@@ -81,3 +82,8 @@ def set_wandb_arguments(logger: WandbLogger, run_id: str, **arguments: object) -
     """Those of `wandb.init`. An id that the user gave is kept."""
     logger._id = logger._id or run_id
     logger._wandb_init.update(arguments, id=logger._id)
+
+
+def copies_the_module(trainer: Trainer) -> bool:
+    """Into each process that it starts, as ddp_spawn, ddp_fork and ddp_notebook do."""
+    return isinstance(trainer.strategy.launcher, _MultiProcessingLauncher)

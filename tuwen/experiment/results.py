@@ -29,7 +29,7 @@ def write_results(
     trainer: Trainer,
 ) -> dict[str, Any]:
     """The trainer's loggers get the examples and the model, once the folder has everything."""
-    folder, task, model = Path(config.run_dir), module.task, module.pipeline
+    folder, task, model = Path(config.run_dir), module.task, module.exported
     scores = {split: evaluation.scores for split, evaluation in module.evaluations.items()}
     for split, found in scores.items():
         note(f"{split}: {found.summary()}")

@@ -97,6 +97,7 @@ def build_trainer(config: DictConfig, module_accumulates: bool = False) -> Train
         "Set weight_averaging=DECAY, and keep callbacks.weight_averaging as it is by default.",
     )
     given: dict[str, Any] = {"max_time": None, "plugins": [AtomicCheckpointIO()]}
+    given["limit_test_batches"] = None  # the final scores are of the whole split
     if module_accumulates:
         given["accumulate_grad_batches"] = 1
     if settings.precision == "16-mixed" and _device(settings.accelerator).type == "cpu":

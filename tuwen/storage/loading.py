@@ -20,6 +20,7 @@ from tuwen.released import LOADERS
 from tuwen.storage.files import read_json, write_text
 from tuwen.storage.model_folder import DESCRIPTION, FORMAT_VERSION, WEIGHTS, Stored, find_model
 
+_KNOWN = ("tuwen.", "lightning_modules.", "datamodules.", "torch.optim.", "pytorch_optimizer.")
 _DAMAGE = (KeyError, TypeError, AttributeError, RuntimeError, OSError, SafetensorError)
 
 
@@ -104,3 +105,19 @@ def import_stored(role: str, path: str, allow_custom_code: bool) -> object:
             f"Cannot import the {role} {path}: {first_line(error)}\n"
             "Run this in the folder that has its code, or add that folder to PYTHONPATH."
         ) from None
+
+
+def require_trusted(settings: object, allow_custom_code: bool) -> None:
+    """Each `_target_` in stored settings, at any depth, must be a class of ours or an optimiser."""
+    if isinstance(settings, list):
+        settings = dict(enumerate(settings))
+    for key, value in settings.items() if isinstance(settings, dict) else ():
+        if not str(key).endswith("_target_"):
+            require_trusted(value, allow_custom_code)
+            continue
+        is_known = str(value).startswith(_KNOWN) and "__" not in value
+        found = import_stored("class", value, allow_custom_code or is_known)
+        require(
+            allow_custom_code or (isinstance(found, type) and found.__module__.startswith(_KNOWN)),
+            f"{value} is not one of tuwen's classes. If you trust it, pass --allow-custom-code.",
+        )
