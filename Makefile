@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/python run.py experiment=deep_nic
 
 test: lint docs
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" --ignore tests/test_ui.py  # which is slow even to import
 
 test-all: lint docs
 	$(PYTEST)

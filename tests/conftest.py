@@ -97,7 +97,7 @@ def chinese_run(shared_run):
 
 @pytest.fixture(scope="session")
 def gan_run(shared_run):
-    sizes = ["data.photos=300", "text_encoder.batch_size=12", "trainer.max_epochs=10"]
+    sizes = ["data.photos=100", "text_encoder.max_epochs=2", "trainer.max_epochs=2"]
     return shared_run("gan", "experiment=dfgan_cbam", *sizes)
 
 

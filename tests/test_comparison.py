@@ -52,6 +52,7 @@ def test_a_resample_is_scored_as_pycocoevalcap_scores_those_photos():
     assert {key: value.item() for key, value in found.items()} == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_equally_good_systems_differ_in_about_one_comparison_of_twenty():
     references, *systems = world(100, [0.3] * 2)
     counts = np.stack([photo_counts(scored(references, system)) for system in systems])

@@ -58,6 +58,7 @@ def test_a_group_on_the_command_line_beats_a_presets_values_and_keeps_the_rest()
         - {"adding_problem", "best_captioner", "best_painter"}
     ),
 )
+@pytest.mark.slow
 def test_the_preset_follows_the_data(experiment):
     def backbone(*overrides):
         return compose(f"experiment={experiment}", *overrides).backbone.source

@@ -76,6 +76,7 @@ def test_an_unreachable_wandb_loses_no_result(tmp_path, monkeypatch, capsys):
     assert curve(wandb_records(tmp_path), "test/cider") == [pytest.approx(metrics["test"]["cider"])]
 
 
+@pytest.mark.slow
 def test_tensorboard_shows_one_history_after_a_resume(tmp_path):
     break_off(tmp_path, 7, *TWELVE_STEPS, "logger=tensorboard")
     run_training(tmp_path, *TWELVE_STEPS, "logger=tensorboard")

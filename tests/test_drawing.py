@@ -18,7 +18,10 @@ def drawn(cli, *arguments):
     return [json.loads(line) for line in out.splitlines()]
 
 
-def test_the_run_learns_and_reports_beside_real_photos_and_chance(gan_run):
+@pytest.mark.slow
+def test_the_run_learns_and_reports_beside_real_photos_and_chance(shared_run):
+    sizes = ["data.photos=300", "text_encoder.batch_size=12", "trainer.max_epochs=10"]
+    gan_run = shared_run("longer_gan", "experiment=dfgan_cbam", *sizes)
     metrics, history = read_json(gan_run / "metrics.json"), read_history(gan_run)
     real, chance = (metrics["baselines"]["test"][name]["fd_tiny"] for name in ("real", "chance"))
     assert real < metrics["test"]["fd_tiny"] < chance

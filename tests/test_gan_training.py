@@ -60,6 +60,7 @@ def test_ten_steps_update_each_network_ten_times(tmp_path, monkeypatch):
     assert not torch.equal(exported, saved["state_dict"]["generator.start.weight"])
 
 
+@pytest.mark.slow
 def test_the_penalty_is_differentiated_outside_autocast(tmp_path, monkeypatch):
     penalty, casting = dfgan_cbam.gradient_penalty, []
 
@@ -119,6 +120,7 @@ def test_r_precision_stands_beside_real_photos_and_chance(tmp_path):
         assert reason in metrics["protocol"]["test"]["absent"]["r_precision"]
 
 
+@pytest.mark.slow
 def test_the_baseline_and_the_switches_leave_their_parts_out(tmp_path):
     switches = ["experiment=dfgan", "model.penalty=false", "model.average=0", "data.augment=true"]
     mixed = ["trainer.precision=bf16-mixed", "model.augment=[colour,translation,cutout]"]
@@ -129,6 +131,7 @@ def test_the_baseline_and_the_switches_leave_their_parts_out(tmp_path):
     assert tuwen.load(tmp_path / "run").draw("一个红色的圆形")[0].size == (32, 32)
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_run_and_the_text_encoder_trains_once(tmp_path, empty_cache, capsys):
     runs = [
         run_training(tmp_path / str(n), *GAN, f"seed={seed}") for n, seed in enumerate([0, 0, 1])
@@ -137,6 +140,7 @@ def test_a_seed_repeats_a_run_and_the_text_encoder_trains_once(tmp_path, empty_c
     assert capsys.readouterr().err.count("Training the text_encoder") == 1
 
 
+@pytest.mark.slow
 def test_a_nan_loss_stops_the_gan_and_keeps_the_last_good_weights(tmp_path, monkeypatch):
     losses, hinge = count(), painting_losses.hinge_loss
 
@@ -150,6 +154,7 @@ def test_a_nan_loss_stops_the_gan_and_keeps_the_last_good_weights(tmp_path, monk
     assert kept["epoch"] == 0 and all(t.isfinite().all() for t in kept["state_dict"].values())
 
 
+@pytest.mark.slow
 def test_a_frozen_transformer_is_named_and_not_stored(tmp_path, monkeypatch, capsys):
     from transformers import BertConfig, BertModel, BertTokenizer
 
@@ -182,6 +187,7 @@ def test_a_frozen_transformer_is_named_and_not_stored(tmp_path, monkeypatch, cap
         *("trainer.gradient_clip_val=1", "text_encoder.name=bert", "text_encoder.batch_size=1"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_setting_is_named_before_any_training(tmp_path, setting, capsys):
     with pytest.raises(UserError, match=setting.partition("=")[0].rpartition(".")[2]):
         run_training(tmp_path / "run", *GAN, setting)

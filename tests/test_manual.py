@@ -49,6 +49,7 @@ def test_every_option_exists():
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/index.md"])
+@pytest.mark.slow
 def test_the_steps_with_your_own_photos_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = [f"{number}.jpg" for number in range(30)]

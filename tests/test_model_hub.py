@@ -74,6 +74,7 @@ def test_a_model_comes_from_the_hub_and_then_works_offline(hub, tmp_path, monkey
     assert caption_from_hub(photo).stdout == online.stdout
 
 
+@pytest.mark.slow
 def test_another_programs_repository_is_not_downloaded(hub, tmp_path):
     del hub.files["model.json"]
     refused = caption_from_hub(make_photos(tmp_path, ["a.png"])[0])

@@ -41,6 +41,7 @@ def test_cached_features_give_the_captions_of_pixels(english_run, empty_cache):
     assert [caption.text for caption in evaluation.captions] == from_pixels
 
 
+@pytest.mark.slow
 def test_validation_scores_raw_references_in_the_scoring_tokenizer(tmp_path):
     data = ["data.language=zh", "data.photos=100"]
     text = ["text.tokenizer=jieba", "text.min_count=40", "scoring.tokenizer=char"]
@@ -58,6 +59,7 @@ def test_validation_scores_raw_references_in_the_scoring_tokenizer(tmp_path):
     ("experiment", "stage"),
     [("chinese_caption_dual_att", "tagger"), ("dfgan_cbam", "text_encoder")],
 )
+@pytest.mark.slow
 def test_an_edited_caption_rebuilds_its_stage_and_no_features(
     experiment, stage, tmp_path, empty_cache, capsys
 ):

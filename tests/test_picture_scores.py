@@ -76,6 +76,7 @@ def test_two_folders_are_scored_under_their_networks_name(cli, folders, tmp_path
     assert "page.jpg" in cli("score", "--images", real, fake, "--network", "tiny")[2]
 
 
+@pytest.mark.slow
 def test_fid_from_a_weights_file_equals_torchmetrics_without_antialiasing(tmp_path, monkeypatch):
     from torch_fidelity import feature_extractor_inceptionv3 as inception
     from torchmetrics.image.fid import NoTrainInceptionV3

@@ -41,7 +41,8 @@ def comparable(batches):
 
 @pytest.mark.parametrize("paper", MODELS)
 def test_fit_test_predict_and_load(paper, tmp_path, monkeypatch):
-    model, data = instantiated(f"experiment={paper}", *MODELS[paper])
+    settings = [f"experiment={paper}", *MODELS[paper], "data.language=en", "text.tokenizer=auto"]
+    model, data = instantiated(*settings)
     trainer, file = own_trainer(max_epochs=1), str(tmp_path / "model.ckpt")
     trainer.fit(model, datamodule=data)
     trainer.save_checkpoint(file)
@@ -54,7 +55,7 @@ def test_fit_test_predict_and_load(paper, tmp_path, monkeypatch):
         patch.delattr(DemoDataModule, "read")
         loaded = type(model).load_from_checkpoint(file, weights_only=True)
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
-    _, again = instantiated(f"experiment={paper}", *MODELS[paper])
+    _, again = instantiated(*settings)
     assert own_trainer().test(loaded, datamodule=again, verbose=False) == [scores]
     assert comparable(own_trainer().predict(loaded, datamodule=again)) == predictions
     loaded.export(str(tmp_path / "folder"))

@@ -148,6 +148,7 @@ def region_run(tmp_path_factory, regions):
     return folder
 
 
+@pytest.mark.slow
 def test_a_captioner_learns_from_its_own_photos_regions(region_run, regions, cli, tmp_path):
     ours = read_json(region_run / "metrics.json")["test"]["cider"]
     assert json.loads(cli("evaluate", region_run, "--json")[1])["cider"] == pytest.approx(ours)
@@ -159,6 +160,7 @@ def test_a_captioner_learns_from_its_own_photos_regions(region_run, regions, cli
     assert ours > 1.5 * theirs
 
 
+@pytest.mark.slow
 def test_its_model_needs_the_regions_and_holds_no_path(region_run, regions, cli, tmp_path):
     model = shutil.copytree(region_run / "model", tmp_path / "copy")
     assert regions.name not in (model / "model.json").read_text()
@@ -174,6 +176,7 @@ def test_its_model_needs_the_regions_and_holds_no_path(region_run, regions, cli,
         tuwen.load(model).read_regions(regions).caption(Image.new("RGB", (8, 8)))
 
 
+@pytest.mark.slow
 def test_regions_and_pixels_join_in_an_ensemble(region_run, regions, tmp_path):
     run_training(tmp_path / "pixels", *DATA)
     pixels, photo = tuwen.load(tmp_path / "pixels"), read_predictions(region_run)[0]["image"]
@@ -183,6 +186,7 @@ def test_regions_and_pixels_join_in_an_ensemble(region_run, regions, tmp_path):
         pixels.read_regions(regions)
 
 
+@pytest.mark.slow
 def test_a_tagger_shares_the_regions(regions, tmp_path):
     settings = ["experiment=chinese_caption_dual_att", "data.language=en", "data.num_workers=1"]
     settings += ["scoring.tokenizer=space", "backbone=regions", f"backbone.path={regions}"]

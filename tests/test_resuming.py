@@ -179,6 +179,7 @@ def test_checkpoints_come_with_time(tmp_path):
     assert checkpoint(tmp_path)["global_step"] == 2
 
 
+@pytest.mark.slow
 def test_a_moved_run_keeps_its_history_and_its_best(tmp_path):
     still = [*TWELVE_STEPS, *STILL]  # so that no later epoch beats the first
     break_off(tmp_path / "here", 9, *still)
@@ -190,6 +191,7 @@ def test_a_moved_run_keeps_its_history_and_its_best(tmp_path):
     assert not (tmp_path / "here").exists()
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, unbroken):
     save = torch.save
 
@@ -253,6 +255,7 @@ def test_changed_data_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("shorter", "step"), [("max_epochs=2", 8), ("max_steps=5", 5), ("max_steps=8", 8)]
 )
+@pytest.mark.slow
 def test_a_finished_run_can_be_extended(tmp_path, shorter, step):
     settings = [*TWELVE_STEPS, "scheduler=constant"]  # a cosine depends on the length
     run_training(tmp_path / "long", *settings)
@@ -264,6 +267,7 @@ def test_a_finished_run_can_be_extended(tmp_path, shorter, step):
 
 
 @pytest.mark.filterwarnings("ignore:Be aware that when using")
+@pytest.mark.slow
 def test_a_run_with_lightnings_own_last_checkpoint_can_be_extended(tmp_path):
     plain = {"_target_": "pytorch_lightning.callbacks.ModelCheckpoint", "filename": "last"}
     config = compose(*quick(tmp_path, *TWELVE_STEPS, "trainer.max_epochs=2"))
@@ -299,6 +303,7 @@ def test_files_in_the_data_folder_move_with_it():
     assert settings("/a", "/a/terms.json") != settings("/b", "/b/other.json")
 
 
+@pytest.mark.slow
 def test_a_run_that_stopped_early_stays_stopped_until_it_is_given_patience(tmp_path):
     for epochs, patience, trained in ((5, 1, 2), (9, 1, 2), (9, 3, 4)):
         limits = [f"trainer.max_epochs={epochs}", f"callbacks.early_stopping.patience={patience}"]

@@ -104,6 +104,7 @@ def test_every_captioner_learns_from_its_reward(tmp_path, experiment, more):
     assert "cider" in read_json(tmp_path / "run/metrics.json")["test"]
 
 
+@pytest.mark.slow
 def test_one_run_turns_from_cross_entropy_to_the_reward(tmp_path):
     settings = ["objective=self_critical", "self_critical.after_epochs=2", "trainer.max_epochs=4"]
     settings += ["self_critical.lr_scale=0.1", "optimizer.lr=0.004", "scheduler.warmup_steps=0"]

@@ -50,6 +50,7 @@ def test_every_experiment_with_every_other_preset(experiment):
         "study=gan_parts preset=demo",
     ],
 )
+@pytest.mark.slow
 def test_later_wins(line):
     assert_same(*line.split())
 

@@ -25,6 +25,7 @@ SHARED = [
 
 
 @pytest.mark.parametrize("name", ["deep_nic", "transformer", "dual_attention", "story"])
+@pytest.mark.slow
 def test_a_stored_model_writes_what_it_wrote(name, tmp_path, cli):
     assert cli("evaluate", STORED / name, "--out", tmp_path / "again", "--device", "cpu")[0] == 0
     texts, stored = (
@@ -52,6 +53,7 @@ def test_a_stored_ensemble_opens(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["deep_nic", "story", "gan"])
+@pytest.mark.slow
 def test_a_stored_run_trains_on(name, tmp_path):
     folder = shutil.copytree(STORED / name, tmp_path / name)
     longer = [*COMMANDS[name].split(), *SHARED, "trainer.max_epochs=2", f"run_dir={folder}"]

@@ -81,6 +81,7 @@ def own_stories(folder):
     return photos, [*STORY, "data=folder", f"data.root={folder}", "preset=demo", *files]
 
 
+@pytest.mark.slow
 def test_graphs_concepts_and_triples_from_files(cli, tmp_path):
     photos, settings = own_stories(tmp_path)
     things = [{"label": "dog", "box": [0, 0, 0.5, 1]}, {"label": "ball", "box": [0.5, 0, 1, 1]}]
@@ -115,6 +116,7 @@ def test_graphs_concepts_and_triples_from_files(cli, tmp_path):
 
 
 @pytest.mark.parametrize("visual", ["none", "global"])
+@pytest.mark.slow
 def test_a_pretrained_bart_stores_only_what_was_trained(tmp_path, monkeypatch, visual):
     from transformers import BartConfig, BartForConditionalGeneration, PreTrainedTokenizerFast
 

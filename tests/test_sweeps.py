@@ -172,6 +172,7 @@ def test_the_number_of_machines_may_be_set_or_added(typed):
     assert compose("experiment=deep_nic", typed).trainer.num_nodes == 2
 
 
+@pytest.mark.slow
 def test_a_study_runs_and_the_command_line_narrows_it(jobs, tmp_path):
     main(["-m", "study=adding_length", *BRIEF[1:], "run_dir=s"])
     index = SweepIndex.read(tmp_path / "s")

@@ -59,6 +59,7 @@ def test_chinese_has_glyphs_in_pictures_and_pages(chinese_run):
     )
 
 
+@pytest.mark.slow
 def test_the_stage_trains_once_and_resumes_after_a_kill(empty_cache, monkeypatch):
     epochs, step = [], TaggerModule.training_step
 
@@ -78,6 +79,7 @@ def test_the_stage_trains_once_and_resumes_after_a_kill(empty_cache, monkeypatch
     torch.testing.assert_close(again.state_dict(), first.state_dict(), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_frozen_backbone_is_shared_and_stored_once(tmp_path):
     run_training(tmp_path / "run", *ENGLISH, "backbone.finetune=false")
     model = tuwen.load(tmp_path / "run")

@@ -49,6 +49,7 @@ def test_checkpoints_load_without_pickle_and_the_best_is_exported(english_run):
     assert (last["epoch"], last["format_version"]) == (4, 1)
 
 
+@pytest.mark.slow
 def test_seed_0_is_a_seed(tmp_path, empty_cache):
     for name, seed in (("first", 0), ("again", 0), ("other", 1)):
         run_training(tmp_path / name, f"seed={seed}")
@@ -138,6 +139,7 @@ def test_the_papers_size_takes_a_step(experiment, shape):
     ],
     ids=lambda settings: settings[0],
 )
+@pytest.mark.slow
 def test_baselines_run_and_their_exports_repeat_their_captions(tmp_path, settings):
     run_training(tmp_path / "run", *settings)
     lines = read_predictions(tmp_path / "run")
@@ -145,6 +147,7 @@ def test_baselines_run_and_their_exports_repeat_their_captions(tmp_path, setting
     assert captions == [line["caption"] for line in lines]
 
 
+@pytest.mark.slow
 def test_a_run_says_what_it_started_from_and_that_its_warm_up_is_too_long(
     tmp_path, english_run, capsys
 ):
@@ -158,6 +161,7 @@ def test_a_run_says_what_it_started_from_and_that_its_warm_up_is_too_long(
     assert "val before training" in notes and "2 steps end before scheduler.warmup_steps" in notes
 
 
+@pytest.mark.slow
 def test_a_start_from_saved_weights_uses_the_new_rate(tmp_path, english_run):
     rate = ["optimizer.lr=1e-9", "scheduler=constant", "scheduler.warmup_steps=0"]
     run_training(tmp_path / "run", f"init_from={english_run}", *rate)
@@ -181,18 +185,21 @@ def test_a_start_from_saved_weights_uses_the_new_rate(tmp_path, english_run):
         ("check_val_every_n_epoch=2", 12),
     ],
 )
+@pytest.mark.slow
 def test_the_last_step_is_validated(tmp_path, limit, steps):
     length = ["data.batch_size=8", "trainer.max_epochs=3", f"trainer.{limit}"]
     run_training(tmp_path / "run", *length)
     assert torch.load(tmp_path / "run/checkpoints/last.ckpt")["global_step"] == steps
 
 
+@pytest.mark.slow
 def test_a_run_that_time_ends_is_validated_and_exported(tmp_path):
     endless = ["trainer.max_epochs=99999", "trainer.check_val_every_n_epoch=99999"]
     run_training(tmp_path / "run", *endless, "trainer.max_time=00:00:00:01")
     assert read_history(tmp_path / "run")[-1]["val/cider"]
 
 
+@pytest.mark.slow
 def test_training_stops_early(tmp_path):
     run_training(
         tmp_path / "run", *STILL, "trainer.max_epochs=9", "callbacks.early_stopping.patience=2"

@@ -53,6 +53,7 @@ def test_the_share_grows_with_each_step_and_validation_has_none(tmp_path, monkey
     assert shares == pytest.approx([0, 0.1, 0.2, 0.3])
 
 
+@pytest.mark.slow
 def test_the_average_is_exported_and_training_keeps_its_own_weights(tmp_path, monkeypatch):
     settings = ["data.batch_size=8", "trainer.max_epochs=2", "monitor=val/loss"]
     run_training(tmp_path / "plain", *settings)
@@ -72,6 +73,7 @@ def test_the_average_is_exported_and_training_keeps_its_own_weights(tmp_path, mo
     assert not torch.allclose(average, last[name])
 
 
+@pytest.mark.slow
 def test_a_vocabulary_grows_and_the_old_words_keep_their_weights(tmp_path, english_run):
     make_photos(tmp_path, ["a.png", "b.png", "c.png"])
     write(tmp_path / "captions.csv", "image,caption\n" + "".join(f"{n}.png,a yak\n" for n in "abc"))

@@ -105,6 +105,7 @@ def test_evaluate_refuses_data_in_another_language(cli, english_run):
     assert (status, out) == (1, "") and "is en, but the captions of demo are zh" in error
 
 
+@pytest.mark.slow
 def test_a_model_loads_without_lightning_beside_the_users_own_modules(model_copy, tmp_path):
     write(tmp_path / "callbacks.py", "raise SystemExit('the wrong callbacks')")
     make_photos(tmp_path, ["a.png"])

@@ -7,7 +7,6 @@ and pyproject.toml bounds its version.
 
 import re
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -58,7 +57,7 @@ class ConfigLoader(ConfigLoaderImpl):
             search_working_folder()
         super().__init__(search_path)
         self._chosen_groups: set[str] = set()
-        self._of_groups = cache(lambda name, *choices: self._load(name, list(choices)))
+        self._of_groups: dict[tuple[str | None, ...], DictConfig] = {}  # loading is slow
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         lines = [quote_override(line) for line in overrides]
@@ -95,7 +94,10 @@ class ConfigLoader(ConfigLoaderImpl):
         choices = {key: value for key, _, value in (line.partition("=") for line in lines)}
         self._chosen_groups = choices.keys() & set(self.list_groups("")) - {"hydra"}
         groups = sorted(self._chosen_groups - {"preset"})
-        plain = self._of_groups(name, *(f"{group}={choices[group]}" for group in groups))
+        typed = [f"{group}={choices[group]}" for group in groups]
+        if (name, *typed) not in self._of_groups:
+            self._of_groups[name, *typed] = self._load(name, typed)
+        plain = self._of_groups[name, *typed]
         _require_kinds(plain, choices)
         preset = choices.get("preset") or ("demo" if plain.data.name == "demo" else "paper")
         require_choice("preset", preset, PRESETS)
