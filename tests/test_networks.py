@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from tuwen import UserError
-from tuwen.captioning.networks import dual_attention
+from tuwen.captioning.networks import attention, dual_attention, relative_attention
 from tuwen.captioning.networks.attention import sinusoids
 from tuwen.captioning.networks.channel_attention import ChannelAttention
 from tuwen.captioning.networks.deep_nic import DeepNICDecoder
@@ -18,7 +18,7 @@ from tuwen.captioning.networks.relative_attention import RelativeSelfAttention
 from tuwen.captioning.networks.spatial_attention import SpatialAttention
 from tuwen.captioning.networks.transformer import TransformerDecoder
 from tuwen.captioning.networks.vision_boosted_attention import VisionBoostedAttention
-from tuwen.vision.features import Features, FeatureShape
+from tuwen.vision.features import Features, FeatureShape, RegionSetShape
 
 SHAPE = FeatureShape(10, 4, 6)
 ONE_CAPTION = CaptionMajor(torch.ones(1, 6, dtype=torch.bool))
@@ -144,3 +144,14 @@ def test_regions_projected_once_give_the_attention_of_the_grid():
     layer, grid = SpatialAttention(6, 8, 5, sentinel=True), torch.randn(3, 4, 6)
     h, s = torch.randn(2, 3, 8)
     torch.testing.assert_close(layer(layer.prepare(grid), h, s), layer({"grid": grid}, h, s))
+
+
+def test_fused_attention_equals_the_plain_one(monkeypatch):
+    sizes = {"depth": 2, "encoder_depth": 0, "hidden_size": 16, "positions": "absolute"}
+    decoder = TransformerDecoder(9, RegionSetShape(4, 3, 4), **sizes).eval()
+    grid = torch.randn(2, 3, 4) * torch.tensor([[1, 1, 1], [1, 0, 0]])[:, :, None]
+    memory, words = decoder.prepare(Features(grid.mean(1), grid)), torch.randint(4, 9, (2, 5))
+    plain = decoder(memory, words)
+    for module in (attention, relative_attention):
+        monkeypatch.setattr(module, "FUSED_ON", {"cpu"})
+    torch.testing.assert_close(decoder(memory, words), plain)

@@ -6,6 +6,9 @@ from torch.nn import functional as F
 
 from tuwen.captioning.networks.layouts import CaptionMajor
 
+# On a CPU, torch's fused attention makes a training step on captions a third slower.
+FUSED_ON = {"cuda", "mps"}
+
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(2, (heads, -1)).transpose(1, 2)  # [rows, heads, length, head_size]
@@ -56,7 +59,7 @@ class CrossAttention(nn.Module):
         needs_weights: bool = True,
     ) -> tuple[Tensor, Tensor | None]:
         q, weights = split_heads(layout.pad(self.query(x)), self.heads), None
-        if needs_weights:
+        if needs_weights or q.device.type not in FUSED_ON:
             weights = softmax_over_regions(q @ k.mT * q.shape[3] ** -0.5, absent)
             z = weights @ v
         else:

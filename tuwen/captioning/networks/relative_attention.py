@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tuwen.captioning.networks.attention import distances, join_heads, split_heads
+from tuwen.captioning.networks.attention import FUSED_ON, distances, join_heads, split_heads
 from tuwen.captioning.networks.layouts import CaptionMajor
 
 
@@ -29,8 +29,10 @@ class RelativeSelfAttention(nn.Module):
         k, v = so_far.chunk(2, dim=1)
         behind = distances(q.shape[2], k.shape[2], x.device)
 
-        if self.max_distance is None:
+        if self.max_distance is None and q.device.type in FUSED_ON:
             z = F.scaled_dot_product_attention(q, k, v, behind >= 0)
+        elif self.max_distance is None:
+            z = (q @ k.mT * q.shape[3] ** -0.5).masked_fill(behind < 0, -torch.inf).softmax(3) @ v
         else:
             offsets = behind.clamp(0, self.max_distance)  # equation 10
             e = q @ k.mT + torch.einsum("bhid,ijd->bhij", q, self.key_offsets(offsets))  # 8
