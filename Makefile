@@ -2,12 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: bench constraints demo docs test test-all lint install
+.PHONY: bench constraints demo docs test quick-tests test-all lint install
 
 demo: install
 	$(BIN)/python run.py experiment=deep_nic
 
-test: lint docs
+# Side by side, since mypy alone would leave a core idle.
+test: install
+	$(MAKE) --jobs 2 --no-print-directory quick-tests lint docs
+
+quick-tests: install
 	$(PYTEST) -m "not slow" --ignore tests/test_ui.py  # which is slow even to import
 
 test-all: lint docs

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader
 from workloads import caption_loss
 
-from tuwen.experiment.building import build
+from tuwen.experiment.building import build, changed
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.stage_training import load_or_train
 from tuwen.experiment.train import prepare_module
@@ -28,9 +28,10 @@ ONE_EPOCH = [
 class Epochs:
     def __init__(self, *settings: str) -> None:
         quieten_lightning()
-        self.config = config = ConfigLoader().compose([*ONE_EPOCH, *settings])
+        config = ConfigLoader().compose([*ONE_EPOCH, *settings])
         self.data = build("data", config.data)
         task, setup = build("task", config.model.task), Setup(self.data, CPU, load_or_train)
+        self.config = changed(config, {"monitor": task.plan(self.data, config.monitor).monitor})
         self.module = prepare_module(config, task, setup)
 
     def whole(self) -> float:
