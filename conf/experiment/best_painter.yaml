@@ -1,6 +1,6 @@
 # @package _global_
 # python run.py experiment=best_painter data=cub data.root=PATH
-# No paper: what draws best on a CPU, from a few thousand photos. See docs/better_pictures.md.
+# No paper: a projected GAN for a CPU and a few thousand photos. See docs/better_pictures.md.
 defaults:
   - override /model: dfgan_cbam.yaml
   - override /backbone: resnet18.yaml  # which the text encoder is trained against
@@ -20,6 +20,7 @@ model:
   cbam: false
   noise_in_blocks: true
   batch_norm: true
+  light_blocks: true
   discriminator: projected
   discriminator_width: 64
   discriminator_lr_scale: 1.0

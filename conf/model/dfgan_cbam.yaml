@@ -23,6 +23,7 @@ model:
   cbam_residual: false  # a skip around CBAM, whose gates can otherwise shut for good
   tanh: true  # false leaves the output linear: on white backgrounds tanh saturates and learning stops
   batch_norm: false  # in the generator, before the affine layers and the output
+  light_blocks: false  # one affine layer before each convolution, and no block at 4 x 4
   discriminator: one_way  # projected: heads on a frozen network's features; it needs penalty=false
   projection:  # that network
     name: resnet18.a1_in1k  # from timm, with four stages

@@ -37,6 +37,7 @@ UNRECORDED: dict[str, Any] = {
     "model.projection.pretrained": True,
     "model.projection.size": None,
     "model.projection.whole_picture": True,
+    "model.light_blocks": False,
     "model.matching_weight": 0.0,
     "model.batch_norm": False,  # a GAN's; Deep-NIC has always recorded its own
 }

@@ -1,5 +1,7 @@
 """DF-GAN's up-block, in which the text scales and shifts every channel (equations 8 and 9)."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -34,20 +36,33 @@ class DFBlock(nn.Module):
         return self.second(self.first(self.norm(x), c).relu_(), c).relu_()
 
 
+class LightBlock(nn.Module):
+    """In place of a DFBlock: one affine layer and a leaky ReLU."""
+
+    def __init__(self, condition_size: int, channels: int, batch_norm: bool = False) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm2d(channels, affine=False) if batch_norm else nn.Identity()
+        self.affine = Affine(condition_size, channels)
+
+    def forward(self, x: Tensor, c: Tensor) -> Tensor:
+        return F.leaky_relu_(self.affine(self.norm(x), c), 0.2)
+
+
 class UpBlock(nn.Module):
     def __init__(
-        self, condition_size: int, before: int, after: int, doubles: bool, batch_norm: bool = False
+        self,
+        condition_size: int,
+        before: int,
+        after: int,
+        doubles: bool,
+        batch_norm: bool = False,
+        light: bool = False,
     ) -> None:
         super().__init__()
         self.doubles = doubles
-        self.fuse1, self.conv1 = (
-            DFBlock(condition_size, before, batch_norm),
-            nn.Conv2d(before, after, 3, 1, 1),
-        )
-        self.fuse2, self.conv2 = (
-            DFBlock(condition_size, after, batch_norm),
-            nn.Conv2d(after, after, 3, 1, 1),
-        )
+        fusion = partial(LightBlock if light else DFBlock, condition_size, batch_norm=batch_norm)
+        self.fuse1, self.conv1 = fusion(before), nn.Conv2d(before, after, 3, 1, 1)
+        self.fuse2, self.conv2 = fusion(after), nn.Conv2d(after, after, 3, 1, 1)
         self.shortcut = nn.Identity() if before == after else nn.Conv2d(before, after, 1)
 
     def forward(self, x: Tensor, c: Tensor) -> Tensor:

@@ -37,6 +37,7 @@ class Generator(nn.Module):
         tanh: bool = True,
         cbam_residual: bool = False,
         batch_norm: bool = False,
+        light_blocks: bool = False,
     ) -> None:
         super().__init__()
         require_counts(width=width, noise_size=noise_size, condition_size=condition_size)
@@ -50,8 +51,9 @@ class Generator(nn.Module):
         channels = [8 * width, *(n * width for n in WIDTHS[-1 - doublings(image_size) :])]
         self.start = nn.Linear(noise_size, 4 * 4 * channels[0])
         self.blocks = nn.ModuleList(
-            UpBlock(c_size, before, after, number > 0, batch_norm)
+            UpBlock(c_size, before, after, number > 0, batch_norm, light_blocks)
             for number, (before, after) in enumerate(pairwise(channels))
+            if number > 0 or not light_blocks
         )
         self.cbam = CBAM(width, cbam_residual) if cbam else nn.Identity()
         self.norm = nn.BatchNorm2d(width) if batch_norm else nn.Identity()
