@@ -56,6 +56,7 @@ tasks:
     relations: ${oc.select:relations,null}
     concepts: ${oc.select:concepts,null}
     knowledge: ${oc.select:knowledge,null}
+    prose: ${oc.select:prose,false}
     search: ${search}
     max_words: ${text.max_words}
     label_smoothing: ${label_smoothing}

@@ -22,6 +22,11 @@ class StoryDataModule(CaptionDataModule):
     skipped_stories: dict[str, int]
     has_photos: bool
 
+    def __init__(self, *arguments: Any, text_only: bool = False, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.text_only = text_only
+        self.without_photos: list[PhotoSequence] = []
+
     @abstractmethod
     def read_stories(self) -> list[PhotoSequence]: ...
 
@@ -47,10 +52,15 @@ class StoryDataModule(CaptionDataModule):
             self.language = language_of(text for sequence in every for text in sequence.references)
         listed = self.choose(every, splits)
         self.sequences = kept = self._with_checked_photos(listed) if needs_photos else listed
+        whole = {sequence.id for sequence in kept.get("train", ())}
+        lacking = [sequence for sequence in listed.get("train", ()) if sequence.id not in whole]
+        self.without_photos = lacking if self.text_only else []
         self.skipped_stories = {s: _count(listed[s]) - _count(kept[s]) for s in splits}
         if any(self.skipped_stories.values()):
             counts = ", ".join(f"{_count(kept[s]):,} of {_count(listed[s]):,} {s}" for s in splits)
             note(f"Stories that have all their photos: {counts}.")
+        if self.without_photos:
+            note(f"The other {_count(lacking):,} training stories are learned from their text.")
         for split in splits:
             require(kept[split], f"The {split} split has no story with all its photos.")
         return kept
@@ -59,7 +69,8 @@ class StoryDataModule(CaptionDataModule):
         return self.protocol(split) | {"skipped_stories": self.skipped_stories[split]}
 
     def fingerprint(self) -> str:
-        splits = self.sequences.items()
+        text_only = {"text_only": self.without_photos} if self.without_photos else {}
+        splits = {**self.sequences, **text_only}.items()
         told = {split: sorted([s.id, *s.references] for s in found) for split, found in splits}
         return fingerprint([super().fingerprint(), told])
 

@@ -46,7 +46,7 @@ class VisualStory(TextGenerationModule[BartStoryteller]):
         return self.task.datasets(self.pipeline, setup.data)
 
     def pretrained_parameters(self) -> Iterable[nn.Parameter]:
-        return self.network.bart.parameters()
+        return [p for name, p in self.network.bart.named_parameters() if "lora_" not in name]
 
     def compilable_parts(self) -> Iterable[nn.Module]:
         return [*self.network.bart.get_encoder().layers, *self.network.bart.get_decoder().layers]

@@ -2,6 +2,7 @@
 # python run.py experiment=visual_story
 task: story
 visual: graph  # global: one vector for each photo; none: concepts alone
+prose: false  # true: a model of VIST's tokenised text tells its stories in ordinary prose
 visual_genome: null  # its folder; by default visual-genome/ beside data.root
 
 model:
@@ -11,6 +12,7 @@ model:
   bart: facebook/bart-base  # null: a new BART of bart_sizes, with a tokeniser of its own
   bart_sizes: {}
   freeze: []  # of BART: embeddings, feedforward, encoder, decoder
+  lora_rank: 0  # above 0, BART is frozen, and adapters of this rank learn at optimizer.lr
   concept_embedding: own  # bart: BART's token embeddings, a departure that suits small data
   concept_size: 512
   graph_size: 2048
@@ -52,6 +54,10 @@ concepts:
     name: google/siglip-base-patch16-224
     grid_size: 1
     precision: ${backbone.precision}
+  noise:  # with data.text_only, a training story that has no photos takes concepts from its sentences
+    drop: 0.3  # the chance that a sentence's word is not in its photo
+    add: 0.1  # and that a word of the story's other sentences is
+    jitter: 1.0  # the length of a random vector, beside theirs; it brings unrelated words
 
 knowledge:
   enabled: true

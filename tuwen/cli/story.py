@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
 from tuwen.cli import options
 from tuwen.storage.files import json_line
@@ -16,6 +16,9 @@ def story(
         list[Path], Argument(help="One to ten photos in order, or a folder of them.")
     ],
     json: options.Json = False,
+    raw: Annotated[
+        bool, Option("--raw", help="Keep VIST's tokens and placeholders, for scoring.")
+    ] = False,
     concepts: options.Concepts = None,
     graphs: options.Graphs = None,
     seed: options.Seed = 0,
@@ -38,6 +41,6 @@ def story(
     paths = story_photos(photos)
     teller = load_model(model, device, precision=precision, kind="storyteller")
     told = teller.with_files(concepts, graphs).story(
-        paths, seed, **options.search_settings(context)
+        paths, seed, raw, **options.search_settings(context)
     )
     print(json_line(told.to_json(sequence_id(p.stem for p in paths), paths)) if json else told.text)

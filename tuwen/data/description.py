@@ -29,6 +29,8 @@ class PhotoData(Protocol):
 
 @runtime_checkable
 class StoryData(PhotoData, Protocol):
+    without_photos: list[PhotoSequence]  # further training stories, once `stories_of` has read them
+
     def stories_of(
         self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
     ) -> dict[str, list[PhotoSequence]]: ...

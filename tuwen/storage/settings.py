@@ -45,6 +45,12 @@ UNRECORDED: dict[str, Any] = {
     "data.tight_crop": False,
     **dict.fromkeys(["text_encoder.file", "text_encoder.vocabulary"]),
     "model.matching_weight": 0.0,
+    "model.lora_rank": 0,
+    "prose": False,
+    "data.text_only": False,
+    "concepts.noise.drop": 0.3,
+    "concepts.noise.add": 0.1,
+    "concepts.noise.jitter": 1.0,
     "model.batch_norm": False,  # a GAN's; Deep-NIC has always recorded its own
 }
 # Those of them whose default is now another. Such a run resumes as it began.

@@ -21,6 +21,7 @@ from tuwen.storytelling.knowledge.perception import Perception, View
 from tuwen.storytelling.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
 from tuwen.storytelling.networks.story import StoryNetwork
 from tuwen.storytelling.pipeline import Story, Storyteller
+from tuwen.storytelling.prose import as_prose
 from tuwen.storytelling.scene import Scene
 from tuwen.vision.photos import Photo, each_photo
 from tuwen.vision.vectors import Vectors
@@ -35,6 +36,7 @@ class BartStoryteller(Storyteller):
     settings: dict[str, Any]  # the network's arguments
     search: Search
     swaps_concepts: bool = False  # a control: one that reads them does worse with another album's
+    prose: bool = False  # `story` rewrites VIST's tokens. What is scored stays as it was generated
 
     def to(self, device: torch.device) -> Self:
         self.perception.to(device)
@@ -65,7 +67,10 @@ class BartStoryteller(Storyteller):
             perception.graphs_file = ByPhoto(Path(graphs).expanduser(), parse_graph, encoding)
         return replace(self, perception=perception)
 
-    def story(self, photos: Photo | Iterable[Photo], seed: int = 0, **search: Any) -> Story:
+    def story(
+        self, photos: Photo | Iterable[Photo], seed: int = 0, raw: Any = False, **search: Any
+    ) -> Story:
+        """`raw` keeps the tokens of a model that would otherwise write prose."""
         given = list(each_photo(photos))
         require_story_length(len(given))
         settings = self.search.changed(**search)
@@ -73,7 +78,10 @@ class BartStoryteller(Storyteller):
         scenes, vectors = self.perception.encode(views)
         if unseen := self.build_inputs.unseen(scenes):
             note(f"Warning: training never saw {', '.join(unseen)}, so the model cannot use them.")
-        return self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed)[0]
+        [told] = self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed)
+        return (
+            told if raw or not self.prose else Story([*map(as_prose, told.sentences)], told.scenes)
+        )
 
     def narrate(
         self,

@@ -11,6 +11,7 @@ from torch.utils.data import Dataset
 
 from tuwen.data.stories import PhotoSequence
 from tuwen.storytelling.inputs import InputBuilder, StoryInputs
+from tuwen.storytelling.knowledge.text_concepts import Mentions, TextConcepts
 from tuwen.storytelling.networks.bart import PAD
 from tuwen.storytelling.scene import Scene
 from tuwen.vision.vectors import Vectors
@@ -20,6 +21,7 @@ class StoryExample(NamedTuple):
     sequence: PhotoSequence
     scenes: Sequence[Scene]
     stories: list[list[int]]
+    mentions: Mentions = ()  # in place of scenes, for a training story that has no photos
 
 
 class StoryBatch(NamedTuple):
@@ -35,6 +37,7 @@ class StoryDataset(Dataset[StoryExample]):
     examples: Sequence[StoryExample] = field(repr=False)
     build_inputs: InputBuilder
     vectors: Vectors
+    text_concepts: TextConcepts | None = None
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -42,12 +45,29 @@ class StoryDataset(Dataset[StoryExample]):
     def __getitem__(self, index: int) -> StoryExample:
         return self.examples[index]
 
+    def add_text_only(
+        self, sequences: Sequence[PhotoSequence], source: TextConcepts, max_tokens: int
+    ) -> None:
+        """Their concepts are drawn anew for each batch."""
+        pairs = [(sequence, story) for sequence in sequences for story in sequence.stories]
+        mentions, tokens = source.mentions([story for _, story in pairs]), self.build_inputs.tokens
+        more = [
+            StoryExample(sequence, (), [tokens.encode_story(story, max_tokens)], words)
+            for (sequence, story), words in zip(pairs, mentions, strict=True)
+        ]
+        self.examples, self.text_concepts = [*self.examples, *more], source
+
     def collate(self, examples: Sequence[StoryExample]) -> StoryBatch:
         stories = [torch.tensor(story) for example in examples for story in example.stories]
         return StoryBatch(
             names=[example.sequence.id for example in examples],
             references=[example.sequence.references for example in examples],
-            inputs=self.build_inputs([example.scenes for example in examples], self.vectors),
+            inputs=self.build_inputs([*map(self._scenes, examples)], self.vectors),
             stories=pad_sequence(stories, batch_first=True, padding_value=PAD),
             owners=torch.repeat_interleave(torch.tensor([len(e.stories) for e in examples])),
         )
+
+    def _scenes(self, example: StoryExample) -> Sequence[Scene]:
+        if example.mentions and self.text_concepts:
+            return self.text_concepts.scenes(example.mentions)
+        return example.scenes

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tuwen.storage.stages import fingerprint
 from tuwen.storytelling.networks.bart import BOS, EOS, StoryTokens
 from tuwen.storytelling.networks.story import BLANK, CONCEPT, EXPANSION, MARK, VISUAL, StoryInputs
-from tuwen.storytelling.scene import Scene
+from tuwen.storytelling.scene import NO_PHOTO, Scene
 from tuwen.vision.vectors import Vectors
 
 
@@ -38,7 +38,8 @@ class InputBuilder:
         for scenes in stories:
             row = [(MARK, 0)]
             for place, scene in enumerate(scenes):
-                visible = {"graph": scene.region_keys, "global": [scene.key]}.get(self.visual, [])
+                whole = [] if scene.key == NO_PHOTO else [scene.key]
+                visible = {"graph": scene.region_keys, "global": whole}.get(self.visual, [])
                 for subject, predicate, thing in scene.relations if self.visual == "graph" else ():
                     number = predicate_numbers.get(predicate, 0)
                     relations.append((len(keys) + subject, len(keys) + thing, number))

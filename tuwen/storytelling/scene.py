@@ -8,6 +8,7 @@ from unicodedata import normalize
 from tuwen.vision.photos import Box
 
 WHOLE_PHOTO: Box = (0.0, 0.0, 1.0, 1.0)
+NO_PHOTO = ""  # the key of a scene that is known from text alone
 
 
 class Region(NamedTuple):

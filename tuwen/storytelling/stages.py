@@ -55,6 +55,7 @@ class ConceptSettings:
     min_count: int = 5
     max_words: int = 3000
     backbone: Settings = field(default_factory=SIGLIP.copy)
+    noise: Settings = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ def store_storyteller(teller: BartStoryteller) -> Stored:
         "knowledge": knowledge
         and {"max_concepts": knowledge.max_concepts, "neighbour_room": knowledge.neighbour_room},
         "search": asdict(teller.search),
+        "prose": teller.prose,
     }
     weights = _perception_parts(perception).state_dict()
     weights |= {
@@ -76,7 +77,7 @@ def build_storyteller(
                 perception.backbone.shape.vector_size, **settings
             ).eval()
     if stored := description["concept_backbone"]:
-        embeddings = weights.pop("concept_embeddings")
+        embeddings = weights.pop("concept_embeddings").float()
         perception.tagger = ConceptTagger(
             build_backbone(stored, precision), words["tagger"], embeddings
         )
@@ -96,7 +97,8 @@ def build_storyteller(
     tokens = StoryTokens.from_json(read_text(folder / TOKENIZER))
     inputs = InputBuilder(tokens, sources.visual, words["predicates"], words["concepts"])
     search = Search(**description["search"])
-    return BartStoryteller(perception, knowledge, inputs, network, description["network"], search)
+    parts = perception, knowledge, inputs, network, description["network"], search
+    return BartStoryteller(*parts, prose=description.get("prose", False))
 
 
 def _perception_parts(perception: Perception) -> nn.ModuleDict:

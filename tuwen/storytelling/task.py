@@ -26,6 +26,7 @@ from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
 from tuwen.storytelling.knowledge.detectors import Detector
 from tuwen.storytelling.knowledge.perception import Perception, Sources
 from tuwen.storytelling.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
+from tuwen.storytelling.knowledge.text_concepts import ConceptNoise, TextConcepts
 from tuwen.storytelling.knowledge.visual_genome import find_relationships
 from tuwen.storytelling.networks.bart import StoryTokens, build_bart
 from tuwen.storytelling.networks.story import StoryNetwork
@@ -60,6 +61,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
     search: Settings = field(default_factory=dict)
     max_words: int = 50
     label_smoothing: float = 0.0
+    prose: bool = False
     swap_concepts: bool = False  # in evaluation, as a control
 
     data_type = StoryData
@@ -68,6 +70,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         super().__post_init__()
         self._relations = relations = make("relations", self.relations, stages.RelationSettings)
         self._concepts = concepts = make("concepts", self.concepts, stages.ConceptSettings)
+        self._noise = make("concepts.noise", concepts.noise, ConceptNoise)
         self._knowledge = make("knowledge", self.knowledge, stages.KnowledgeSettings)
         self.sources = Sources(self.visual, relations.source, concepts.source, concepts.per_photo)
         require(
@@ -95,15 +98,20 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         sequences = data.stories_of(SPLITS, self.sources.needs_photos)
         names = "concepts.file", "relations.file"
         files = zip(names, self._files(self.sources, data), strict=True)
+        require(
+            not data.without_photos or self.sources.concepts == "siglip",
+            "data.text_only imitates SigLIP's concepts, so it needs concepts.source=siglip.",
+        )
         return Plan(
-            f"{sum(len(sequence.stories) for sequence in sequences['train']):,} stories",
+            f"{len(_stories([*sequences['train'], *data.without_photos])):,} stories",
             choose_monitor(monitor, [sequence.references for sequence in sequences["val"]]),
             {name: str(file) for name, file in files if file},
         )
 
     def parts(self, setup: Setup[StoryData], network: Settings) -> dict[str, Any]:
         sequences = setup.data.stories_of(SPLITS, self.sources.needs_photos)
-        sentences = [text for s in sequences["train"] for story in s.stories for text in story]
+        taught = [*sequences["train"], *setup.data.without_photos]
+        sentences = [text for story in _stories(taught) for text in story]
         settings = BART | dict(network)
         # conf/ has the module's own arguments under model.module.
         own = {k: v for k, v in settings.pop("module", {}).items() if k != "_target_"}
@@ -118,7 +126,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         )
         tokens = StoryTokens.pretrained(bart) if bart else StoryTokens.trained_on(sentences)
         detector = make("detector", self.detector, Detector)
-        self._require_sound(settings, search, detector, sequences["train"])
+        self._require_sound(settings, search, detector, taught)
         perception = self._perception(setup, detector, sequences, sentences)
         known = [*sequences["train"], *sequences["val"]]
         self._encoded = encode_sequences(known, perception, knowledge)
@@ -127,22 +135,27 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         training = self._encoded[0][: len(sequences["train"])]
         scenes = [scene for each in training for scene in each]
         predicates = sorted({relation.predicate for s in scenes for relation in s.relations})
-        words = sorted({word for s in scenes for word in (*s.concepts, *s.expansions)})
+        seen = {word for s in scenes for word in (*s.concepts, *s.expansions)}
+        if perception.tagger and (text_only := _stories(setup.data.without_photos)):
+            seen |= {*perception.tagger.words, *(knowledge.reachable() if knowledge else ())}
+            self.reports["text_only"] = {"stories": len(text_only), **asdict(self._noise)}
+        words = sorted(seen)
         has_words = embedding == "own" and words
         inputs = InputBuilder(tokens, self.visual, predicates, words if has_words else None)
         if not bart:
             size = tokens.tokenizer.get_vocab_size()
             settings["bart_sizes"] = {**settings["bart_sizes"], "vocab_size": size}
         settings |= {
-            "max_photos": max(map(len, training)),
+            "max_photos": max(len(sequence.photos) for sequence in taught),
             "region_size": perception.backbone and perception.backbone.shape.vector_size,
             "predicates": 1 + len(predicates) if self.visual == "graph" else None,
             "concept_words": 1 + len(words) if has_words else None,
         }
         seed_all(self.seed)
         built = make("model", settings, StoryNetwork)
+        parts = perception, knowledge, inputs, built, settings, search
         return own | {
-            "storyteller": BartStoryteller(perception, knowledge, inputs, built, settings, search),
+            "storyteller": BartStoryteller(*parts, prose=self.prose),
             "optimization": self.optimization(),
             "label_smoothing": self.label_smoothing,
             "scoring_tokenizer": scoring,
@@ -162,7 +175,11 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
             told = [inputs.tokens.encode_story(s[:count], self.max_words) for s in sequence.stories]
             for group in [[story] for story in told] if sequence.split == "train" else [told]:
                 examples[str(sequence.split)].append(StoryExample(sequence, own[:count], group))
-        return {split: StoryDataset(each, inputs, vectors) for split, each in examples.items()}
+        datasets = {split: StoryDataset(each, inputs, vectors) for split, each in examples.items()}
+        if data.without_photos and (tagger := model.perception.tagger):
+            source = TextConcepts(tagger, model.knowledge, self._concepts.per_photo, self._noise)
+            datasets["train"].add_text_only(data.without_photos, source, self.max_words)
+        return datasets
 
     def store(self, model: Storyteller) -> Stored:
         return store_storyteller(cast(BartStoryteller, model))
@@ -269,6 +286,8 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
     ) -> None:
         """Before the stages, which take hours on a whole dataset."""
         require_counts(**{k: v for k, v in model.items() if k.endswith(("_size", "_depth"))})
+        require_counts(0, **{"model.lora_rank": (rank := model.get("lora_rank", 0))})
+        require(model["bart"] or not rank, "model.lora_rank needs a pretrained model.bart.")
         with blaming("model"):
             bart = build_bart(model["bart"], model["bart_sizes"], model["freeze"])
         photos = max(len(sequence.photos) for sequence in training)
@@ -281,3 +300,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
             f"A story would not fit BART's {limit} positions. Lower detector.max_regions, "
             "concepts.per_photo, knowledge.max_concepts or text.max_words.",
         )
+
+
+def _stories(sequences: Sequence[PhotoSequence]) -> list[tuple[str, ...]]:
+    return [story for sequence in sequences for story in sequence.stories]

@@ -53,6 +53,10 @@ class KnowledgeGraph:
             gains.append(every[len(own) : self.max_concepts])
         return gains
 
+    def reachable(self) -> set[str]:
+        """All that an expansion can add."""
+        return {thing for things in self.objects.values() for thing in things}
+
     def _one_hop(self, concepts: Sequence[str]) -> list[str]:
         """Every concept's first object, then every concept's second, so that none fills the cap."""
         rounds = zip_longest(*(self.objects.get(concept, ()) for concept in concepts))

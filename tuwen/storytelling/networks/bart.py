@@ -19,6 +19,7 @@ FREEZABLE = {
     "encoder": ("encoder.layers.",),
     "decoder": ("decoder.layers.",),
 }
+LORA_TARGETS = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
 
 
 class StoryTokens:
@@ -82,3 +83,11 @@ def build_bart(name: str | None, sizes: dict[str, Any], freeze: Sequence[str]) -
     for parameter_name, parameter in bart.named_parameters():
         parameter.requires_grad_(not any(mark in parameter_name for mark in marks))
     return bart.train()
+
+
+def add_lora(bart: Any, rank: int) -> None:
+    """Hu et al. 2022, on every linear layer but the output's. All else is frozen."""
+    import peft  # slow to import
+
+    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=LORA_TARGETS)
+    peft.inject_adapter_in_model(config, bart)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen.errors import require_counts
-from tuwen.storytelling.networks.bart import PAD, build_bart
+from tuwen.storytelling.networks.bart import PAD, add_lora, build_bart
 
 BLANK, MARK, VISUAL, CONCEPT, EXPANSION = range(5)  # the kinds of input
 
@@ -39,10 +39,13 @@ class StoryNetwork(nn.Module):
         concept_size: int = 512,
         graph_size: int = 2048,
         graph_depth: int = 2,
+        lora_rank: int = 0,
     ) -> None:
         super().__init__()
         require_counts(concept_size=concept_size, graph_size=graph_size, graph_depth=graph_depth)
         self.bart, self.max_photos = build_bart(bart, bart_sizes, freeze), max_photos
+        if lora_rank:
+            add_lora(self.bart, lora_rank)
         width = self.bart.config.d_model
         self.place, self.kind = nn.Embedding(max_photos, width), nn.Embedding(EXPANSION + 1, width)
         self.region = self.graph = self.region_output = self.concept = self.concept_output = None
