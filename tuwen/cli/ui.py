@@ -15,7 +15,7 @@ from tuwen.errors import require_extra
 
 def ui(
     folder: Annotated[
-        Path | None, Argument(help="Its models are offered. By default runs/, with en and zh.")
+        Path | None, Argument(help="Its models are offered. By default runs/, and our own.")
     ] = None,
     language: Annotated[str, Option(help="Of the page: en or zh.")] = "en",
     host: Annotated[str, Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",

@@ -129,7 +129,7 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
         write_picture_report(folder, title, evaluation, metrics)
 
     def model_card(self, name: str, model: Painter, metrics: dict[str, Any]) -> str:
-        return render(TEMPLATES / "card.md", name=name, metrics=metrics)
+        return render(TEMPLATES / "card.md", name=name, folder="THIS_FOLDER", metrics=metrics)
 
     def examples(self, model: Painter, evaluation: PictureEvaluation) -> list[Example]:
         shown = zip(evaluation.prompts[:COUNT], evaluation.pictures, strict=False)

@@ -14,7 +14,10 @@ from tuwen.storage.stages import file_fingerprint, fingerprint
 
 FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
-SHIPPED = {name: Path(__file__).parents[1] / "shipped" / name for name in ("en", "zh")}
+SHIPPED_MODELS = {
+    name: Path(__file__).parents[1] / "shipped" / name for name in ("en", "zh", "birds")
+}
+SHIPPED = {name: SHIPPED_MODELS[name] for name in ("en", "zh")}  # the captioner of each language
 # For a model that transformers stored, which names no loader.
 PRETRAINED_LOADER = "tuwen.captioning.vlm.storage.LOADER"
 
@@ -77,10 +80,10 @@ def find_model(path: str | os.PathLike[str]) -> Path:
             return folder
     if (given / TRANSFORMERS_CONFIG).is_file():
         return given
-    if path in SHIPPED:  # after the user's own model of that name
-        return SHIPPED[str(path)]
+    if path in SHIPPED_MODELS:  # after the user's own model of that name
+        return SHIPPED_MODELS[str(path)]
     fault = f"holds no {DESCRIPTION}" if given.exists() else "does not exist"
     raise UserError(
-        f"{given} {fault}. Give a run's folder, or the model/ folder in it, or en or zh for a "
-        "captioner that comes with tuwen."
+        f"{given} {fault}. Give a run's folder, or the model/ folder in it, or a model that "
+        "comes with tuwen: en or zh for captions, birds for pictures."
     )

@@ -9,7 +9,7 @@ from typing import Any
 from tuwen.errors import UserError, require, require_choice
 from tuwen.storage.files import read_json
 from tuwen.storage.loading import load_model, loader_of
-from tuwen.storage.model_folder import DESCRIPTION, SHIPPED, describe_model, find_model
+from tuwen.storage.model_folder import DESCRIPTION, SHIPPED_MODELS, describe_model, find_model
 from tuwen.storage.model_hub import is_repository_id
 
 KINDS, KEPT_IN_MEMORY = ("captioner", "storyteller", "painter"), 4
@@ -24,15 +24,16 @@ class Shelf:
     def __init__(
         self, root: Path | None = None, device: str = "auto", more: Sequence[str] = ()
     ) -> None:
-        shipped, root = {} if root else SHIPPED, (root or Path("runs")).expanduser().resolve()
         self.folders: dict[str, dict[str, Path | str]] = {kind: {} for kind in KINDS}
+        for name, folder in () if root else SHIPPED_MODELS.items():
+            self.folders[read_json(folder / DESCRIPTION)["kind"]][name] = folder
+        root = (root or Path("runs")).expanduser().resolve()
         found = {file.parent for file in root.rglob(DESCRIPTION)}
         for folder in sorted(each for each in found if found.isdisjoint(each.parents)):
             run = folder.parent if folder.name == "model" else folder
             name = run.relative_to(root).as_posix() if root in run.parents else run.name
             with suppress(UserError, KeyError, TypeError):  # another program's model.json
                 self.folders[loader_of(read_json(folder / DESCRIPTION)).kind][name] = folder
-        self.folders["captioner"] = shipped | self.folders["captioner"]
         for model in more:
             name = model if is_repository_id(model) else Path(model).resolve().name
             self.folders[loader_of(describe_model(model)[1]).kind][name] = model
