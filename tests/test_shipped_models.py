@@ -1,13 +1,15 @@
-"""The captioners that come with tuwen. Their backbone is a download, so these go without it."""
+"""The models that come with tuwen. The captioners go without their backbone, a download."""
 
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from helpers import PROJECT, compose, read_json
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 
+import tuwen
 from tuwen import UserError
 from tuwen.captioning.networks.transformer import TransformerDecoder
 from tuwen.decoding.search import Search
@@ -79,3 +81,33 @@ def test_a_whole_photo_is_prepared_like_a_squashed_training_copy(size, tmp_path)
     stored = read_json(SHIPPED["en"] / "model.json")["backbone"]["settings"]
     prepare = Preprocessing(**stored["preprocessing"])
     assert (prepare(tmp_path / "whole.jpg") - prepare(tmp_path / "copy.jpg")).abs().mean() < 0.03
+
+
+def test_birds_is_small_is_the_recipes_model_and_has_cubs_terms():
+    folder, recipe = find_model("birds"), compose("experiment=best_painter", "data=cub")
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 10e6
+    stored = read_json(folder / "model.json")
+    assert stored["projected_through"] == recipe.model.projection.name
+    own = {key: value for key, value in stored["generator"].items() if key != "sentence_size"}
+    assert own == {key: recipe.model[key] for key in own}
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    assert all(part in card for part in ("tuwen draw birds ", "fd_dinov2", "Wah", "non-commercial"))
+
+
+def test_birds_draws_the_colour_that_is_asked_for_in_varied_pictures():
+    def pictures(colour):
+        return np.array(tuwen.load("birds", "cpu").draw(f"a {colour} bird", count=8), float)
+
+    drawn = {colour: pictures(colour) for colour in ("red", "yellow", "blue", "black", "white")}
+    red, yellow, blue, black, white = (p[:, 24:40, 24:40].mean((0, 1, 2)) for p in drawn.values())
+    assert red[0] > 1.5 * red[1] and yellow[1] > 1.5 * yellow[2] and blue[2] > 1.2 * blue[0]
+    assert white.min() > 1.5 * black.max()
+    assert all(each.std(0).mean() > 15 for each in drawn.values())
+
+
+def test_birds_needs_no_folder_and_names_a_prompt_that_it_cannot_read(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, out, _ = cli("draw", "birds", "a small yellow bird with black wings")
+    assert status == 0 and Image.open(out.strip()).size == (64, 64)
+    assert "knows no word of 'submarine'" in cli("draw", "birds", "submarine")[2]
+    assert list(Shelf().folders["painter"]) == ["birds"]
