@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from tuwen.decoding.search import Search
 from tuwen.storytelling.bart_storyteller import BartStoryteller, expanded
+from tuwen.storytelling.generation import PREFIX, generate_stories
 from tuwen.storytelling.inputs import VISUAL, InputBuilder
 from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
 from tuwen.storytelling.networks.bart import StoryTokens
@@ -138,3 +139,36 @@ def test_the_papers_size_takes_a_step():
     assert inputs.kinds.shape == (1, 5 * 91 + 2)
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
     assert not torch.equal(network.graph.as_subject.weight, before)
+
+
+def test_with_own_photo_a_sentence_sees_no_other_photos_states(vectors):
+    teller = storyteller()
+    teller.network.separator = TOKENS.separator
+    inputs = teller.build_inputs([[DOG, CAT]], vectors)
+    memory, is_seen = teller.network.encode(inputs)
+    story = torch.tensor([TOKENS.encode_story(["a dog ran", "the cat sat"], 9)])
+    before, targets = teller.network(memory, is_seen, story)
+    first = targets.tolist().index(TOKENS.separator) + 1  # its tokens, with the one that closes it
+    of_cat = (inputs.places == 1) & (inputs.kinds >= VISUAL)
+    after, _ = teller.network(memory + of_cat[..., None], is_seen, story)
+    changed = [differ(a, b) for a, b in zip(before, after, strict=True)]
+    assert not any(changed[:first]) and all(changed[first:-1])
+
+
+@pytest.mark.parametrize("beam_size", [1, 3])
+def test_with_own_photo_generation_sees_what_training_does(vectors, beam_size):
+    teller, steps = storyteller(beam_size=beam_size), []
+    network, stories = teller.network, [[DOG, CAT, DOG], [CAT, NOTHING]]
+    network.separator = TOKENS.separator
+    together = teller.narrate(stories, vectors)
+    assert together == [teller.narrate([story], vectors)[0] for story in stories]
+
+    memory, is_seen = network.encode(teller.build_inputs(stories[:1], vectors))
+    hook = network.bart.lm_head.register_forward_hook(lambda *call: steps.append(call[2][:, -1]))
+    [told] = generate_stories(
+        network.bart, memory, is_seen, [3], TOKENS.separator, teller.search, [0]
+    )
+    hook.remove()
+    taught, _ = network(memory, is_seen, torch.tensor([[*PREFIX, *told]]))
+    for beams, logits in zip(steps, taught, strict=False):
+        assert (beams - logits).abs().amax(1).min() < 1e-4

@@ -80,9 +80,10 @@ def settings(tmp_path, monkeypatch):
     transformers.PreTrainedTokenizerFast(tokenizer_object=TOKENS.tokenizer).save_pretrained("bart")
     data = ["data=folder", "data.root=data", "data.bad_files=skip", "data.text_only=true"]
     concepts = ["concepts.source=siglip", "concepts.backbone.name=siglip", "concepts.min_count=1"]
-    model = ["model.bart=bart", "model.lora_rank=2", "prose=true", "knowledge.enabled=false"]
+    concepts += ["concepts.per_photo=2", "knowledge.enabled=false"]
+    model = ["model.bart=bart", "model.lora_rank=2", "model.own_photo=true", "prose=true"]
     run = ["experiment=visual_story", "preset=demo", "scoring.tokenizer=space", "data.batch_size=1"]
-    return [*run, *data, *concepts, "concepts.per_photo=2", *model, "trainer.max_epochs=2"]
+    return [*run, *data, *concepts, *model, "trainer.max_epochs=2"]
 
 
 @pytest.mark.parametrize("visual", ["graph", "global"])

@@ -13,6 +13,7 @@ model:
   bart_sizes: {}
   freeze: []  # of BART: embeddings, feedforward, encoder, decoder
   lora_rank: 0  # above 0, BART is frozen, and adapters of this rank learn at optimizer.lr
+  own_photo: false  # true: a sentence attends to its own photo alone, a departure that grounds it
   concept_embedding: own  # bart: BART's token embeddings, a departure that suits small data
   concept_size: 512
   graph_size: 2048

@@ -12,6 +12,7 @@ from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.storage.hub import quiet_transformers
 from tuwen.storytelling.networks.bart import BOS, EOS, PAD, SPECIAL_TOKENS
+from tuwen.storytelling.networks.own_photo import moving_on
 
 PREFIX = (EOS, BOS)
 
@@ -91,6 +92,8 @@ def generate_stories(
         pad_token_id=PAD,
         **({"length_penalty": search.length_penalty} if beams > 1 else {}),
     )
+    if is_real.ndim == 3:  # a mask for each sentence
+        bart, is_real = moving_on(bart, is_real, separator), is_real.any(1)
     stories = bart.generate(
         encoder_outputs=transformers.modeling_outputs.BaseModelOutput(last_hidden_state=memory),
         attention_mask=is_real.long(),

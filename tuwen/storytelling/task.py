@@ -142,6 +142,8 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         words = sorted(seen)
         has_words = embedding == "own" and words
         inputs = InputBuilder(tokens, self.visual, predicates, words if has_words else None)
+        if settings.pop("own_photo", False):
+            settings["separator"] = tokens.separator
         if not bart:
             size = tokens.tokenizer.get_vocab_size()
             settings["bart_sizes"] = {**settings["bart_sizes"], "vocab_size": size}

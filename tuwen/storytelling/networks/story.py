@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen.errors import require_counts
 from tuwen.storytelling.networks.bart import PAD, add_lora, build_bart
+from tuwen.storytelling.networks.own_photo import mask_by_token
 
 BLANK, MARK, VISUAL, CONCEPT, EXPANSION = range(5)  # the kinds of input
 
@@ -40,10 +42,12 @@ class StoryNetwork(nn.Module):
         graph_size: int = 2048,
         graph_depth: int = 2,
         lora_rank: int = 0,
+        separator: int | None = None,  # if given, a sentence attends to its own photo alone
     ) -> None:
         super().__init__()
         require_counts(concept_size=concept_size, graph_size=graph_size, graph_depth=graph_depth)
         self.bart, self.max_photos = build_bart(bart, bart_sizes, freeze), max_photos
+        self.separator = separator
         if lora_rank:
             add_lora(self.bart, lora_rank)
         width = self.bart.config.d_model
@@ -88,13 +92,19 @@ class StoryNetwork(nn.Module):
         return x
 
     def encode(self, inputs: StoryInputs) -> tuple[Tensor, Tensor]:
-        """The encoder's states, and which of them are real."""
+        """The encoder's states, and which of them a story may see, or each of its sentences."""
         is_real = inputs.kinds != BLANK
         encoded = self.bart.model.encoder(inputs_embeds=self.embed(inputs), attention_mask=is_real)
-        return encoded.last_hidden_state, is_real
+        if self.separator is None:
+            return encoded.last_hidden_state, is_real
+        sentences = torch.arange(self.max_photos + 1, device=is_real.device)[:, None]
+        is_own = (inputs.places[:, None] == sentences) & is_real[:, None]
+        return encoded.last_hidden_state, is_own | (inputs.kinds == MARK)[:, None]
 
     def forward(self, memory: Tensor, is_real: Tensor, stories: Tensor) -> tuple[Tensor, Tensor]:
         """Logits and targets for the real tokens only, since the output layer is the largest."""
+        if self.separator is not None:
+            is_real = mask_by_token(is_real, stories[:, :-1], self.separator)
         hidden = self.bart.model.decoder(
             input_ids=stories[:, :-1],
             encoder_hidden_states=memory,
