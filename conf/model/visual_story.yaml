@@ -24,6 +24,7 @@ detector:
   name: facebook/detr-resnet-50
   threshold: 0.3
   max_regions: 30
+  size: null  # of a photo's shorter side; DETR's own is 800, and half of it is four times as fast
 
 relations:
   source: message_passing  # geometry, or file

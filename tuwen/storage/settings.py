@@ -46,6 +46,8 @@ UNRECORDED: dict[str, Any] = {
     **dict.fromkeys(["text_encoder.file", "text_encoder.vocabulary"]),
     "model.matching_weight": 0.0,
     "model.lora_rank": 0,
+    "model.own_photo": False,
+    "detector.size": None,
     "prose": False,
     "data.text_only": False,
     "concepts.noise.drop": 0.3,

@@ -10,8 +10,9 @@ from tuwen.metrics.stories import human_diversity
 from tuwen.reports.contact_sheet import contact_sheet
 from tuwen.reports.examples import Example
 from tuwen.reports.fonts import picture_font
-from tuwen.reports.rendering import choose_examples, data_url, write_run_page
+from tuwen.reports.rendering import choose_examples, data_url, render, write_run_page
 from tuwen.storytelling.evaluation import StoryEvaluation
+from tuwen.storytelling.pipeline import Storyteller
 from tuwen.storytelling.scene import Scene
 from tuwen.vision.photos import BadPhotoError, load_thumbnail
 
@@ -37,6 +38,13 @@ def write_story_report(
         figures=figures,
         diversity_titles=DIVERSITY_TITLES,
     )
+
+
+def story_card(
+    name: str, model: Storyteller, metrics: dict[str, Any], folder: str = "THIS_FOLDER"
+) -> str:
+    about = {"what": "A visual storyteller", "command": f"tuwen story {folder} a.jpg b.jpg"}
+    return render("model_card.md", name=name, parts=model.summary(), metrics=metrics, **about)
 
 
 def _card(evaluation: StoryEvaluation, row: int) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from tuwen.decoding.search import Search
 from tuwen.errors import blaming, require, require_choice, require_counts
 from tuwen.metrics.tokens import choose_tokenizer
 from tuwen.reports.examples import Example, example_rows
-from tuwen.reports.rendering import render
 from tuwen.storage.model_folder import Stored
 from tuwen.storytelling import stages
 from tuwen.storytelling.bart_storyteller import BartStoryteller, encode_sequences
@@ -31,7 +30,7 @@ from tuwen.storytelling.knowledge.visual_genome import find_relationships
 from tuwen.storytelling.networks.bart import StoryTokens, build_bart
 from tuwen.storytelling.networks.story import StoryNetwork
 from tuwen.storytelling.pipeline import Story, Storyteller
-from tuwen.storytelling.report import story_example, write_story_report
+from tuwen.storytelling.report import story_card, story_example, write_story_report
 from tuwen.storytelling.scene import Scene
 from tuwen.storytelling.storage import store_storyteller
 from tuwen.targets import Settings, make
@@ -213,9 +212,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
     ) -> None:
         write_story_report(folder, title, evaluation, metrics)
 
-    def model_card(self, name: str, model: Storyteller, metrics: dict[str, Any]) -> str:
-        about = {"what": "A visual storyteller", "command": "tuwen story THIS_FOLDER a.jpg b.jpg"}
-        return render("model_card.md", name=name, parts=model.summary(), metrics=metrics, **about)
+    model_card = staticmethod(story_card)
 
     def examples(self, model: Storyteller, evaluation: StoryEvaluation) -> list[Example]:
         return [story_example(evaluation, row) for row in example_rows(len(evaluation.stories))]

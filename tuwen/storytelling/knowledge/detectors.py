@@ -14,6 +14,7 @@ from tuwen.storytelling.scene import Region
 from tuwen.vision.photos import Photo, load_photo
 
 SMALLEST_SIDE = 0.005  # as a share of the photo's
+SIZES = range(32, 2049)
 
 
 @dataclass
@@ -24,11 +25,14 @@ class Detector:
     name: str = "facebook/detr-resnet-50"
     threshold: float = 0.3
     max_regions: int = 30
+    size: int | None = None  # of a photo's shorter side; by default the detector's own
 
     def __post_init__(self) -> None:
         require_choice("detector.source", self.source, ["transformers", "shapes"])
         require_counts(max_regions=self.max_regions)
         require_fractions(threshold=self.threshold)
+        is_sized = self.size is None or self.size in SIZES
+        require(is_sized, f"detector.size must be null, or from {SIZES[0]} to {SIZES[-1]}.")
         require(
             not self.name.startswith(("/", ".", "~")),
             "detector.name is stored in the model, so it must be a name on the hub, not a path.",
@@ -47,11 +51,17 @@ class Detector:
     @torch.no_grad()
     def __call__(self, photo: Photo, device: torch.device | str = "cpu") -> list[Region]:
         """The surest regions first. One photo at a time, since padding a batch moves the boxes."""
-        image = load_photo(photo, at_least=800)
+        image = load_photo(photo, at_least=self.size or 800)
         if self.source == "shapes":
             return [Region(*shape) for shape in find_shapes(image)][: self.max_regions]
         processor, model = self._processor_and_model
-        inputs = processor(image, return_tensors="pt", input_data_format="channels_last")
+        size = self.size and {"shortest_edge": self.size, "longest_edge": self.size * 5 // 3}
+        inputs = processor(
+            image,
+            size=size or processor.size,
+            return_tensors="pt",
+            input_data_format="channels_last",
+        )
         (found,) = processor.post_process_object_detection(
             model.to(device)(**inputs.to(device)), self.threshold
         )
