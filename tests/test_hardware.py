@@ -1,7 +1,10 @@
+import os
+
 import pytest
 import torch
 
 from tuwen import hardware
+from tuwen.painting.task import PictureTask
 
 CPU = torch.device("cpu")
 
@@ -22,3 +25,12 @@ def test_the_switch_is_only_on_where_it_is_exact_and_goes_back(monkeypatch, keep
         assert torch.backends.mkldnn.matmul.fp32_precision == inside
         raise KeyError
     assert torch.backends.mkldnn.matmul.fp32_precision == "none"
+
+
+def test_a_painter_keeps_all_its_kernels_unless_the_user_chose(monkeypatch):
+    ours, users = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"
+    monkeypatch.setattr(hardware, "_CAPACITIES", {ours})
+    monkeypatch.setenv(ours, "128")
+    monkeypatch.setenv(users, "7")
+    PictureTask()
+    assert (os.environ[ours], os.environ[users]) == ("1024", "7")

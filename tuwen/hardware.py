@@ -14,11 +14,16 @@ from tuwen.errors import UserError, first_line, require
 
 # In bfloat16 on a CPU, torch keeps a kernel for each of the last 1,024 shapes. Batches of text
 # seldom repeat one, and the kept kernels pin gigabytes of memory. Both are read on first use.
-for _capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-    os.environ.setdefault(_capacity, "128")
+_CAPACITIES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"} - os.environ.keys()
+os.environ.update(dict.fromkeys(_CAPACITIES, "128"))
 
 MAX_LAYER_WEIGHTS, MAX_WORKERS = 10**9, 8
 CPU_BATCH_SIZE, MAX_BATCH_SIZE = 16, 256
+
+
+def keep_all_kernels() -> None:
+    """For a step with fixed shapes and more than 128 kernels, which would compile them each time."""
+    os.environ.update(dict.fromkeys(_CAPACITIES, "1024"))
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tuwen.data.description import PhotoData
 from tuwen.errors import require, require_choice
+from tuwen.hardware import keep_all_kernels
 from tuwen.painting.batches import PictureDataset
 from tuwen.painting.evaluation import PictureEvaluation, PictureJudge
 from tuwen.painting.gan_painter import GanPainter
@@ -48,6 +49,7 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(1 <= self.crop_room <= 2, "crop_room is from 1, for whole photos, to 2.")
+        keep_all_kernels()
         self._stage: TextEncoderStage | None = None  # from `parts` to `training_set`
         self._judges: dict[torch.device, PictureJudge] = {}
 
