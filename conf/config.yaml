@@ -38,6 +38,7 @@ checkpoint_every_steps: null
 compile: false  # true trains through torch.compile
 tf32: true  # in training on a GPU, float32 products use its tensor cores
 init_from: null  # a model whose vocabulary and weights this run starts from
+init_lr: null  # optimizer.lr, for a command that gives init_from and no rate of its own
 monitor: val/cider  # chooses the best epoch, and stops training early
 monitor_mode: max  # follows monitor
 label_smoothing: 0.0

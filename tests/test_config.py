@@ -10,6 +10,7 @@ from tuwen import UserError
 from tuwen.experiment.composition import CONF, ConfigLoader
 from tuwen.experiment.launch import main
 from tuwen.experiment.overrides import quote_override
+from tuwen.storage.settings import as_it_began
 from tuwen.training.optimization import Schedule
 
 
@@ -168,3 +169,25 @@ def test_schedules():
     short = Schedule("cosine", warmup_steps=100, warmup_share=0.1)
     assert [short.multiplier(n, 10, 40) for n in (0, 3, 22)] == pytest.approx([0.25, 1, 0.5])
     assert short.multiplier(49, 10, 5000) == short.multiplier(49, 10, float("inf")) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("typed", "lr"),
+    [
+        ([], 0.0015),
+        (["init_from=null"], 0.0015),
+        (["init_from=en"], 0.0001),
+        (["init_from=en", "optimizer.lr=0.5"], 0.5),
+        (["init_from=en", "init_lr=null"], 0.0015),
+        (["init_from=en", "init_lr=0.5", "objective=self_critical"], 0.0001),
+    ],
+)
+def test_fine_tuning_has_its_own_rate_unless_one_is_given(typed, lr):
+    assert compose("experiment=best_captioner", "data=coco", *typed).optimizer.lr == lr
+
+
+def test_a_fine_tuning_run_from_before_init_lr_keeps_its_rate():
+    now = {"init_from": "en", "init_lr": 0.0001, "optimizer": {"lr": 0.0001}}
+    stored = {"init_from": "en", "optimizer": {"lr": 0.0015}}
+    assert as_it_began(stored, now) == {"optimizer.lr": 0.0015}
+    assert as_it_began(stored | {"init_lr": 0.0001}, now) == {}

@@ -9,6 +9,7 @@ defaults:
 
 name: best_captioner
 presets: best_captioner
+init_lr: 0.0001
 label_smoothing: 0.1
 weight_averaging: 0.998
 backbone:

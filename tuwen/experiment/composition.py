@@ -86,6 +86,7 @@ class ConfigLoader(ConfigLoaderImpl):
             config = self._load_with_preset(config_name, lines)
         except HydraException as error:
             raise UserError(first_line(error)) from None
+        _use_init_lr(config, {override.key_or_group for override in parsed})
         typed = zip(overrides, parsed, strict=True)
         config.hydra.overrides.task = [line for line, o in typed if not o.is_hydra_override()]
         return config
@@ -149,6 +150,13 @@ class ConfigLoader(ConfigLoaderImpl):
 
 def has_experiment(config: DictConfig) -> bool:
     return bool(config.presets or config.hydra.runtime.choices.experiment)
+
+
+def _use_init_lr(config: DictConfig, typed: set[str]) -> None:
+    """It yields to a rate that the command gives, or brings with an optimiser or an objective."""
+    is_chosen = typed & {"optimizer", "optimizer.lr", "objective"}
+    if "init_from" in typed and not is_chosen and config.init_from and config.get("init_lr"):
+        config.optimizer.lr = config.init_lr
 
 
 def _name_hidden_configs(folder: Path) -> None:

@@ -17,6 +17,7 @@ INCIDENTAL = (
     *("format_version", "run_dir", "logger.", "tasks.", "data.root", "data.num_workers"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "scoring.by", "compile", "tf32"),
     *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
+    "init_lr",  # optimizer.lr records its effect
 )
 # What a run did, if its config.yaml is from before one of these settings.
 UNRECORDED: dict[str, Any] = {
@@ -74,6 +75,9 @@ def as_it_began(stored: Any, now: Any) -> dict[str, Any]:
         recorded.get("backbone.name") == earlier
     ):
         old["backbone.name"] = earlier
+    has_init_lr = today.get("init_from") and today.get("optimizer.lr", 0) == today.get("init_lr")
+    if has_init_lr and "init_lr" not in recorded:
+        old["optimizer.lr"] = recorded.get("optimizer.lr")
     return {name: value for name, value in old.items() if today.get(name, value) != value}
 
 
