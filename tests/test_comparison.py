@@ -103,3 +103,16 @@ def test_what_cannot_be_paired_is_refused(cli, files, tmp_path):
     options = ["--references", references, "--tokenizer", "space"]
     assert "55 missing" in cli("compare", a, few, *options)[2]
     assert "at least 30" in cli("compare", few, few, *options, "--subset")[2]
+
+
+def test_two_runs_may_name_the_same_photos_differently(cli, tmp_path):
+    references, worse, better = world(60, [0.4, 0.2])
+    for run, prefix, captions in (("a", "", worse), ("b", "", better), ("c", "val/", better)):
+        write(tmp_path / run / "references.json", {prefix + n: r for n, r in references.items()})
+        lines = [json.dumps({"image": prefix + n, "caption": c}) for n, c in captions.items()]
+        write(tmp_path / run / "predictions.jsonl", "\n".join(lines))
+    same, renamed = (
+        cli("compare", tmp_path / "a", tmp_path / run, "--tokenizer", "space", "--json")
+        for run in "bc"
+    )
+    assert renamed[:2] == same[:2] and json.loads(same[1])["favour_b"]

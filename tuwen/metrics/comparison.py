@@ -67,10 +67,12 @@ def compare_outputs(
 
 
 def _favourites(a: Scores, b: Scores, sign: int) -> list[dict[str, Any]]:
-    lead = {name: sign * (b.by_photo[name] - cider) for name, cider in a.by_photo.items()}
+    """Paired by their places, as the references are: two runs may name a photo differently."""
+    in_b = dict(zip(a.by_photo, b.by_photo, strict=True))
+    lead = {name: sign * (b.by_photo[in_b[name]] - cider) for name, cider in a.by_photo.items()}
     ranked = sorted(lead, key=lambda name: -lead[name])[:SHOWN_PHOTOS]
     return [
-        {"image": name, "lead": round(lead[name], 2), "a": a.texts[name], "b": b.texts[name]}
-        for name in ranked
-        if lead[name] > 0
+        {"image": n, "lead": round(lead[n], 2), "a": a.texts[n], "b": b.texts[in_b[n]]}
+        for n in ranked
+        if lead[n] > 0
     ]
