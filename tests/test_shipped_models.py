@@ -68,7 +68,7 @@ def test_the_users_own_model_of_that_name_comes_first(tmp_path, monkeypatch):
 
 def test_the_page_offers_them_when_it_is_given_no_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert Shelf().folders["captioner"] == SHIPPED
+    assert Shelf().folders["captioner"] == SHIPPED | {"everyday": find_model("everyday")}
 
 
 @pytest.mark.parametrize("size", [(500, 375), (333, 500), (4000, 900), (100, 160)])
@@ -81,6 +81,18 @@ def test_a_whole_photo_is_prepared_like_a_squashed_training_copy(size, tmp_path)
     stored = read_json(SHIPPED["en"] / "model.json")["backbone"]["settings"]
     prepare = Preprocessing(**stored["preprocessing"])
     assert (prepare(tmp_path / "whole.jpg") - prepare(tmp_path / "copy.jpg")).abs().mean() < 0.03
+
+
+def test_everyday_is_a_small_trained_adapter_of_the_recipes_base():
+    folder, recipe = find_model("everyday"), compose("experiment=vlm_lora", "data=coco").model
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 10e6
+    stored = read_json(folder / "model.json")
+    assert (stored["base"]["name"], stored["lora"]) == (recipe.base, recipe.lora)
+    assert read_json(folder / "adapter_config.json")["revision"] == stored["base"]["revision"]
+    weights = load_file(folder / stored["weights"])
+    assert weights and all("lora_" in name and weight.any() for name, weight in weights.items())
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    assert all(part in card for part in ("tuwen caption everyday ", "CC BY", "biases of its base"))
 
 
 def test_birds_is_small_is_the_recipes_model_and_has_cubs_terms():

@@ -6,7 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 Model = Annotated[  # text, since a Path would drop the ./ that tells a folder from a hub id
-    str, Argument(help="A run's folder, its model/, a hub id, en, zh or birds.", path_type=str)
+    str,
+    Argument(
+        help="A run's folder, its model/, a hub id, or everyday, en, zh or birds.", path_type=str
+    ),
 ]
 ConfigDir = Annotated[Path | None, Option(help="A folder of your own configs, as in training.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
