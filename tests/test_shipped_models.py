@@ -95,6 +95,22 @@ def test_everyday_is_a_small_trained_adapter_of_the_recipes_base():
     assert all(part in card for part in ("tuwen caption everyday ", "CC BY", "biases of its base"))
 
 
+def test_vist_is_the_papers_pipeline_with_trained_adapters_and_writes_prose():
+    folder = find_model("vist")
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 10e6
+    stored = read_json(folder / "model.json")
+    assert (stored["sources"]["visual"], stored["sources"]["concepts"]) == ("graph", "siglip")
+    assert stored["prose"] and stored["knowledge"] and read_json(folder / "triples.json")
+    weights = load_file(folder / "weights.safetensors")
+    of_bart = {name: w for name, w in weights.items() if name.startswith("network.bart.")}
+    assert of_bart and all("lora_" in name and w.any() for name, w in of_bart.items())
+    words = read_json(folder / "vocabulary.json")["tagger"]
+    assert len(words) == len(weights["concept_embeddings"])
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    assert all(part in card for part in ("tuwen story vist ", "Huang", "Visual Genome"))
+    assert Shelf().folders["storyteller"]["vist"] == folder
+
+
 def test_birds_is_small_is_the_recipes_model_and_has_cubs_terms():
     folder, recipe = find_model("birds"), compose("experiment=best_painter", "data=cub")
     assert sum(file.stat().st_size for file in folder.iterdir()) < 10e6

@@ -27,6 +27,11 @@ from tuwen.storytelling.prose import as_prose
         ),
         ("an organization organization game .", "A club game."),
         ("named [male]", ""),
+        (
+            "[ male] met [Female , female] and [male ] .",
+            "The man met the woman, the woman and the man.",
+        ),
+        ("a [man] came [ ] .", "A man came."),
         ("We left at dawn, as Anna's note said.", "We left at dawn, as Anna's note said."),
         ("我们到了湖边。", "我们到了湖边。"),
     ],

@@ -20,9 +20,9 @@ def load(
 ) -> Any:
     """The `Captioner`, `Storyteller` or `Painter` in a `model/` folder, or in its run's folder.
 
-    The captioners "everyday", "en" and "zh" and the painter "birds" come with tuwen, and
-    "owner/name" is a repository on the Hugging Face hub. Any image-to-text model of transformers
-    is a captioner. `precision` replaces that of the frozen network.
+    The captioners "everyday", "en" and "zh", the storyteller "vist" and the painter "birds" come
+    with tuwen, and "owner/name" is a repository on the Hugging Face hub. Any image-to-text model
+    of transformers is a captioner. `precision` replaces that of the frozen network.
     """
     from tuwen.storage.loading import load_model  # here, so that `tuwen --help` needs no torch
 

@@ -22,7 +22,7 @@ CPU_BATCH_SIZE, MAX_BATCH_SIZE = 16, 256
 
 
 def keep_all_kernels() -> None:
-    """For a step with fixed shapes and more than 128 kernels, which would compile them each time."""
+    """For a step of fixed shapes with over 128 kernels, which would compile them each time."""
     os.environ.update(dict.fromkeys(_CAPACITIES, "1024"))
 
 

@@ -8,7 +8,8 @@ from typer import Argument, Context, Option
 Model = Annotated[  # text, since a Path would drop the ./ that tells a folder from a hub id
     str,
     Argument(
-        help="A run's folder, its model/, a hub id, or everyday, en, zh or birds.", path_type=str
+        help="A run's folder, its model/, a hub id, or everyday, en, zh, vist or birds.",
+        path_type=str,
     ),
 ]
 ConfigDir = Annotated[Path | None, Option(help="A folder of your own configs, as in training.")]

@@ -15,7 +15,8 @@ from tuwen.storage.stages import file_fingerprint, fingerprint
 FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 SHIPPED_MODELS = {
-    name: Path(__file__).parents[1] / "shipped" / name for name in ("en", "zh", "everyday", "birds")
+    name: Path(__file__).parents[1] / "shipped" / name
+    for name in ("en", "zh", "everyday", "vist", "birds")
 }
 SHIPPED = {name: SHIPPED_MODELS[name] for name in ("en", "zh")}  # the captioner of each language
 # For a model that transformers stored, which names no loader.
@@ -85,5 +86,5 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     fault = f"holds no {DESCRIPTION}" if given.exists() else "does not exist"
     raise UserError(
         f"{given} {fault}. Give a run's folder, or the model/ folder in it, or a model that "
-        "comes with tuwen: everyday, en or zh for captions, birds for pictures."
+        "comes with tuwen: everyday, en or zh for captions, vist for stories, birds for pictures."
     )

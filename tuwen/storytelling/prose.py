@@ -13,6 +13,8 @@ STAND_INS = {
     "[organization]": "club",
     "organization": "club",
 }
+# A ban on repeated tokens makes a model misspell them: "[ male]", "[Female", "[man]".
+BRACKETED = re.compile(r"\[ ?(\w*)(?: ?\])?|(\w*)\]")
 DETERMINERS = re.compile("the|a|an|this|my|our|his|her|their|your|'s")
 ADJECTIVES = re.compile("little|big|old|young|new|good|great|best|beautiful|perfect|poor")
 # After these, a sentence reads as well with no name.
@@ -28,13 +30,18 @@ PROPER = re.compile(
 
 
 def as_prose(sentence: str) -> str:
-    text = " ".join(_without_placeholders(sentence.split()))
+    text = " ".join(_without_placeholders(BRACKETED.sub(_respelled, sentence).split()))
     text = re.sub(r"\b(gon|wan) na\b", r"\1na", text)
     text = re.sub(r" (?=[.,!?;:%)]|''|n't\b|'(s|m|re|d|ll|ve)\b|'( |$))|(?<=[($#]) ", "", text)
     text = re.sub(r"`` ?|''", '"', text)
     text = PROPER.sub(lambda word: word[0].capitalize(), text)
     text = re.sub(r'(^|(?<!\.\.)[.!?]"? )"?[a-z]', lambda start: start[0].upper(), text)
     return text.rstrip(",;:") + "." if re.search(r"[A-Za-z0-9,;:]$", text) else text
+
+
+def _respelled(bracketed: re.Match[str]) -> str:
+    word = bracketed[1] or bracketed[2] or ""
+    return placeholder if (placeholder := f"[{word.lower()}]") in STAND_INS else word
 
 
 def _without_placeholders(words: list[str]) -> list[str]:
