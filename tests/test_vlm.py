@@ -291,3 +291,13 @@ def test_fine_tuning_never_ends_worse_than_it_starts(kind, request, tmp_path, ca
     metrics = run_training(tmp_path, *settings, f"init_from={start}", *ruin)
     assert metrics["val"] == pytest.approx(read_json(start / "metrics.json")["val"])
     assert "No epoch beat the starting model" in capsys.readouterr().err
+
+
+def test_the_demos_model_is_whole_when_another_rank_builds_it(tmp_path, monkeypatch):
+    of_rank_0 = {file.name: file.read_bytes() for file in tiny_vlm().iterdir()}
+    monkeypatch.setenv("TUWEN_CACHE", str(tmp_path))
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_rank", lambda: 1)
+    folder = tiny_vlm()
+    assert tmp_path in folder.parents and "model.safetensors" in of_rank_0
+    assert {file.name: file.read_bytes() for file in folder.iterdir()} == of_rank_0

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_model
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tuwen.data.shapes import COLOURS, SHAPES
 from tuwen.storage.hub import quiet_transformers
 from tuwen.storage.stages import cached_folder
 
-NAME, SIZE, PATCH = "tiny_vlm", 32, 16
+NAME, SIZE, PATCH, WEIGHTS = "tiny_vlm", 32, 16, "model.safetensors"
 SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 WORDS = "a an the is there and of to on above below left right beside small large describe :"
 CHAT = (
@@ -47,6 +48,10 @@ def tiny_vlm() -> Path:
         )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            transformers.LlavaForConditionalGeneration(config).save_pretrained(folder)
+            network = transformers.LlavaForConditionalGeneration(config)
+        # Any process may build this, and a network's save_pretrained writes on rank 0 alone.
+        config.save_pretrained(folder)
+        network.generation_config.save_pretrained(folder)
+        save_model(network, str(folder / WEIGHTS))
 
-    return cached_folder(NAME, [words, CHAT, SIZE, PATCH], build)
+    return cached_folder(NAME, [words, CHAT, SIZE, PATCH, WEIGHTS], build)
