@@ -17,6 +17,7 @@ import torch
 from safetensors.torch import load_file
 
 from tuwen.storage.files import read_json
+from tuwen.storage.model_folder import describe_model, weights_file
 
 EXPERIMENTS = [
     *("deep_nic", "transformer_vba_rpa", "chinese_caption_dual_att"),
@@ -62,7 +63,7 @@ class Demo:
 
     def weights(self) -> dict[str, torch.Tensor]:
         last = torch.load(self.run / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
-        exported = load_file(self.run / "model/weights.safetensors")
+        exported = load_file(weights_file(*describe_model(self.run)))
         return last | {f"exported {name}": tensor for name, tensor in exported.items()}
 
 

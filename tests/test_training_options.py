@@ -113,6 +113,7 @@ def test_a_run_from_before_a_setting_is_the_same_run(cli, tmp_path):
     text = (old / "config.yaml").read_text().replace(str(tmp_path / "new"), str(old))
     config = yaml.safe_load(text)
     of_some = ("model.", "data.", "crop_room", "tight_crops", "text_encoder.")
+    of_some += ("detector.", "concepts.", "prose")
     of_every_model = [name for name in UNRECORDED if not name.startswith(of_some)]
     for name in (*of_every_model, "callbacks.weight_averaging"):
         group, _, key = name.rpartition(".")

@@ -18,6 +18,7 @@ from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph, read_triple
 from tuwen.storytelling.knowledge.concepts import ConceptTagger, concept_words, embed_words
 from tuwen.storytelling.knowledge.perception import region_crops
 from tuwen.storytelling.knowledge.recall import relation_recall
+from tuwen.storytelling.knowledge.text_concepts import ConceptNoise
 from tuwen.storytelling.knowledge.visual_genome import read_scene_graphs
 from tuwen.storytelling.networks.message_passing import RelationPredictor
 from tuwen.storytelling.scene import Scene
@@ -55,7 +56,7 @@ class ConceptSettings:
     min_count: int = 5
     max_words: int = 3000
     backbone: Settings = field(default_factory=SIGLIP.copy)
-    noise: Settings = field(default_factory=dict)
+    noise: Settings = field(default_factory=lambda: asdict(ConceptNoise()))
 
 
 @dataclass(frozen=True)
