@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from tuwen.console import note
 from tuwen.errors import UserError, first_line
@@ -15,6 +16,7 @@ TRANSFORMERS_CONFIG = "config.json"
 _STORED_FILES = ["*.json", "*.safetensors"]
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]  # transformers runs no code from either
+_UNSHARDED = [pattern.replace("*", "") for pattern in _WEIGHTS]
 # Told of a download too, with the repository and its megabytes: a page, whose user has no terminal.
 download_listener = ContextVar[Callable[[str, int], object] | None]("listener", default=None)
 
@@ -65,20 +67,15 @@ def announce_download(name: str) -> None:
     """Before transformers fetches a model's weights by itself."""
     from huggingface_hub import try_to_load_from_cache
 
-    files = (pattern.replace("*", "") for pattern in _WEIGHTS)
     if is_repository_id(name) and not any(
-        isinstance(try_to_load_from_cache(name, file), str) for file in files
+        isinstance(try_to_load_from_cache(name, file), str) for file in _UNSHARDED
     ):
         _announced_weights(name)
 
 
 def _announced_weights(repository: str, commit: str | None = None) -> str:
     """The pattern of their files."""
-    from huggingface_hub import snapshot_download
-
-    files = []
-    with suppress(Exception):  # offline, the cache may have everything
-        files = snapshot_download(repository, revision=commit, dry_run=True, ignore_patterns="*/*")
+    files = _dry_run(repository, commit)
     pattern = next((p for p in _WEIGHTS if any(fnmatch(f.filename, p) for f in files)), _WEIGHTS[0])
     new = [file for file in files if file.will_download and fnmatch(file.filename, pattern)]
     if megabytes := math.ceil(sum(file.file_size or 0 for file in new) / 1e6):
@@ -86,3 +83,18 @@ def _announced_weights(repository: str, commit: str | None = None) -> str:
         if listener := download_listener.get():
             listener(repository, megabytes)
     return pattern
+
+
+def _dry_run(repository: str, commit: str | None) -> list[Any]:
+    """A mirror may serve a repository's files and not list them."""
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError
+
+    try:
+        return snapshot_download(repository, revision=commit, dry_run=True, ignore_patterns="*/*")
+    except Exception as error:  # offline, the cache may have everything
+        has_answered = isinstance(error.__cause__ or error, HfHubHTTPError)
+    for name in _UNSHARDED if has_answered else ():
+        with suppress(Exception):
+            return [hf_hub_download(repository, name, revision=commit, dry_run=True)]
+    return []
