@@ -9,11 +9,12 @@ from helpers import MODELS, checkpoint, prepared, run_training
 from PIL import Image
 
 import tuwen
+from lightning_modules.dfgan_cbam import DFGANCBAM
 from tuwen import UserError
 from tuwen.metrics.distances import precision_and_recall
 from tuwen.painting.collapse import describe_collapse
 from tuwen.painting.evaluation import PictureJudge
-from tuwen.painting.losses import ProjectedLosses, contrastive_loss
+from tuwen.painting.losses import ProjectedLosses, contrastive_loss, mode_seeking_loss
 from tuwen.painting.networks.frozen_features import FrozenFeatures
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
@@ -63,6 +64,30 @@ def test_matched_pairs_have_the_lower_contrastive_loss():
     assert contrastive_loss(sentences.roll(1, 0), sentences) == pytest.approx(10, abs=0.01)
 
 
+def test_mode_seeking_asks_for_a_share_of_the_photos_variety_and_no_more():
+    photos = torch.tensor([0.0, 1.0]).view(2, 1, 1, 1).expand(2, 3, 4, 4)
+    grey, speckled = torch.zeros(2, 3, 4, 4), torch.tensor([1.0, -1.0]).repeat(2, 3, 4, 2)
+    assert mode_seeking_loss(grey, grey, photos) == pytest.approx(0.8)
+    assert mode_seeking_loss(speckled, grey, photos) == pytest.approx(0.8)
+    assert mode_seeking_loss(grey + 0.5, grey, photos) == pytest.approx(0.3)
+    assert mode_seeking_loss(grey + 2, grey, photos) == 0
+    assert mode_seeking_loss(grey[:1], grey[:1], photos[:1]) == 0
+
+
+@pytest.mark.slow
+def test_mode_seeking_makes_the_noise_change_a_prompts_colours(tmp_path, monkeypatch):
+    monkeypatch.setattr("tuwen.painting.losses.SOUGHT_VARIETY", 20)  # the demo's photos are alike
+    spreads = []
+    for weight in (0, 1000):
+        settings = [f"model.mode_seeking_weight={weight}", "trainer.max_epochs=6"]
+        run_training(tmp_path / str(weight), *BEST, *settings)
+        module = DFGANCBAM.load_from_checkpoint(tmp_path / str(weight) / "checkpoints/last.ckpt")
+        generator, sentence = module.generator.train(), module.painter.sentences(["a red circle"])
+        pictures, _ = generator(sentence.expand(64, -1), torch.randn(64, generator.noise_size))
+        spreads.append(pictures.mean((2, 3)).std(0).mean())
+    assert spreads[1] > 2 * spreads[0]
+
+
 def test_a_loss_of_variety_costs_recall_and_no_precision():
     real = torch.randn(400, 2)
     narrow = precision_and_recall(real, 0.1 * torch.randn(400, 2))
@@ -101,7 +126,13 @@ def test_a_run_that_collapses_says_so_at_validation(tmp_path, monkeypatch, capsy
 
 
 @pytest.mark.parametrize(
-    "setting", ["model.penalty=true", "model.matching_weight=-1", "model.projection.name=nothing"]
+    "setting",
+    [
+        "model.penalty=true",
+        "model.matching_weight=-1",
+        "model.mode_seeking_weight=-1",
+        "model.projection.name=nothing",
+    ],
 )
 def test_a_wrong_setting_is_named_before_any_training(tmp_path, setting, capsys):
     with pytest.raises(UserError, match=setting.partition("=")[0].split(".")[1]):

@@ -33,6 +33,7 @@ model:
     size: null  # at which it sees a picture; by default 1.5 times image_size, and at most 224
     whole_picture: true  # two more heads judge the picture as one, beside those for each place
   matching_weight: 0.0  # with it, of a contrastive loss between pictures and their sentences
+  mode_seeking_weight: 0.0  # of a loss on a sentence whose pictures keep their colours whatever the noise
 
 text_encoder:
   source: lstm  # or a frozen one: transformers, by its name, or attngan, from its two files

@@ -10,6 +10,7 @@ from tuwen.painting.networks.discriminator import Discriminator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
 
 SHARPNESS = 10  # of the contrastive softmax
+SOUGHT_VARIETY = 0.8  # as a share of the variety among photos, whose subjects differ too
 
 
 def hinge_loss(matched: Tensor, fake: Tensor, mismatched: Tensor) -> Tensor:
@@ -23,6 +24,19 @@ def contrastive_loss(pictures: Tensor, sentences: Tensor) -> Tensor:
     logits = SHARPNESS * (F.normalize(pictures.float()) @ F.normalize(sentences).T).float()
     own = torch.arange(len(logits), device=logits.device)
     return (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2
+
+
+def mode_seeking_loss(pictures: Tensor, redrawn: Tensor, photos: Tensor) -> Tensor:
+    """After Mao et al. 2019: other noise must give a sentence other colours, quarter by quarter.
+
+    It asks for no more than `photos` show, so it cannot be met with ever louder pictures.
+    """
+
+    def apart(first: Tensor, second: Tensor) -> Tensor:
+        return F.avg_pool2d((first - second).float(), first.shape[-1] // 2).abs().mean()
+
+    sought = SOUGHT_VARIETY * apart(photos, photos.roll(1, 0))
+    return (sought - apart(pictures, redrawn)).relu()
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ UNRECORDED: dict[str, Any] = {
     "data.tight_crop": False,
     **dict.fromkeys(["text_encoder.file", "text_encoder.vocabulary"]),
     "model.matching_weight": 0.0,
+    "model.mode_seeking_weight": 0.0,
     "model.lora_rank": 0,
     "model.own_photo": False,
     "detector.size": None,
