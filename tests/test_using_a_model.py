@@ -9,6 +9,7 @@ import tuwen
 from tuwen import UserError
 from tuwen.captioning.storage import save_captioner
 from tuwen.data import photo_files
+from tuwen.released import LOADERS
 
 
 @pytest.fixture
@@ -133,6 +134,23 @@ def test_a_class_from_outside_needs_permission(model_copy, tmp_path, monkeypatch
         tuwen.load(model_copy)
     assert "my_decoder" not in sys.modules
     assert type(tuwen.load(model_copy, allow_custom_code=True).decoder).__name__ == "Mine"
+
+
+@pytest.mark.parametrize(
+    ("stored", "command"), [("story", ["story", "a.jpg"]), ("gan", ["draw", "a red circle"])]
+)
+def test_each_command_can_give_that_permission(stored, command, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    make_photos(tmp_path, ["a.jpg"])
+    model = shutil.copytree(PROJECT / "tests/fixtures/format_1" / stored / "model", "model")
+    description = read_json(tmp_path / "model/model.json")
+    module, name = LOADERS[description["kind"]].rsplit(".", 1)
+    write(tmp_path / f"my_{stored}.py", f"from {module} import {name} as MINE")
+    write(tmp_path / "model/model.json", description | {"loader": f"my_{stored}.MINE"})
+    words = [command[0], model, *command[1:]]
+    assert "--allow-custom-code" in cli(*words)[2]
+    assert cli(*words, "--allow-custom-code")[0] == 0
 
 
 @pytest.mark.parametrize(

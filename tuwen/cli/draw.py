@@ -30,6 +30,7 @@ def draw(
     sheet: Annotated[bool, Option("--sheet", help="Also write one contact sheet.")] = False,
     json: options.Json = False,
     device: options.Device = "auto",
+    allow_custom_code: options.AllowCustomCode = False,
 ) -> None:
     """Draw pictures from text."""
     from tuwen.painting.outputs import picture_line, read_prompts, save_picture
@@ -40,7 +41,7 @@ def draw(
     texts = [*(prompts or []), *(read_prompts(file, encoding) if file else [])]
     total, kept = count * (interpolate or len(texts)), []
     require(not sheet or total <= MAX_ON_A_SHEET, f"A sheet holds up to {MAX_ON_A_SHEET} pictures.")
-    painter = load_model(model, device, kind="painter")
+    painter = load_model(model, device, allow_custom_code, kind="painter")
     pictures = painter.pictures(texts, seed, count, truncation, interpolate)
     for picture in progress(pictures, "pictures", total, unit="picture"):
         path = save_picture(picture, out)

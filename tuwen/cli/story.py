@@ -32,6 +32,7 @@ def story(
     no_repeat_ngram: options.NoRepeatNgram = None,
     device: options.Device = "auto",
     precision: options.Precision = None,
+    allow_custom_code: options.AllowCustomCode = False,
 ) -> None:
     """Tell the story of some photos."""
     from tuwen.data.photo_files import story_photos
@@ -39,7 +40,7 @@ def story(
     from tuwen.storage.loading import load_model
 
     paths = story_photos(photos)
-    teller = load_model(model, device, precision=precision, kind="storyteller")
+    teller = load_model(model, device, allow_custom_code, precision, kind="storyteller")
     told = teller.with_files(concepts, graphs).story(
         paths, seed, raw, **options.search_settings(context)
     )

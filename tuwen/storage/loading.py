@@ -97,8 +97,8 @@ def import_stored(role: str, path: str, allow_custom_code: bool) -> object:
         require(
             allow_custom_code,
             f"This model's {role}, {path}, is not part of tuwen, and importing it runs its code. "
-            "If you trust it, use it with `tuwen caption`, `evaluate` or `ensemble` and "
-            "--allow-custom-code (allow_custom_code=True in Python).",
+            "If you trust it, use it on the command line with --allow-custom-code "
+            "(allow_custom_code=True in Python).",
         )
         search_working_folder()
     return _import(role, path)
