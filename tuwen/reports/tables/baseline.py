@@ -24,12 +24,13 @@ def against(table: Table, number: int) -> Table:
         if row is baseline or row.seeds < 2:
             return row
         shared = (key for key in table.scores if key in row.figures and key in baseline.figures)
-        return replace(row, gains={k: _gain(row.figures[k], baseline.figures[k]) for k in shared})
+        gains = {key: gain_over(row.figures[key], baseline.figures[key]) for key in shared}
+        return replace(row, gains=gains)
 
     return replace(table, rows=list(map(compared, table.rows)), baseline=number)
 
 
-def _gain(spread: Spread, baseline: Spread) -> Gain:
+def gain_over(spread: Spread, baseline: Spread) -> Gain:
     difference = spread.mean - baseline.mean
     if not (spread.deviation or baseline.deviation):
         return Gain(difference, difference, difference)

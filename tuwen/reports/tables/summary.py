@@ -104,13 +104,13 @@ def _row(runs: Sequence[Run], columns: Iterable[str], split: str) -> Row:
         {key: as_typed(runs[0].settings.get(key, "")) for key in columns},
         len(by_seed),
         len({run.seed for run in runs}),
-        {key: _spread([found[key] for found in each]) for key in shared},
+        {key: spread_of([found[key] for found in each]) for key in shared},
         folders={seed: run.folder for seed, run in sorted(by_seed.items())},
         failure=next((run.failure for run in runs if run.failure), None),
     )
 
 
-def _spread(values: list[float]) -> Spread:
+def spread_of(values: list[float]) -> Spread:
     deviation = statistics.stdev(values) if len(values) > 1 else None
     return Spread(statistics.fmean(values), deviation, values)
 

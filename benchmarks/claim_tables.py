@@ -1,0 +1,92 @@
+"""Writes the docs' tables of the papers' claims, from the CSV that claims.py keeps.
+
+python benchmarks/claim_tables.py
+"""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from claim_runs import CLAIMS, RATES, RUNS, SEEDS, Claim, Run, chosen_rate, read_runs
+
+from tuwen.errors import exit_on_user_error, require
+from tuwen.metrics.titles import TITLES
+from tuwen.reports.tables.baseline import gain_over
+from tuwen.reports.tables.summary import Gain, Spread, spread_of
+from tuwen.storage.files import read_text, write_text
+
+SHOWN = ("bleu4", "cider")
+START, END = "<!-- made by benchmarks/claim_tables.py -->", "<!-- end -->"
+
+
+def verdict(gain: Gain, claimed: float) -> str:
+    if gain.low > 0:
+        return "holds"
+    return "does not hold" if gain.high < claimed else "cannot tell"
+
+
+def runs_at_chosen_rate(file: Path, experiment: str) -> list[Run]:
+    runs = read_runs(file, experiment)
+    rate = chosen_rate(runs) if runs else None
+    chosen = sorted((run for run in runs if run["lr"] == rate), key=lambda run: run["seed"])
+    is_whole = [run["seed"] for run in chosen] == [*SEEDS] and set(RATES) == {r["lr"] for r in runs}
+    require(is_whole, f"{file} lacks runs of {experiment}. Run benchmarks/claims.py.")
+    return chosen
+
+
+def claim_table(file: Path, claim: Claim) -> str:
+    rows = [["test", "parameters", "best epochs", *(TITLES[key] for key in SHOWN)]]
+    scores: list[dict[str, Spread]] = []
+    for arm in (claim.baseline, claim.model):
+        runs = runs_at_chosen_rate(file, arm)
+        scores.append({key: spread_of([run[f"test_{key}"] for run in runs]) for key in SHOWN})
+        epochs = ", ".join(f"{run['best_epoch']:.0f}" for run in runs)
+        means = (f"{each.mean:.2f} ± {each.deviation:.2f}" for each in scores[-1].values())
+        rows.append([f"`{arm}`", f"{runs[0]['parameters']:,.0f}", epochs, *means])
+
+    baseline, model = scores
+    gains = {key: gain_over(model[key], baseline[key]) for key in SHOWN}
+    claimed = {
+        key: size * (baseline[key].mean if claim.is_relative else 1)
+        for key, size in claim.gains.items()
+    }
+    cells = {
+        "difference": {k: "{:+.2f} ({:+.2f} to {:+.2f})".format(*gains[k]) for k in SHOWN},
+        "the paper's": {k: f"{size:+.2f}" if size else "a gain" for k, size in claimed.items()},
+        "verdict": {k: f"**{verdict(gains[k], size)}**" for k, size in claimed.items()},
+    }
+    rows += [[name, "", "", *(row.get(key, "") for key in SHOWN)] for name, row in cells.items()]
+    return _markdown(rows)
+
+
+def search_table(file: Path) -> str:
+    rows = [["validation CIDEr, by learning rate", *map(str, RATES)]]
+    for arm in (arm for claim in CLAIMS.values() for arm in (claim.baseline, claim.model)):
+        runs = read_runs(file, arm)
+        cells = {run["lr"]: f"{run['val_cider']:.1f}" for run in runs if run["seed"] == SEEDS[0]}
+        cells[chosen_rate(runs)] = f"**{cells[chosen_rate(runs)]}**"
+        rows.append([f"`{arm}`", *(cells[rate] for rate in RATES)])
+    return _markdown(rows)
+
+
+def _markdown(rows: Iterable[list[str]]) -> str:
+    header, *body = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([header, "|---|" + "--:|" * (header.count("|") - 2), *body])
+
+
+def pages_with_tables(file: Path) -> dict[Path, str]:
+    tables = {name: claim_table(file, claim) for name, claim in CLAIMS.items()}
+    pages = {}
+    for name, table in (tables | {"results": search_table(file)}).items():
+        page = file.with_name(f"{name}.md")
+        pages[page], places = re.subn(
+            f"{START}.*?{END}", f"{START}\n\n{table}\n\n{END}", read_text(page), flags=re.DOTALL
+        )
+        require(places == 1, f"{page} needs one place for its table, from {START} to {END}.")
+    return pages
+
+
+if __name__ == "__main__":
+    with exit_on_user_error():
+        for path, text in pages_with_tables(RUNS).items():
+            write_text(path, text)
