@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tuwen.storage.files import read_text
 
 RUNS = Path(__file__).parents[1] / "docs/claims.csv"
-RATES, SEEDS = (0.002, 0.004, 0.008), (0, 1, 2)  # the first seed chooses the rate
+RATES, SEEDS = (0.001, 0.002, 0.004), (0, 1, 2)  # the first seed chooses the rate
 TEXT_COLUMNS = ("experiment", "processor", "precision")
 
 Run = dict[str, Any]

@@ -26,7 +26,7 @@ from tuwen.painting.batches import PromptDataset
 from tuwen.painting.collapse import describe_collapse
 from tuwen.painting.diff_augment import AUGMENTATIONS, diff_augment
 from tuwen.painting.gan_painter import GanPainter
-from tuwen.painting.losses import OneWayLosses, ProjectedLosses, mode_seeking_loss
+from tuwen.painting.losses import OneWayLosses, ProjectedLosses, background_loss
 from tuwen.painting.networks.discriminator import Discriminator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
 from tuwen.painting.penalty import one_way_penalty
@@ -50,6 +50,7 @@ class Drawn(NamedTuple):
     views: list[Tensor]  # the pictures, or a frozen network's features of them
     kl: Tensor
     pictures: Tensor  # before augmentation
+    noise: Tensor
 
 
 class DFGANCBAM(TaskModule[GanPainter]):
@@ -80,7 +81,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
         discriminator: str = "one_way",
         projection: Settings | None = None,
         matching_weight: float = 0.0,
-        mode_seeking_weight: float = 0.0,
+        background_weight: float = 0.0,
     ) -> None:
         require_choice("model.discriminator", discriminator, ["one_way", "projected"])
         is_projected = discriminator == "projected"
@@ -94,7 +95,11 @@ class DFGANCBAM(TaskModule[GanPainter]):
         require_counts(penalty_every=penalty_every)
         require_fractions(average=average)
         require(kl_weight >= 0 < discriminator_lr_scale, "A weight or a rate cannot be negative.")
-        require(mode_seeking_weight >= 0, "model.mode_seeking_weight cannot be negative.")
+        require(background_weight >= 0, "model.background_weight cannot be negative.")
+        require(
+            not background_weight or painter.generator.draws[0] > 3,
+            "model.background_weight needs a model.noise_size of at least 4.",
+        )
         require(not isinstance(augment, str), "model.augment is a list, such as [translation].")
         for name in augment:
             require_choice("model.augment", name, AUGMENTATIONS)
@@ -114,7 +119,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
         self.pipeline = replace(painter, generator=self.averaged or self.generator)
         self.discriminator_lr_scale, self.kl_weight = discriminator_lr_scale, kl_weight
         self.penalty, self.penalty_every = penalty, penalty_every
-        self.mode_seeking_weight = mode_seeking_weight
+        self.background_weight = background_weight
         self.average, self.augment, self.drawn = average, augment, CatMetric("disable")
 
     def restore(self, pipeline: GanPainter) -> None:
@@ -156,13 +161,10 @@ class DFGANCBAM(TaskModule[GanPainter]):
         named = {f"train/{name}": loss for name, loss in losses.items()}
         self.log_dict(named, on_step=False, on_epoch=True, batch_size=count, sync_dist=True)
 
-    def _generate(self, sentences: Tensor) -> tuple[Tensor, Tensor]:
-        noise = torch.randn(len(sentences), self.generator.noise_size, device=self.device)
-        return self.generator(sentences, noise)
-
     def _draw(self, sentences: Tensor) -> Drawn:
-        pictures, kl = self._generate(sentences)
-        return Drawn(self._views(pictures), kl, pictures)
+        noise = torch.randn(len(sentences), self.generator.noise_size, device=self.device)
+        pictures, kl = self.generator(sentences, noise)
+        return Drawn(self._views(pictures), kl, pictures, noise)
 
     def _views(self, pictures: Tensor) -> list[Tensor]:
         return self.losses.views(diff_augment(pictures, self.augment))
@@ -192,15 +194,13 @@ class DFGANCBAM(TaskModule[GanPainter]):
         with optimizers[0].toggle_model():
             optimizers[0].zero_grad()
             for number, (photos, sentences, share) in enumerate(parts, start=1):
-                fakes, kl, pictures = drawn or self._draw(sentences)
+                fakes, kl, pictures, noise = drawn or self._draw(sentences)
                 loss = self.losses.generator_loss(fakes, sentences)
                 total = loss + self.kl_weight * kl
-                if self.mode_seeking_weight:
-                    with torch.no_grad():
-                        redrawn, _ = self._generate(sentences)
-                    sameness = mode_seeking_loss(pictures, redrawn, photos)
-                    losses["mode_seeking"] += share * sameness.detach()
-                    total = total + self.mode_seeking_weight * sameness
+                if self.background_weight:
+                    background = background_loss(pictures, noise, photos)
+                    losses["background_loss"] += share * background.detach()
+                    total = total + self.background_weight * background
                 self._backward(share * total, is_last=number == len(parts))
                 losses["generator_loss"] += share * loss.detach()
                 if self.generator.augment:

@@ -1,5 +1,6 @@
 """The projected discriminator, and what keeps a painter's scores honest."""
 
+import csv
 from types import SimpleNamespace
 
 import pytest
@@ -9,12 +10,11 @@ from helpers import MODELS, checkpoint, prepared, run_training
 from PIL import Image
 
 import tuwen
-from lightning_modules.dfgan_cbam import DFGANCBAM
 from tuwen import UserError
 from tuwen.metrics.distances import precision_and_recall
 from tuwen.painting.collapse import describe_collapse
 from tuwen.painting.evaluation import PictureJudge
-from tuwen.painting.losses import ProjectedLosses, contrastive_loss, mode_seeking_loss
+from tuwen.painting.losses import ProjectedLosses, background_loss, contrastive_loss
 from tuwen.painting.networks.frozen_features import FrozenFeatures
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
@@ -64,28 +64,37 @@ def test_matched_pairs_have_the_lower_contrastive_loss():
     assert contrastive_loss(sentences.roll(1, 0), sentences) == pytest.approx(10, abs=0.01)
 
 
-def test_mode_seeking_asks_for_a_share_of_the_photos_variety_and_no_more():
-    photos = torch.tensor([0.0, 1.0]).view(2, 1, 1, 1).expand(2, 3, 4, 4)
-    grey, speckled = torch.zeros(2, 3, 4, 4), torch.tensor([1.0, -1.0]).repeat(2, 3, 4, 2)
-    assert mode_seeking_loss(grey, grey, photos) == pytest.approx(0.8)
-    assert mode_seeking_loss(speckled, grey, photos) == pytest.approx(0.8)
-    assert mode_seeking_loss(grey + 0.5, grey, photos) == pytest.approx(0.3)
-    assert mode_seeking_loss(grey + 2, grey, photos) == 0
-    assert mode_seeking_loss(grey[:1], grey[:1], photos[:1]) == 0
+def test_the_noise_prescribes_a_rim_within_the_photos_variety():
+    def framed(*rims):
+        pictures = torch.tensor(rims).view(-1, 1, 1, 1).repeat(1, 3, 16, 16)
+        pictures[..., 2:-2, 2:-2] = torch.randn(len(rims), 3, 12, 12)
+        return pictures
+
+    photos, noise = framed(-0.1, 0.5), torch.tensor([[2.0, 0, 0, 9], [-1.0, 0, 0, 9]])
+    assert background_loss(framed(0.8, -0.1), noise, photos) == pytest.approx(0, abs=1e-3)
+    assert background_loss(framed(0.2, 0.2), noise, photos) == pytest.approx(0.45, abs=1e-3)
+    assert background_loss(framed(0.5), noise[:1], photos[1:]) < 0.01
+    striped = framed(0.8, -0.1) + torch.tensor([1.0] * 8 + [-1.0] * 8)
+    assert background_loss(striped, noise, photos) == pytest.approx(1, abs=1e-3)
+
+
+def test_half_of_all_noises_mirror_the_picture():
+    generator = Generator(8, 32, width=2, noise_size=4, condition_size=4)
+    sentences, noise = torch.randn(2, 8), torch.randn(2, 8)
+    noise[:, 3] = torch.tensor([1, -1])
+    plain, generator.mirror = generator(sentences, noise)[0], True
+    assert generator(sentences, noise)[0].equal(torch.stack([plain[0], plain[1].flip(2)]))
 
 
 @pytest.mark.slow
-def test_mode_seeking_makes_the_noise_change_a_prompts_colours(tmp_path, monkeypatch):
-    monkeypatch.setattr("tuwen.painting.losses.SOUGHT_VARIETY", 20)  # the demo's photos are alike
-    spreads = []
-    for weight in (0, 1000):
-        settings = [f"model.mode_seeking_weight={weight}", "trainer.max_epochs=6"]
+def test_a_painter_learns_to_take_its_background_from_the_noise(tmp_path):
+    def loss_after(weight):
+        settings = [f"model.background_weight={weight}", "trainer.max_epochs=8"]
         run_training(tmp_path / str(weight), *BEST, *settings)
-        module = DFGANCBAM.load_from_checkpoint(tmp_path / str(weight) / "checkpoints/last.ckpt")
-        generator, sentence = module.generator.train(), module.painter.sentences(["a red circle"])
-        pictures, _ = generator(sentence.expand(64, -1), torch.randn(64, generator.noise_size))
-        spreads.append(pictures.mean((2, 3)).std(0).mean())
-    assert spreads[1] > 2 * spreads[0]
+        rows = csv.DictReader((tmp_path / str(weight) / "history.csv").read_text().splitlines())
+        return float([*rows][-1]["train/background_loss"])
+
+    assert loss_after(1000) < 0.7 * loss_after(1e-6)
 
 
 def test_a_loss_of_variety_costs_recall_and_no_precision():
@@ -130,7 +139,8 @@ def test_a_run_that_collapses_says_so_at_validation(tmp_path, monkeypatch, capsy
     [
         "model.penalty=true",
         "model.matching_weight=-1",
-        "model.mode_seeking_weight=-1",
+        "model.background_weight=-1",
+        "model.noise_size=3",
         "model.projection.name=nothing",
     ],
 )

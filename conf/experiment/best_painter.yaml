@@ -16,7 +16,7 @@ backbone:
   grid_size: 4
 model:
   image_size: 64
-  width: 16
+  width: 32
   noise_size: 64
   conditioning_augmentation: false
   cbam: false
@@ -24,6 +24,8 @@ model:
   noise_in_blocks: true
   batch_norm: true
   light_blocks: true
+  mirror: true
+  background_weight: 15.0
   discriminator: projected
   projection:
     name: convnext_tiny.in12k_ft_in1k
@@ -47,7 +49,7 @@ optimizer:
   betas: [0.0, 0.99]
 trainer:
   max_epochs: 15
-  check_val_every_n_epoch: 2
+  check_val_every_n_epoch: 1
   gradient_clip_val: null
 scoring:
   network: dinov2

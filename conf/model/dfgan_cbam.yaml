@@ -26,6 +26,8 @@ model:
   tanh: true  # false leaves the output linear: on white backgrounds tanh saturates and learning stops
   batch_norm: false  # in the generator, before the affine layers and the output
   light_blocks: false  # one affine layer before each convolution, and no block at 4 x 4
+  mirror: false  # the noise mirrors half the pictures, so the generator need learn only one side
+  background_weight: 0.0  # of a loss that has the noise, and not the text, choose the background's colour
   discriminator: one_way  # projected: heads on a frozen network's features; it needs penalty=false
   projection:  # that network
     name: resnet18.a1_in1k  # from timm, with four stages
@@ -33,7 +35,6 @@ model:
     size: null  # at which it sees a picture; by default 1.5 times image_size, and at most 224
     whole_picture: true  # two more heads judge the picture as one, beside those for each place
   matching_weight: 0.0  # with it, of a contrastive loss between pictures and their sentences
-  mode_seeking_weight: 0.0  # of a loss on a sentence whose pictures keep their colours whatever the noise
 
 text_encoder:
   source: lstm  # or a frozen one: transformers, by its name, or attngan, from its two files

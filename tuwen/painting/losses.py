@@ -10,7 +10,6 @@ from tuwen.painting.networks.discriminator import Discriminator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
 
 SHARPNESS = 10  # of the contrastive softmax
-SOUGHT_VARIETY = 0.8  # as a share of the variety among photos, whose subjects differ too
 
 
 def hinge_loss(matched: Tensor, fake: Tensor, mismatched: Tensor) -> Tensor:
@@ -26,17 +25,25 @@ def contrastive_loss(pictures: Tensor, sentences: Tensor) -> Tensor:
     return (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2
 
 
-def mode_seeking_loss(pictures: Tensor, redrawn: Tensor, photos: Tensor) -> Tensor:
-    """After Mao et al. 2019: other noise must give a sentence other colours, quarter by quarter.
+def background_loss(pictures: Tensor, noise: Tensor, photos: Tensor) -> Tensor:
+    """The first three numbers of the noise choose the colour of a picture's rim.
 
-    It asks for no more than `photos` show, so it cannot be met with ever louder pictures.
+    They are mapped to a Gaussian of the photos' rims, so every prompt gets all their variety.
+    Each cell is held to that colour, since one white stripe would satisfy their mean.
     """
+    with torch.autocast(photos.device.type, enabled=False):
+        real = _rim(photos).quantile(0.5, dim=2)
+        covariance = real.T.cov(correction=0) + 1e-4 * torch.eye(3, device=real.device)
+        root = torch.linalg.cholesky_ex(covariance).L  # which does not wait for the device
+        chosen = real.mean(0) + noise[:, :3] @ root.T
+        return (_rim(pictures) - chosen[:, :, None]).abs().mean()
 
-    def apart(first: Tensor, second: Tensor) -> Tensor:
-        return F.avg_pool2d((first - second).float(), first.shape[-1] // 2).abs().mean()
 
-    sought = SOUGHT_VARIETY * apart(photos, photos.roll(1, 0))
-    return (sought - apart(pictures, redrawn)).relu()
+def _rim(pictures: Tensor) -> Tensor:
+    """The colours of the outer cells of an 8 x 8 grid: [pictures, 3, cells]."""
+    cells = F.avg_pool2d(pictures.float(), pictures.shape[-1] // 8)
+    sides = cells[:, :, 0], cells[:, :, -1], cells[:, :, 1:-1, 0], cells[:, :, 1:-1, -1]
+    return torch.cat(sides, dim=2)
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,12 @@ class Generator(nn.Module):
         batch_norm: bool = False,
         light_blocks: bool = False,
         gates: bool = False,
+        mirror: bool = False,
     ) -> None:
         super().__init__()
         require_counts(width=width, noise_size=noise_size, condition_size=condition_size)
         self.image_size, self.noise_in_blocks, self.tanh = image_size, noise_in_blocks, tanh
+        self.mirror = mirror
         self.draws = [noise_size, condition_size]  # z, and the augmentation's epsilon
         self.augment = None
         if conditioning_augmentation:
@@ -76,6 +78,8 @@ class Generator(nn.Module):
             x = block(x, c)
         x = self.norm(self.cbam(x))
         pictures = self.output(x).float()  # in bfloat16, tanh is flat from 3.5 on
+        if self.mirror:
+            pictures = torch.where(z[:, -1, None, None, None] < 0, pictures.flip(3), pictures)
         return pictures.tanh() if self.tanh else pictures, kl
 
     @torch.no_grad()
