@@ -16,7 +16,7 @@ backbone:
   grid_size: 4
 model:
   image_size: 64
-  width: 32
+  width: 16
   noise_size: 64
   conditioning_augmentation: false
   cbam: false
@@ -33,7 +33,7 @@ model:
   discriminator_width: 64
   discriminator_lr_scale: 1.0
   penalty: false
-  augment: [brightness, translation]
+  augment: [brightness, warp, translation]
   average: 0.998
 text_encoder:
   standardize: true
@@ -48,7 +48,7 @@ optimizer:
   lr: 0.001
   betas: [0.0, 0.99]
 trainer:
-  max_epochs: 15
+  max_epochs: 12
   check_val_every_n_epoch: 1
   gradient_clip_val: null
 scoring:

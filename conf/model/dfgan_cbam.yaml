@@ -19,7 +19,7 @@ model:
   discriminator_lr_scale: 4.0  # its learning rate, in multiples of optimizer.lr
   # Departures from the paper
   average: 0.0  # the decay of an averaged generator, such as 0.999, which then does the drawing
-  augment: []  # what the discriminator sees: any of colour, brightness, translation and cutout
+  augment: []  # what the discriminator sees: any of colour, brightness, warp, translation and cutout
   penalty_every: 1  # steps; the penalty is that many times as heavy
   noise_in_blocks: false  # the noise joins the text in every affine layer
   cbam_residual: false  # a skip around CBAM, which without `gates` can shut for good

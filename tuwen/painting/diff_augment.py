@@ -15,6 +15,15 @@ def _translation(x: Tensor) -> Tensor:
     return torch.stack([one[:, top : top + size, left : left + size] for one, (top, left) in views])
 
 
+def _warp(x: Tensor) -> Tensor:
+    """A slight zoom, stretch and turn. Patterns that fool only one network do not survive it."""
+    zoom = 1 + 0.5 * (torch.rand(len(x), 1, 1, device=x.device) - 0.5)
+    skew = 0.3 * (torch.rand(len(x), 2, 3, device=x.device) - 0.5)
+    with torch.autocast(x.device.type, enabled=False):  # bfloat16 would round the grid
+        grid = F.affine_grid(zoom * torch.eye(2, 3, device=x.device) + skew, [*x.shape], False)
+        return F.grid_sample(x.float(), grid, padding_mode="reflection", align_corners=False)
+
+
 def _cutout(x: Tensor) -> Tensor:
     size = x.shape[-1]
     centres = size * torch.rand(2, len(x), 1, device=x.device)
@@ -37,6 +46,7 @@ def _brightness(x: Tensor) -> Tensor:
 AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "colour": _colour,
     "brightness": _brightness,
+    "warp": _warp,
     "translation": _translation,
     "cutout": _cutout,
 }
