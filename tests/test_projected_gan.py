@@ -78,6 +78,11 @@ def test_the_noise_prescribes_a_rim_within_the_photos_variety():
     assert background_loss(striped, noise, photos) == pytest.approx(1, abs=1e-3)
 
 
+def test_a_background_needs_noise_of_its_own(tmp_path):
+    with pytest.raises(UserError, match="noise_size of at least 4"):
+        run_training(tmp_path, *BEST, "model.background_weight=1", "model.noise_size=3")
+
+
 def test_half_of_all_noises_mirror_the_picture():
     generator = Generator(8, 32, width=2, noise_size=4, condition_size=4)
     sentences, noise = torch.randn(2, 8), torch.randn(2, 8)
@@ -140,7 +145,6 @@ def test_a_run_that_collapses_says_so_at_validation(tmp_path, monkeypatch, capsy
         "model.penalty=true",
         "model.matching_weight=-1",
         "model.background_weight=-1",
-        "model.noise_size=3",
         "model.projection.name=nothing",
     ],
 )

@@ -24,8 +24,6 @@ model:
   noise_in_blocks: true
   batch_norm: true
   light_blocks: true
-  mirror: true
-  background_weight: 15.0
   discriminator: projected
   projection:
     name: convnext_tiny.in12k_ft_in1k
@@ -33,7 +31,7 @@ model:
   discriminator_width: 64
   discriminator_lr_scale: 1.0
   penalty: false
-  augment: [brightness, warp, translation]
+  augment: [brightness, translation]
   average: 0.998
 text_encoder:
   standardize: true
@@ -48,8 +46,8 @@ optimizer:
   lr: 0.001
   betas: [0.0, 0.99]
 trainer:
-  max_epochs: 12
-  check_val_every_n_epoch: 1
+  max_epochs: 15
+  check_val_every_n_epoch: 2
   gradient_clip_val: null
 scoring:
   network: dinov2

@@ -16,7 +16,7 @@ def _translation(x: Tensor) -> Tensor:
 
 
 def _warp(x: Tensor) -> Tensor:
-    """A slight zoom, stretch and turn. Patterns that fool only one network do not survive it."""
+    """A slight zoom, stretch and turn."""
     zoom = 1 + 0.5 * (torch.rand(len(x), 1, 1, device=x.device) - 0.5)
     skew = 0.3 * (torch.rand(len(x), 2, 3, device=x.device) - 0.5)
     with torch.autocast(x.device.type, enabled=False):  # bfloat16 would round the grid
