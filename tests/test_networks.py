@@ -17,7 +17,11 @@ from tuwen.captioning.networks.layouts import CaptionMajor
 from tuwen.captioning.networks.relative_attention import RelativeSelfAttention
 from tuwen.captioning.networks.spatial_attention import SpatialAttention
 from tuwen.captioning.networks.transformer import TransformerDecoder
-from tuwen.captioning.networks.vision_boosted_attention import VisionBoostedAttention
+from tuwen.captioning.networks.vision_boosted_attention import (
+    LARGEST_AFFINITY,
+    VisionBoostedAttention,
+    word_to_word,
+)
 from tuwen.vision.features import Features, FeatureShape, RegionSetShape
 
 SHAPE = FeatureShape(10, 4, 6)
@@ -118,6 +122,22 @@ def test_vba_normalises_anew_for_each_word(scale):
         z[t, head] += a[t].softmax(0)[r] * a[: t + 1, r].softmax(0) @ v[: t + 1, head]
     found = layer(x, ONE_CAPTION, layer.prepare(regions), None)[0]
     torch.testing.assert_close(found, layer.output(z.flatten(1)), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("words", [1, 6])
+@pytest.mark.parametrize("largest", [1, LARGEST_AFFINITY - 1, 2000])
+def test_vbas_running_sum_has_the_values_and_gradients_of_its_softmax(monkeypatch, largest, words):
+    affinity = largest * (2 * torch.rand(2, 2, 6, 3) - 1)
+    affinity[0, 0, 0], affinity[0, 0, -1] = -largest, largest
+    affinity.requires_grad_()
+
+    def weights_and_gradient():
+        weights = word_to_word(affinity[:, :, -words:].softmax(3), affinity)
+        return weights, *torch.autograd.grad(weights.square().sum(), affinity)
+
+    found = weights_and_gradient()
+    monkeypatch.setattr(f"{word_to_word.__module__}.LARGEST_AFFINITY", 0)
+    torch.testing.assert_close(found, weights_and_gradient())
 
 
 def test_sinusoids_alternate_sine_and_cosine():

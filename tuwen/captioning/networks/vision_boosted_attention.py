@@ -11,6 +11,8 @@ from tuwen.captioning.networks.attention import (
 )
 from tuwen.captioning.networks.layouts import CaptionMajor
 
+LARGEST_AFFINITY = 150  # below this, products of their exponentials fit in float64
+
 
 class VisionBoostedAttention(nn.Module):
     def __init__(self, size: int, heads: int) -> None:
@@ -37,10 +39,23 @@ class VisionBoostedAttention(nn.Module):
         so_far = so_far if past is None else torch.cat([past, so_far], dim=2)
         earlier, v = so_far.split([keys.shape[2], v.shape[3]], dim=3)
 
-        # Normalised anew for each word t: one softmax over all words would leak the future.
-        is_later = distances(q.shape[2], v.shape[2], x.device) < 0
-        up_to_t = earlier[:, :, None].masked_fill(is_later[..., None], -torch.inf)
-        region_to_word = up_to_t.softmax(3)  # equation 5: [rows, heads, t, j, regions]
         word_to_region = softmax_over_regions(affinity, absent)  # equation 6
-        weights = (region_to_word * word_to_region[:, :, :, None]).sum(4)  # [rows, heads, t, j]
+        weights = word_to_word(word_to_region, earlier)
         return self.output(layout.unpad(join_heads(weights @ v))), so_far  # equation 7
+
+
+def word_to_word(word_to_region: Tensor, earlier: Tensor) -> Tensor:
+    """From word t to each region, and on to word j by equation 5: [rows, heads, t, j].
+
+    That softmax is normalised anew for each t: one over all words would leak the future.
+    """
+    words = word_to_region.shape[2]
+    is_later = distances(words, earlier.shape[2], earlier.device) < 0
+    if earlier.is_cpu and earlier.abs().max() < LARGEST_AFFINITY:
+        odds = earlier.double().exp()  # its denominators are then a running sum
+        weights = word_to_region / odds.cumsum(2)[:, :, -words:] @ odds.mT
+        return weights.masked_fill(is_later, 0).to(earlier.dtype)
+
+    up_to_t = earlier[:, :, None].masked_fill(is_later[..., None], -torch.inf)
+    region_to_word = up_to_t.softmax(3)  # [rows, heads, t, j, regions], which is slow on a CPU
+    return (region_to_word * word_to_region[:, :, :, None]).sum(4)
