@@ -4,7 +4,6 @@ python benchmarks/claim_tables.py
 """
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from claim_runs import CLAIMS, RATES, RUNS, SEEDS, Claim, Run, chosen_rate, read_runs
@@ -12,6 +11,7 @@ from claim_runs import CLAIMS, RATES, RUNS, SEEDS, Claim, Run, chosen_rate, read
 from tuwen.errors import exit_on_user_error, require
 from tuwen.metrics.titles import TITLES
 from tuwen.reports.tables.baseline import gain_over
+from tuwen.reports.tables.formats import markdown_rows
 from tuwen.reports.tables.summary import Gain, Spread, spread_of
 from tuwen.storage.files import read_text, write_text
 
@@ -56,7 +56,7 @@ def claim_table(file: Path, claim: Claim) -> str:
         "verdict": {k: f"**{verdict(gains[k], size)}**" for k, size in claimed.items()},
     }
     rows += [[name, "", "", *(row.get(key, "") for key in SHOWN)] for name, row in cells.items()]
-    return _markdown(rows)
+    return markdown_rows(rows)
 
 
 def search_table(file: Path) -> str:
@@ -64,14 +64,10 @@ def search_table(file: Path) -> str:
     for arm in (arm for claim in CLAIMS.values() for arm in (claim.baseline, claim.model)):
         runs = read_runs(file, arm)
         cells = {run["lr"]: f"{run['val_cider']:.1f}" for run in runs if run["seed"] == SEEDS[0]}
-        cells[chosen_rate(runs)] = f"**{cells[chosen_rate(runs)]}**"
+        chosen = chosen_rate(runs)
+        cells[chosen] = f"**{cells[chosen]}**"
         rows.append([f"`{arm}`", *(cells[rate] for rate in RATES)])
-    return _markdown(rows)
-
-
-def _markdown(rows: Iterable[list[str]]) -> str:
-    header, *body = (f"| {' | '.join(row)} |" for row in rows)
-    return "\n".join([header, "|---|" + "--:|" * (header.count("|") - 2), *body])
+    return markdown_rows(rows)
 
 
 def pages_with_tables(file: Path) -> dict[Path, str]:

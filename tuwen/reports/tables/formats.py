@@ -68,11 +68,16 @@ def as_markdown(tables: Sequence[Table]) -> str:
         return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
     def one(table: Table) -> str:
-        header, *rows = (f"| {' | '.join(map(escape, row))} |" for row in cells(table))
-        rule = f"|{'|'.join('---' if side == 'l' else '--:' for side in _alignment(table))}|"
-        return "\n".join([header, rule, *rows, "", escape(caption(table)), ""])
+        rows = [list(map(escape, row)) for row in cells(table)]
+        return f"{markdown_rows(rows, len(table.rows[0].settings))}\n\n{escape(caption(table))}\n"
 
     return "\n".join(map(one, tables))
+
+
+def markdown_rows(rows: Sequence[Sequence[str]], labels: int = 1) -> str:
+    """The first `labels` columns are set to the left, and the figures after them to the right."""
+    header, *body = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([header, "|" + "---|" * labels + "--:|" * (len(rows[0]) - labels), *body])
 
 
 def as_latex(tables: Sequence[Table]) -> str:
