@@ -56,3 +56,16 @@ def test_a_missing_seed_gives_no_verdict(tables, tmp_path):
     record(file := tmp_path / "claims.csv", "nic", [19, 20])
     with pytest.raises(UserError, match="lacks runs of nic"):
         tables.claim_table(file, tables.CLAIMS["deep_nic"])
+
+
+def test_the_search_marks_the_rate_that_validation_chose(tables, tmp_path):
+    for claim in tables.CLAIMS.values():
+        record(file := tmp_path / "claims.csv", claim.baseline, [1, 2, 3])
+        record(file, claim.model, [1, 2, 3])
+    assert tables.search_table(file).splitlines()[2] == "| `nic` | 40.0 | **41.0** | 40.0 |"
+
+
+def test_the_manuals_tables_are_those_of_the_recorded_runs(tables):
+    pages = tables.pages_with_tables(tables.RUNS)
+    assert len(pages) == 4
+    assert pages == {page: page.read_text(encoding="utf-8") for page in pages}
