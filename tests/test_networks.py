@@ -136,7 +136,7 @@ def test_vbas_running_sum_has_the_values_and_gradients_of_its_softmax(monkeypatc
         return weights, *torch.autograd.grad(weights.square().sum(), affinity)
 
     found = weights_and_gradient()
-    monkeypatch.setattr(f"{word_to_word.__module__}.LARGEST_AFFINITY", 0)
+    monkeypatch.setattr(f"{word_to_word.__module__}.RUNNING_SUM_ON", set())
     torch.testing.assert_close(found, weights_and_gradient())
 
 

@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 
 from tuwen import UserError, hardware
+from tuwen.captioning.networks import vision_boosted_attention
 from tuwen.experiment import slurm
 from tuwen.vision.pooling import pool_to_grid
 
@@ -59,6 +60,7 @@ PACKING = {
 @pytest.mark.parametrize("experiment", PACKING)
 def test_a_step_waits_for_the_device_only_to_pack_captions(experiment, tmp_path, monkeypatch):
     waits = Waits()
+    monkeypatch.setattr(vision_boosted_attention, "RUNNING_SUM_ON", set())  # as on a GPU
 
     def watch(module, batch, number):
         if module.trainer.loggers and number in (1, 2):  # from one step's start to the next's

@@ -11,6 +11,7 @@ from tuwen.captioning.networks.attention import (
 )
 from tuwen.captioning.networks.layouts import CaptionMajor
 
+RUNNING_SUM_ON = {"cpu"}  # a GPU would wait for the check of the range, and MPS has no float64
 LARGEST_AFFINITY = 150  # below this, products of their exponentials fit in float64
 
 
@@ -51,7 +52,7 @@ def word_to_word(word_to_region: Tensor, earlier: Tensor) -> Tensor:
     """
     words = word_to_region.shape[2]
     is_later = distances(words, earlier.shape[2], earlier.device) < 0
-    if earlier.is_cpu and earlier.abs().max() < LARGEST_AFFINITY:
+    if earlier.device.type in RUNNING_SUM_ON and earlier.abs().max() < LARGEST_AFFINITY:
         odds = earlier.double().exp()  # its denominators are then a running sum
         weights = word_to_region / odds.cumsum(2)[:, :, -words:] @ odds.mT
         return weights.masked_fill(is_later, 0).to(earlier.dtype)
