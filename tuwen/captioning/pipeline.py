@@ -17,6 +17,7 @@ class Caption(NamedTuple):
     text: str
     words: list[str]
     score: float
+    is_cut: bool = False  # it reached the length limit before the model ended it
 
 
 @dataclass(frozen=True)
