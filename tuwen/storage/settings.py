@@ -16,6 +16,8 @@ FORMAT_VERSION = 1  # the latest config.yaml that this reads
 INCIDENTAL = (
     *("format_version", "run_dir", "logger.", "tasks.", "data.root", "data.num_workers"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "scoring.by", "compile", "tf32"),
+    # The data's fingerprint records the effect of these.
+    *("data.question", "data.fields.keep", "data.fields.drop", "data.fields.ignore"),
     *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
     "init_lr",  # optimizer.lr records its effect
 )
