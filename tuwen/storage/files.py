@@ -1,4 +1,4 @@
-"""Reading users' text files, and writing ours so that a kill never leaves half of one."""
+"""Reading users' text files, and writing ours so that no kill or full disk leaves half of one."""
 
 import codecs
 import errno
@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,13 @@ ENCODING_REMEDY = (
 )
 
 MAX_JSON_DEPTH = 100
+# Whoever types one of these expects a file. Any other dot, as in lr0.01, may be part of a name.
+FILE_SUFFIX = re.compile(
+    r"\.(png|jpe?g|gif|webp|bmp|tiff?|avif|heic|svg|eps|pdf|mp4|html?|md|tex|txt|[ct]sv|jsonl?"
+    r"|ya?ml|docx?|xlsx?|pptx?|parquet|np[yz]|zip|tar|t?gz|7z|pth?|ckpt|pkl|bin|h5|onnx|gguf"
+    r"|safetensors)",
+    re.IGNORECASE,
+)
 
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
@@ -82,6 +89,36 @@ def read_json(path: Path, encoding: str = "utf-8") -> Any:
 
 def require_new(path: Path, option: str) -> None:
     require(not os.path.lexists(path), f"{path} exists already. Name another file with {option}.")
+    _require_writable(path.parent, option)
+
+
+def require_suffix(path: Path, option: str, suffixes: Collection[str]) -> str:
+    """Returns it, in lower case. With "" among `suffixes`, a name may have none."""
+    require(
+        path.suffix.lower() in suffixes,
+        f"{option} cannot write {path.name}: the suffix names the format. Choose from: "
+        f"{', '.join(filter(None, suffixes))}.",
+    )
+    return path.suffix.lower()
+
+
+def require_folder(path: Path, option: str, contents: str) -> None:
+    """For an option that names a folder to write into, which need not exist yet."""
+    require(
+        path.is_dir() or not FILE_SUFFIX.fullmatch(path.suffix),
+        f"{option} names a folder for {contents}, and cannot write a {path.suffix} file. Give a "
+        f"folder's name, such as {path.with_suffix('') if path.suffix else path}.",
+    )
+    _require_writable(path, option)
+
+
+def _require_writable(folder: Path, option: str) -> None:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    require(nearest.is_dir(), f"{nearest} is not a folder. Name another place with {option}.")
+    require(
+        os.access(nearest, os.W_OK | os.X_OK),
+        f"{nearest} is read-only. Name another place with {option}.",
+    )
 
 
 @contextmanager
@@ -96,20 +133,52 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomically(target: Path) -> Iterator[Path]:
-    """Yield a path to fill with a file or a folder, which then becomes `target`."""
+def staging(target: Path) -> Iterator[Path]:
+    """Yield a hidden path on the disk of `target`. Whatever is still there afterwards goes."""
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=f"{PARTIAL}{target.name[:32]}", dir=target.parent))
     try:
         with writing_to(target):
             yield scratch / target.name
-        os.replace(scratch / target.name, target)
     finally:
         shutil.rmtree(scratch)
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomically(path) as partial:
+def publish_new(whole: Path, target: Path) -> bool:
+    """Gives a staged file the name `target`, unless that is taken, however recently."""
+    try:
+        os.link(whole, target)
+    except FileExistsError:
+        return False
+    except OSError:  # FAT and some network drives have no links, so the name is reserved first
+        try:
+            target.touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        try:
+            os.replace(whole, target)
+        except OSError:
+            target.unlink()
+            raise
+    return True
+
+
+@contextmanager
+def atomically(target: Path, replace: bool = True) -> Iterator[Path]:
+    """Yield a path to fill with a file or a folder, which then becomes `target`.
+
+    Without `replace` it must be a file, and one that another program wrote meanwhile is kept.
+    """
+    with staging(target) as partial:
+        yield partial
+        if replace:
+            os.replace(partial, target)
+        elif not publish_new(partial, target):
+            raise UserError(f"Another program has written {target} meanwhile. Name another file.")
+
+
+def write_text(path: Path, text: str, replace: bool = True) -> None:
+    with atomically(path, replace) as partial:
         # A file name that is not UTF-8 becomes an escape, which JSON reads back as it was.
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
@@ -118,8 +187,8 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json_text(value))
 
 
-def write_json_lines(path: Path, values: Iterable[object]) -> None:
-    write_text(path, "".join(f"{json_line(value)}\n" for value in values))
+def write_json_lines(path: Path, values: Iterable[object], replace: bool = True) -> None:
+    write_text(path, "".join(f"{json_line(value)}\n" for value in values), replace)
 
 
 def json_text(value: object) -> str:

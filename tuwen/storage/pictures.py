@@ -1,26 +1,20 @@
-"""PNG files that keep a picture's `info`."""
+"""PNG files that keep a picture's `info`, and appear only when they are whole."""
 
-import io
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from tuwen.storage.files import publish_new, staging
+
 
 def save_new_png(picture: Image.Image, folder: Path, stem: str) -> Path:
     """Never over another file: a name that is taken gets a number."""
-    metadata, content = PngInfo(), io.BytesIO()
+    metadata = PngInfo()
     for key, value in picture.info.items():
         metadata.add_itxt(str(key), str(value))
-    picture.save(content, "png", pnginfo=metadata)
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in count(1):
-        path = folder / (f"{stem}-{number}.png" if number > 1 else f"{stem}.png")
-        try:
-            with path.open("xb") as file:
-                file.write(content.getvalue())
-            break
-        except FileExistsError:
-            continue
-    return path
+    with staging(first := folder / f"{stem}.png") as partial:
+        picture.save(partial, "png", pnginfo=metadata)
+        paths = chain([first], (folder / f"{stem}-{number}.png" for number in count(2)))
+        return next(path for path in paths if publish_new(partial, path))
