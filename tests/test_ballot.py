@@ -68,7 +68,6 @@ def test_answers_are_tallied_for_the_right_system(cli, systems, tmp_path):
         "| relevance | 0.0% | 100.0% | 0.0% | 8 |"
         in cli("compare", *systems[::-1], "--tally", files[0])[1]
     )
-    assert "both x's" in cli("compare", *systems, "--tally", files[0], files[0])[2]
     assert "other outputs" in cli("compare", systems[0], systems[0], "--tally", files[0])[2]
 
 

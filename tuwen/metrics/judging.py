@@ -3,8 +3,9 @@
 An answer names the chosen text by its fingerprint, so a ballot holds no key to the systems.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +39,15 @@ class Pair(NamedTuple):
 class _Output(NamedTuple):
     row: Row
     images: list[Path]
+
+
+class _Answer(NamedTuple):
+    file: Path
+    judge: str  # as they typed it
+    ballot: str
+    pair: str
+    criterion: str
+    side: str  # a, b or neither
 
 
 def read_pairs(
@@ -96,41 +106,65 @@ def _read_stories(file: Path, encoding: str) -> Iterator[tuple[list[str], Row]]:
 
 
 def tally(pairs: Sequence[Pair], files: Sequence[Path]) -> dict[str, Any]:
-    """For each criterion, how many answers prefer A, B or neither. A file is one judge's.
+    """For each criterion, how many answers prefer A, B or neither.
 
-    Pairs of identical texts are counted apart, and any answer about one is left out.
+    A judge has one vote on a question, however many of their files or ballots hold it, and none
+    if their ballots contradict each other. Pairs of identical texts are counted apart.
     """
-    texts = {
-        fingerprint(name): [fingerprint(text) for text in pair.texts]
+    by_fingerprint = {
+        fingerprint(name): pair
         for pair in pairs
         for name in (pair.id, f"/{pair.id}")  # as earlier ballots named a photo with no folder
     }
-    counts = {criterion: Counter({"a": 0, "b": 0, NEITHER: 0}) for criterion in CRITERIA}
-    judges: dict[str, Path] = {}
+    votes: dict[tuple[str, str, str], list[_Answer]] = defaultdict(list)
     for file in files:
-        saved = read_json(file)
-        try:
-            require(saved["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
-            earlier = judges.get(saved["judge"])
-            require(
-                not earlier, f"{earlier} and {file} are both {saved['judge']}'s. Give the latest."
-            )
-            judges[saved["judge"]] = file
-            for answer in saved["answers"]:
-                a, b = texts.get(answer["pair"], [NEITHER, NEITHER])
+        for answer in _read_answers(file, by_fingerprint):
+            earlier = votes[_judge_key(answer.judge), answer.pair, answer.criterion]
+            for other in earlier:
                 require(
-                    sorted(answer["texts"]) == sorted([a, b]),
-                    f"{file} judges other outputs than these two.",
+                    other.ballot != answer.ballot or other.side == answer.side,
+                    f"{other.file} and {file} are both {other.judge}'s answers to one ballot, and "
+                    'they differ. Give the latest. If these are two people, change "judge" in one.',
                 )
-                sides = {NEITHER: NEITHER, a: "a", b: "b"}
-                for criterion, choice in answer["choices"].items() if a != b else ():
-                    counts[criterion][sides[choice]] += 1
-        except (KeyError, TypeError, AttributeError):
-            raise UserError(f"{file} is not a file of answers that a ballot saved.") from None
-    require(any(count.total() for count in counts.values()), "These files hold no answers.")
+            earlier.append(answer)
+    require(votes, "These files hold no answers.")
+    counts = {criterion: {"a": 0, "b": 0, NEITHER: 0} for criterion in CRITERIA}
+    repeats = Counter[str]()
+    for first, *others in votes.values():
+        if any(other.side != first.side for other in others):
+            repeats["contradicted"] += 1
+            continue
+        counts[first.criterion][first.side] += 1
+        if others:
+            repeats["repeated"] += 1
     return {
-        "judges": len(judges),
+        "judges": len({judge for judge, _, _ in votes}),
         "pairs": len(pairs),
         "identical": sum(pair.is_identical for pair in pairs),
-        **{criterion: dict(count) for criterion, count in counts.items()},
+        **repeats,
+        **counts,
     }
+
+
+def _judge_key(name: str) -> str:
+    """The same whatever the letter case, the spacing and the width of the letters."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _read_answers(file: Path, pairs: Mapping[str, Pair]) -> Iterator[_Answer]:
+    """Any about a pair of identical texts is left out."""
+    saved, foreign = read_json(file), f"{file} is not a file of answers that a ballot saved."
+    try:
+        require(saved["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
+        judge, ballot = saved["judge"].strip(), saved.get("ballot", "")
+        for answer in saved["answers"]:
+            pair = pairs.get(answer["pair"])
+            if not pair or sorted(answer["texts"]) != sorted(map(fingerprint, pair.texts)):
+                raise UserError(f"{file} judges other outputs than these two.")
+            a, b = map(fingerprint, pair.texts)
+            sides = {NEITHER: NEITHER, a: "a", b: "b"}
+            for criterion, choice in answer["choices"].items() if a != b else ():
+                require(criterion in CRITERIA, foreign)
+                yield _Answer(file, judge, ballot, pair.id, criterion, sides[choice])
+    except (KeyError, TypeError, AttributeError):
+        raise UserError(foreign) from None

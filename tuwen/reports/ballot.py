@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tuwen.console import note
-from tuwen.errors import require
+from tuwen.errors import listing, require
 from tuwen.metrics.judging import CRITERIA, FORMAT_VERSION, NEITHER, Pair
 from tuwen.reports.rendering import data_url, render_page
 from tuwen.storage.files import write_text
@@ -14,11 +14,19 @@ from tuwen.storage.stages import fingerprint
 from tuwen.vision.photos import load_thumbnail
 
 THUMBNAIL = 320
+REPEATS = {
+    "repeated": "Questions that a judge answered again alike, which count once",
+    "contradicted": "Questions that a judge answered again differently, which do not count",
+}
 
 
-def write_ballot(pairs: Sequence[Pair], path: Path, count: int = 100, seed: int = 0) -> int:
-    """Returns the number of pairs. Each system is on the left in half of them."""
-    require(not path.exists(), f"{path} exists already. Name another file with --out.")
+def write_ballot(
+    pairs: Sequence[Pair], path: Path, count: int = 100, seed: int = 0, subset: bool = False
+) -> int:
+    """Returns the number of pairs. Each system is on the left in half of them.
+
+    With `subset`, pairs may lack their photos, and the ballot is drawn from the others.
+    """
     different = [pair for pair in pairs if not pair.is_identical]
     require(different, "The two systems write the same text for every photo: nothing to judge.")
     usable = [pair for pair in different if all(image.is_file() for image in pair.images)]
@@ -26,6 +34,13 @@ def write_ballot(pairs: Sequence[Pair], path: Path, count: int = 100, seed: int 
         usable,
         f"Judges need the photos, and none are found, such as {different[0].images[0]}. Name their "
         "folder with --photos.",
+    )
+    missing = [image for pair in different for image in pair.images if not image.is_file()]
+    require(
+        subset or not missing,
+        f"{len(different) - len(usable):,} of {len(pairs):,} pairs lack a photo:\n"
+        f"{listing(missing, 5)}\nName their folder with --photos, or add --subset to have only "
+        "the others judged.",
     )
     left_out = {
         "have identical texts": len(pairs) - len(different),
@@ -40,7 +55,7 @@ def write_ballot(pairs: Sequence[Pair], path: Path, count: int = 100, seed: int 
     generator.shuffle(cards)
     about = {"format_version": FORMAT_VERSION, "ballot": fingerprint([c["texts"] for c in cards])}
     values = {"cards": cards, "criteria": CRITERIA, "neither": NEITHER, "about": about}
-    write_text(path, render_page("ballot.html", title="Which is better?", **values))
+    write_text(path, render_page("ballot.html", title="Which is better?", **values), replace=False)
     return len(cards)
 
 
@@ -55,7 +70,9 @@ def _card(pair: Pair, is_swapped: bool) -> dict[str, Any]:
 def tally_sheet(result: dict[str, Any]) -> str:
     lines = [
         f"Judges: {result['judges']}",
-        f"Identical texts, which are not judged: {result['identical']:,} of {result['pairs']:,}\n",
+        f"Identical texts, which are not judged: {result['identical']:,} of {result['pairs']:,}",
+        *(f"{title}: {result[key]:,}" for key, title in REPEATS.items() if key in result),
+        "",
         "| criterion | A | B | neither | answers |",
         "|---|---|---|---|---|",
     ]
