@@ -53,15 +53,15 @@ def test_a_seed_repeats_its_picture_whatever_else_is_drawn(cli, gan_run, tmp_pat
         read_predictions(gan_run)[3],
     )
     lines = drawn(
-        cli, model, "a red circle", line["prompt"], "--seed", 2, "--count", 3, "--out", tmp_path
+        cli, model, "a red circle", line["prompt"], "--seed", 0, "--count", 2, "--out", tmp_path
     )
-    assert [each["seed"] for each in lines] == [2, 3, 4] * 2
+    assert [each["seed"] for each in lines] == [0, 1, 2, 3]
     contents = [Path(each["image"]).read_bytes() for each in lines]
-    assert len(set(contents)) == 6 and contents[4] == Path(line["image"]).read_bytes()
+    assert len(set(contents)) == 4 and contents[3] == Path(line["image"]).read_bytes()
     (alone,) = tuwen.load(model).draw([line["prompt"]], seed=3, out=tmp_path / "again")
     with Image.open(alone.info["path"]) as saved:
         assert saved.text == {"prompt": line["prompt"], "seed": "3"}
-    assert alone.info["path"].read_bytes() == contents[4]
+    assert alone.info["path"].read_bytes() == contents[3]
     assert not any(str(gan_run.parents[1]).encode() in f.read_bytes() for f in model.iterdir())
 
 
@@ -85,7 +85,7 @@ def test_prompts_from_a_file_a_sheet_and_unknown_words(cli, gan_run, tmp_path):
 def test_interpolation_runs_from_one_picture_to_the_other(gan_run):
     painter, prompts = tuwen.load(gan_run), ["a red circle", "a blue square"]
     between = np.array(painter.interpolate(*prompts, steps=3, seed=5))
-    assert np.array_equal(between[::2], np.array(painter.draw(prompts, seed=5)))
+    assert np.array_equal(between[::2], [painter.draw(each, seed=5)[0] for each in prompts])
     assert len(np.unique(between, axis=0)) == 3
 
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from tuwen.cli import options
 from tuwen.console import note, progress
 from tuwen.errors import require
-from tuwen.storage.files import json_line
+from tuwen.storage.files import json_line, require_folder
 
 MAX_ON_A_SHEET = 400
 
@@ -17,7 +17,7 @@ def draw(
     model: options.Model,
     prompts: Annotated[list[str] | None, Argument(help="What to draw, each in quotes.")] = None,
     out: Annotated[Path, Option(help="The folder. No file in it is replaced.")] = Path("pictures"),
-    seed: Annotated[int, Option(help="Of each prompt's first picture; the rest count up.")] = 0,
+    seed: Annotated[int, Option(help="Of the first picture; each further one has the next.")] = 0,
     count: Annotated[int, Option(help="Pictures of each prompt.")] = 1,
     truncation: Annotated[
         float | None, Option(help="A bound on the noise, such as 1.5: safer, less varied.")
@@ -38,6 +38,7 @@ def draw(
     from tuwen.storage.loading import load_model
     from tuwen.storage.pictures import save_new_png
 
+    require_folder(out, "--out", "PNG files")
     texts = [*(prompts or []), *(read_prompts(file, encoding) if file else [])]
     total, kept = count * (interpolate or len(texts)), []
     require(not sheet or total <= MAX_ON_A_SHEET, f"A sheet holds up to {MAX_ON_A_SHEET} pictures.")
@@ -53,4 +54,4 @@ def draw(
 
 
 def _label(prompt: str, seed: int, towards: str = "", share: str = "", **_: object) -> str:
-    return f"{float(share):.0%} towards {towards}" if towards else f"{prompt} (seed {seed})"
+    return f"{float(share):.0%} towards {towards}" if towards else f"Seed {seed}: {prompt}"

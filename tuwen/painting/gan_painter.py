@@ -52,18 +52,20 @@ class GanPainter(Painter):
         for text in texts:
             self.check(text)
         # One at a time throughout: a batch's size changes the last digits of what it computes.
-        subjects = [({"prompt": text}, self.sentences([text])) for text in texts]
+        subjects = [(self._about(text), self.sentences([text])) for text in texts]
         if steps:
             (first, start), (last, end) = subjects
+            ends = first | {"towards": last.pop("prompt")} | {f"towards_{k}": last[k] for k in last}
             subjects = [
-                (first | {"towards": last["prompt"], "share": f"{share:g}"}, start.lerp(end, share))
+                (ends | {"share": f"{share:g}"}, start.lerp(end, share))
                 for share in (step / (steps - 1) for step in range(steps))
             ]
         facts = {} if truncation is None else {"truncation": truncation}
+        stride = 0 if steps else count  # an interpolation changes the text alone
         return (
             _with_info(next(self.paint(sentence, [n], truncation)), {**about, "seed": n, **facts})
-            for about, sentence in subjects
-            for n in range(seed, seed + count)
+            for place, (about, sentence) in enumerate(subjects)
+            for n in range(seed + place * stride, seed + place * stride + count)
         )
 
     def sample(self, prompts: Sequence[str], seeds: Sequence[int]) -> Iterator[Image.Image]:
@@ -71,6 +73,12 @@ class GanPainter(Painter):
 
     def words(self, prompt: str) -> list[tuple[str, bool]]:
         return self.text_encoder.words(prompt)
+
+    def unread_words(self, prompt: str) -> list[str]:
+        encoder = self.text_encoder
+        skips_unknown = isinstance(encoder, LSTMTextEncoder) and encoder.reads_as_attngan
+        counted = [word for word, is_known in self.words(prompt) if is_known or not skips_unknown]
+        return counted[encoder.max_words :]
 
     def teachers(self) -> list[str]:
         return [self.trained_with]
@@ -112,8 +120,15 @@ class GanPainter(Painter):
         )
         if unknown := dict.fromkeys(word for word, is_known in words if not is_known):
             note(f"Warning: unknown words in {prompt!r}: {', '.join(unknown)}.")
-        if len(words) > most:
-            note(f"Warning: only the first {most} words of {prompt[:30]!r}... are read.")
+        if unread := self.unread_words(prompt):
+            note(
+                f"Warning: the model reads {most} words, and {prompt[:30]!r}... has {len(unread)} "
+                "more. Its pictures' metadata lists them as `cut`."
+            )
+
+    def _about(self, prompt: str) -> dict[str, str]:
+        unread = self.unread_words(prompt)
+        return {"prompt": prompt} | ({"cut": " ".join(unread)} if unread else {})
 
 
 @torch.no_grad()

@@ -1,7 +1,7 @@
 """Text in, picture out: what any painter offers, whatever its network and its tokens."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -9,6 +9,7 @@ from PIL import Image
 
 from tuwen.errors import require, require_counts
 from tuwen.painting.outputs import save_picture
+from tuwen.storage.files import require_folder
 from tuwen.storage.loading import Pipeline
 
 MAX_PICTURES, MAX_PROMPT_CHARACTERS, MAX_SEED = 100_000, 2000, 2**32 - 1
@@ -38,11 +39,13 @@ class Painter(Pipeline, Protocol):
         count: int = 1,
         truncation: float | None = None,
     ) -> list[Image.Image]:
-        """`count` pictures of each prompt, of the seeds from `seed` up. `out` gets them as PNGs.
+        """`count` pictures of each prompt. The folder `out` gets them as PNGs.
 
-        A picture's `info` has its prompt and seed. `truncation` bounds the noise: lower is safer.
+        The first picture has the seed `seed`, and each further one the next, so no two share their
+        noise. A picture's `info` has the prompt and seed that draw it again. `truncation` bounds
+        the noise: lower is safer.
         """
-        return _kept(self.pictures(prompts, seed, count, truncation), out)
+        return _kept(lambda: self.pictures(prompts, seed, count, truncation), out)
 
     def interpolate(
         self,
@@ -54,7 +57,7 @@ class Painter(Pipeline, Protocol):
         truncation: float | None = None,
     ) -> list[Image.Image]:
         """From one prompt's picture to the other's, with the same noise."""
-        return _kept(self.pictures([first, last], seed, 1, truncation, steps), out)
+        return _kept(lambda: self.pictures([first, last], seed, 1, truncation, steps), out)
 
     def sample(self, prompts: Sequence[str], seeds: Sequence[int]) -> Iterator[Image.Image]:
         """A picture for each pair, for evaluation, where no prompt is refused."""
@@ -63,6 +66,10 @@ class Painter(Pipeline, Protocol):
     def words(self, prompt: str) -> list[tuple[str, bool]]:
         """Each word, and whether it is known."""
         return [(word, True) for word in prompt.split()]
+
+    def unread_words(self, prompt: str) -> list[str]:
+        """Those beyond the most that the model reads."""
+        return []
 
     def teachers(self) -> list[str]:
         """The pretrained networks that took part in its training, which may not score it."""
@@ -94,17 +101,23 @@ def require_sound(
     require(prompts, "Give at least one prompt.")
     require_counts(count=count)
     require_counts(0, seed=seed)
-    require(seed + count - 1 <= MAX_SEED, f"Seeds go up to {MAX_SEED}.")
     require(truncation is None or truncation >= 0, "truncation must be 0 or more, such as 1.5.")
     if steps is not None:
         require_counts(2, steps=steps)
         require(prompts == 2, f"Interpolation goes between two prompts, not {prompts}.")
     total = count * (steps or prompts)
     require(total <= MAX_PICTURES, f"{total:,} pictures are over the limit of {MAX_PICTURES:,}.")
+    last = seed + (count if steps else total) - 1
+    require(last <= MAX_SEED, f"Seeds go up to {MAX_SEED}, and the last picture's would be {last}.")
 
 
-def _kept(pictures: Iterable[Image.Image], out: str | os.PathLike[str] | None) -> list[Image.Image]:
-    kept = list(pictures)
-    for picture in kept if out is not None else []:
-        picture.info["path"] = save_picture(picture, Path(out or ".").expanduser())
-    return kept
+def _kept(
+    draw: Callable[[], Iterable[Image.Image]], out: str | os.PathLike[str] | None
+) -> list[Image.Image]:
+    if out is None:
+        return list(draw())
+    require_folder(folder := Path(out).expanduser(), "out", "PNG files")
+    pictures = list(draw())
+    for picture in pictures:
+        picture.info["path"] = save_picture(picture, folder)
+    return pictures

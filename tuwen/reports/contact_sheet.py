@@ -15,7 +15,7 @@ def contact_sheet(
     pictures: Sequence[Image.Image], texts: Sequence[str], columns: int = 8
 ) -> Image.Image:
     tile, columns = max(MIN_TILE, pictures[0].width), min(columns, len(pictures))
-    labels = [list(islice(wrapped(text, FONT_SIZE, tile), MAX_LINES)) for text in texts]
+    labels = [_label(text, tile) for text in texts]
     width, height = tile + GAP, tile + LINE * max(map(len, labels)) + 2 * GAP
     size = (GAP + columns * width, GAP + math.ceil(len(pictures) / columns) * height)
     sheet = Image.new("RGB", size, "white")
@@ -26,3 +26,10 @@ def contact_sheet(
         for row, line in enumerate(lines):
             canvas.text((x, y + tile + row * LINE), line, "#1c1e21", picture_font(FONT_SIZE))
     return sheet
+
+
+def _label(text: str, width: int) -> list[str]:
+    lines = list(islice(wrapped(text, FONT_SIZE, width), MAX_LINES + 1))
+    if len(lines) > MAX_LINES:
+        lines[MAX_LINES - 1 :] = [f"{lines[MAX_LINES - 1][:-2]}…"]
+    return lines
