@@ -8,7 +8,7 @@ from typer import Argument, Option
 from tuwen.cli.options import Json, Subset, Tokenizer
 from tuwen.console import note
 from tuwen.errors import require
-from tuwen.storage.files import json_line
+from tuwen.storage.files import json_line, json_text, require_new, require_suffix, write_text
 
 Outputs = Annotated[Path, Argument(help="A run's folder, or a file of captions or stories.")]
 
@@ -21,7 +21,10 @@ def compare(
         bool, Option("--ballot", help="Write a page of blind pairs to judge.")
     ] = False,
     tally: Annotated[bool, Option("--tally", help="Count the answers that ballots saved.")] = False,
-    out: Annotated[Path, Option(help="The ballot's file.")] = Path("ballot.html"),
+    out: Annotated[
+        Path | None,
+        Option(help="A new .txt or .json; or the ballot's .html, by default ballot.html."),
+    ] = None,
     count: Annotated[int, Option(min=1, help="Pairs on the ballot.")] = 100,
     seed: Annotated[int, Option(help="Of the resampling, or the ballot's pairs.")] = 0,
     json: Json = False,
@@ -43,21 +46,28 @@ def compare(
         from tuwen.metrics.judging import read_pairs
         from tuwen.reports.ballot import write_ballot
 
-        note(
-            f"{write_ballot(read_pairs(a, b, photos, encoding), out, count, seed)} pairs to judge:"
-        )
-        print(out)
-    elif tally:
+        require_suffix(out := out or Path("ballot.html"), "With --ballot, --out", [".html", ".htm"])
+        require_new(out, "--out")
+        written = write_ballot(read_pairs(a, b, photos, encoding), out, count, seed, subset)
+        note(f"{written} pairs to judge:")
+        return print(out)
+    if out:
+        require_suffix(out, "Without --ballot, --out", [".txt", ".json"])
+        require_new(out, "--out")
+    if tally:
         from tuwen.metrics import judging
         from tuwen.reports.ballot import tally_sheet
 
         result = judging.tally(judging.read_pairs(a, b, encoding=encoding), answers or [])
-        print(json_line(result) if json else f"A: {a}\nB: {b}\n{tally_sheet(result)}")
+        sheet = tally_sheet(result)
     else:
         from tuwen.metrics.comparison import compare_outputs
         from tuwen.reports.score_sheet import comparison_sheet
 
         found = compare_outputs(a, b, references, tokenizer, subset, encoding, stories, abs(seed))
-        print(
-            json_line(found.to_json()) if json else f"A: {a}\nB: {b}\n\n{comparison_sheet(found)}"
-        )
+        result, sheet = found.to_json(), comparison_sheet(found)
+    text = f"A: {a}\nB: {b}\n\n{sheet}"
+    print(json_line(result) if json else text)
+    if out:
+        contents = json_text(result) if out.suffix.lower() == ".json" else f"{text}\n"
+        write_text(out, contents, replace=False)

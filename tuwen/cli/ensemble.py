@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tuwen.cli.options import AllowCustomCode
+from tuwen.errors import require
+from tuwen.storage.files import require_folder
 
 
 def ensemble(
@@ -17,6 +19,11 @@ def ensemble(
     from tuwen.captioning.ensemble import Ensemble
     from tuwen.storage.loading import load_model
 
+    require_folder(out := out.expanduser(), "--out", "the model's JSON and safetensors files")
+    require(
+        not any(out.glob("*")),
+        f"{out} is in use, and nothing is written over. Choose a new folder.",
+    )
     members = [load_model(model, "cpu", allow_custom_code, kind="captioner") for model in models]
     Ensemble(members).save(out)
     print(out)

@@ -8,10 +8,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tuwen.console import note
-from tuwen.errors import listing, require_choice
-from tuwen.storage.files import require_new, write_text
+from tuwen.errors import listing, require, require_choice
+from tuwen.storage.files import require_new, require_suffix, write_text
 
-SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html"}
+SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
+SUFFIXES |= {".html": "html", ".htm": "html"}
 
 
 def table(
@@ -19,7 +20,9 @@ def table(
     format: Annotated[
         str | None, Option(help="text, markdown, latex, csv or html; by default --out's suffix.")
     ] = None,
-    out: Annotated[Path | None, Option(help="A new file; by default the table is printed.")] = None,
+    out: Annotated[
+        Path | None, Option(help="A new .txt, .md, .tex, .csv or .html; by default it is printed.")
+    ] = None,
     split: Annotated[str, Option(help="test or val.")] = "test",
     scores: Annotated[str, Option(help="Such as bleu4,cider; by default the usual ones.")] = "",
     baseline: Annotated[
@@ -40,8 +43,15 @@ def table(
         "csv": as_csv,
         "html": partial(as_html, folder=out.parent if out else Path()),
     }
-    format = (format or SUFFIXES.get(out.suffix.lower() if out else "", "text")).lower()
+    named = SUFFIXES.get(require_suffix(out, "--out", [*SUFFIXES, ""])) if out else None
+    format = (format or named or "text").lower()
     require_choice("--format", format, writers)
+    suffix = next(suffix for suffix, name in SUFFIXES.items() if name == format)
+    require(
+        named in (None, format),
+        f"The name {out} says {named}, and --format says {format}. End the name in {suffix}, or "
+        "drop --format.",
+    )
     require_choice("--split", split, ["test", "val"])
     if out:
         require_new(out, "--out")
@@ -52,5 +62,6 @@ def table(
     if unfinished := [run.folder for run in runs if not run.metrics]:
         note(f"Not finished:\n{listing(unfinished)}")
     if out:
-        write_text(out, "\ufeff" * (format == "csv") + text)  # Excel needs the mark to read UTF-8
+        mark = "\ufeff" * (format == "csv")  # which Excel needs to read UTF-8
+        write_text(out, mark + text, replace=False)
     print(f"{out}\n" if out else text, end="")
