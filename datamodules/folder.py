@@ -1,5 +1,8 @@
 """The user's own photos, with a file of captions or a `.txt` beside each photo."""
 
+import os
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +11,7 @@ from datamodules.stories import StoryDataModule
 from tuwen.console import note
 from tuwen.data.caption_files import read_caption_file
 from tuwen.data.fields import Named
-from tuwen.data.photo_folder import located, side_captions
+from tuwen.data.photo_folder import SIDE_SUFFIXES, located, side_captions
 from tuwen.data.records import (
     SPLIT_NAMES,
     SPLITS,
@@ -18,6 +21,7 @@ from tuwen.data.records import (
     group_by_photo,
     split_by_name,
 )
+from tuwen.data.stored_photos import named_apart
 from tuwen.data.stories import PhotoSequence, group_by_sequence
 from tuwen.data.workbooks import WORKBOOKS
 from tuwen.errors import UserError, listing, require
@@ -28,13 +32,15 @@ CAPTION_FILES = [
     *("metadata.csv", "metadata.jsonl", "metadata.parquet", "annotations.json"),
 ]
 GIVEN = "given with the data"
+_SHARD = re.compile(r"(?P<split>\w+)-\d+-of-\d+.*\.parquet")  # as Hugging Face names them
 
 
 class FolderDataModule(StoryDataModule):
     default_name = "folder"
     layout = (
         "Expected photos, and one of: captions.csv (columns image,caption and optionally split), "
-        "captions.jsonl, captions.json (COCO), or a .txt beside each photo. "
+        "captions.jsonl, captions.json (COCO), Hugging Face's Parquet files, or a .txt beside each "
+        "photo. "
         "data.captions=FILE names another file."
     )
 
@@ -45,6 +51,7 @@ class FolderDataModule(StoryDataModule):
         val_share: float = 0.1,
         test_share: float = 0.1,
         fields: Named | None = None,
+        question: str | Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -55,7 +62,9 @@ class FolderDataModule(StoryDataModule):
         )
         self.captions, self.images, self.fields = captions, images, fields
         self.val_share, self.test_share = val_share, test_share
+        self.question = question
         self._columns: dict[str, PhotoColumns] = {}
+        self._stored: dict[str, str] = {}  # the file of each photo that was unpacked
 
     def read(self) -> list[Record]:
         records = sorted(group_by_photo(self._rows(), self.root), key=lambda record: record.name)
@@ -114,38 +123,80 @@ class FolderDataModule(StoryDataModule):
         return files[0] if files else None
 
     def _found_rows(self) -> list[Row]:
-        if (
-            file := self.root / Path(self.captions).expanduser()
-            if self.captions
-            else self._captions_file()
-        ):
-            return self._rows_of(file)
+        if self.captions:
+            return self._rows_of(self.root / Path(self.captions).expanduser())
+        if file := self._captions_file():
+            return self._rows_of_all({file: None})
         splits = [p.name for p in sorted(self.root.iterdir()) if p.name.lower() in SPLIT_NAMES]
         if files := [file for split in splits if (file := self._captions_file(f"{split}/"))]:
-            return [row for file in files for row in self._rows_of(file, file.parent)]
+            return self._rows_of_all({file: file.parent.name for file in files})
         folder = self.root / Path(self.images or ".").expanduser()
         beside = dict(side_captions(folder, self.encoding))
         if any(beside.values()):
+            self._name_unread(self._tables())
             self.leave_out_uncaptioned([name for name in beside if not beside[name]], "in a .txt")
             return located([row for rows in beside.values() for row in rows], [folder], self.root)
-        visible = sorted(self.root.glob("[!.~]*"))  # Excel keeps ~$name beside an open workbook
-        if file := self._the_only([path for path in visible if path.suffix.lower() in SUFFIXES]):
-            return self._rows_of(file)
+        if shards := self._shards():
+            return self._rows_of_all(shards)
+        if file := self._the_only([path for path in self._tables() if path.parent == self.root]):
+            return self._rows_of_all({file: None})
         raise UserError(f"{self.root} has no captions.\n{self.layout}")
 
-    def _rows_of(self, file: Path, own_folder: Path | None = None) -> list[Row]:
+    def _tables(self) -> list[Path]:
+        """Files that may hold captions: in the root, in a split's folder, or named as shards."""
+        visible = "[!.~]*"  # Excel keeps ~$name beside an open workbook
+        splits = [path for path in self.root.iterdir() if path.name.lower() in SPLIT_NAMES]
+        found = [path for folder in (self.root, *splits) for path in folder.glob(visible)]
+        found = [p for p in found if p.suffix.lower() in SUFFIXES or p.name in CAPTION_FILES]
+        shards = (p for p in self.root.glob(f"{visible}/*.parquet") if _SHARD.fullmatch(p.name))
+        return sorted({*found, *shards})
+
+    def _shards(self) -> dict[Path, str | None]:
+        """With each one's split. A set that is all in one split has none."""
+        splits = {p: match["split"] for p in self._tables() if (match := _SHARD.fullmatch(p.name))}
+        folders = sorted({p.parent for p in splits if p.parent.name.lower() not in SPLIT_NAMES})
+        require(
+            len(folders) <= 1,
+            f"{self.root} has several sets of Parquet files:\n{listing(folders)}\n"
+            "Choose one with data.root=FOLDER.",
+        )
+        return {**splits} if len(set(splits.values())) > 1 else dict.fromkeys(splits)
+
+    def _rows_of_all(self, splits: dict[Path, str | None]) -> list[Row]:
+        """Of files that the user did not name, each with its split."""
+        rows = [row for file, split in splits.items() for row in self._rows_of(file, split)]
+        photos = [self.root / name for name in dict.fromkeys(row.image for row in rows)]
+        sides = (
+            p.parent / (s + x) for p in photos for s in (p.name, p.stem) for x in SIDE_SUFFIXES
+        )
+        unread = [*self._tables(), *filter(os.path.isfile, sides)]
+        self._name_unread([path for path in unread if path not in splits])
+        return rows
+
+    def _name_unread(self, files: Sequence[Path]) -> None:
+        if files:
+            names = listing([os.path.relpath(file, self.root) for file in files], 5)
+            note(f"These files are not read:\n{names}\ndata.captions=FILE chooses the captions.")
+
+    def _rows_of(self, file: Path, split: str | None = None) -> list[Row]:
         usual = [*filter(None, map(self.find_optional, ["images", "photos"]))]
         others = [path for path in self.root.glob("[!._]*") if path.is_dir()]
         folders = [self.root, *(usual or others * (len(others) == 1))]
         if self.images:
             folders = [self.root / Path(self.images).expanduser()]
-        reading = read_caption_file(file, self.encoding, self.fields, self.bad_files == "skip")
+        skips = self.bad_files == "skip"
+        reading = read_caption_file(file, self.encoding, self.fields, skips, self.question, True)
+        require(
+            reading.questions or self.question is None,
+            f"{file} has no questions for data.question to choose among. Remove that setting.",
+        )
         reading.announce()
         self.bad_rows += reading.faults
-        rows = located(reading.rows, [*filter(None, [own_folder]), *folders], self.root)
+        own_folder = file.parent if file.parent.name == split else None
+        rows = located(reading.rows, folders, self.root, own_folder)
+        rows = [named_apart(row, self._stored) for row in rows]
         columns, names = reading.columns(), zip(reading.rows, rows, strict=True)
         self._columns |= {row.image: columns.get(given.image, {}) for given, row in names}
-        split = own_folder.name if own_folder else None
         return [row if row.split or not split else row._replace(split=split) for row in rows]
 
 

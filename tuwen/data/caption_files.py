@@ -8,14 +8,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from tuwen.console import note
+from tuwen.data.cells import TEXT_KEYS
+from tuwen.data.chats import choose_questions
 from tuwen.data.fields import COLUMNS as COLUMNS
-from tuwen.data.fields import FieldReader, Named
+from tuwen.data.fields import QUESTION, FieldReader, Named
 from tuwen.data.json_layouts import json_entries, json_entry
+from tuwen.data.nested_fields import all_fields
 from tuwen.data.records import Row, require_short
-from tuwen.data.tables import Columns, Entry, Fault, NoHeaderError, table_entries
-from tuwen.data.vist import is_vist, vist_rows
+from tuwen.data.stored_photos import is_stored, named_apart
+from tuwen.data.tables import Entry, Fault, NoHeaderError, table_entries
+from tuwen.data.vist import VIST_FIELDS, is_vist, vist_entries
 from tuwen.data.workbooks import WORKBOOKS, parquet_entries, workbook_entries
 from tuwen.errors import UserError, listing, require
 from tuwen.storage.files import parse_json, read_json, read_lines
@@ -25,6 +30,13 @@ _NUMBERED_LINE = re.compile(r"(?P<image>[^#\t]+?)(?:#\w+)?#\d+(?:\s+(?P<caption>
 _MARKER = re.compile(r"<\|?/?\w+\|?>|\[(?:CLS|SEP|PAD)\]|\b(?:start|end)seq\b")
 
 
+class _Read(NamedTuple):
+    entry: Entry
+    rows: list[Row]
+    texts: Sequence[str]  # the fields that hold them
+    question: str | None
+
+
 @dataclass
 class Reading:
     path: Path
@@ -32,32 +44,58 @@ class Reading:
     rows: list[Row] = field(default_factory=list)
     marked: list[tuple[str, Row]] = field(default_factory=list)  # as not counting, and by what
     faults: list[str] = field(default_factory=list)  # of the rows that were skipped
-    entries: list[tuple[str, Entry, Sequence[str]]] = field(default_factory=list)  # see `columns`
+    entries: list[_Read] = field(default_factory=list)
+    questions: list[str] = field(default_factory=list)  # that the texts answer
+    stored: dict[str, str] = field(default_factory=dict)  # the file of each photo that it holds
 
     def add(self, entry: Entry, reader: FieldReader) -> None:
-        if mark := reader.mark(entry):
-            self.marked += [(mark, row) for row in reader.rows(entry)]
+        mark = reader.mark(entry)
+        rows = [named_apart(row, self.stored) for row in reader.rows(entry)]
+        if mark:
+            self.marked += [(mark, row) for row in rows]
             return
-        self.rows += (rows := [*reader.rows(entry)])
-        texts = reader.layout(entry).captions
-        self.entries += [(image, entry, texts) for image in {row.image for row in rows}]
+        texts, question = reader.layout(entry).captions, reader.question(entry)
+        if rows[0].stored:  # the photos may be too many to keep in memory
+            light = {name: cell for name, cell in entry.fields.items() if not is_stored(cell)}
+            entry = entry._replace(fields=light)
+        self.entries.append(_Read(entry, rows, texts, question))
+
+    def keep_answers(self, wanted: str | Sequence[str] | None) -> None:
+        """To these questions, where the file has any."""
+        if asked := Counter(each.question for each in self.entries if each.question is not None):
+            self.questions = choose_questions(asked, wanted, self.path)
+        kept = {None, *self.questions}
+        others = (each for each in self.entries if each.question not in kept)
+        self.marked += [(QUESTION, row) for each in others for row in each.rows]
+        self.entries = [each for each in self.entries if each.question in kept]
+        self.rows += [row for each in self.entries for row in each.rows]
 
     def columns(self) -> dict[str, dict[str, list[str]]]:
         """Each photo's different values in each field that is not its text."""
         photos: dict[str, dict[str, list[str]]] = {}
-        for image, entry, captions in self.entries:
-            for name, cell in entry.fields.items():
-                for value in cell if isinstance(cell, list) else [cell]:
-                    if name not in captions and isinstance(value, str | int | float):
-                        values = photos.setdefault(image, {}).setdefault(name, [])
-                        values += {str(value).strip()} - {*values, ""}
+        for entry, rows, texts, _ in self.entries:
+            own_texts = {*texts, *(f"{name}.{key}" for name in texts for key in TEXT_KEYS)}
+            found = [
+                (name, str(value).strip())
+                for name, cell in all_fields(entry).items()
+                if name not in own_texts
+                for value in (cell if isinstance(cell, list) else [cell])
+                if not isinstance(value, dict | list | bytes | None)
+            ]
+            for image in {row.image for row in rows}:
+                columns = photos.setdefault(image, {})
+                for name, value in found:
+                    values = columns.setdefault(name, [])
+                    if value and value not in values:
+                        values.append(value)
         return photos
 
     def announce(self) -> None:
         photos, marks = {row.image for row in self.rows}, Counter(name for name, _ in self.marked)
         counts = f"{len(self.rows):,} texts of {len(photos):,} photos"
         left = "".join(f" Left out by {name}: {count:,}." for name, count in marks.items())
-        note(f"{self.path}: {counts} ({self.fields}).{left}")
+        asked = "".join(f" They answer {text!r:.200}." for text in self.questions if text)
+        note(f"{self.path}: {counts} ({self.fields}).{asked}{left}")
         if self.faults:
             note(f"{len(self.faults):,} rows are left out:\n{listing(self.faults)}")
         if markers := _markers([row.caption for row in self.rows]):
@@ -75,11 +113,17 @@ def read_captions(
 
 
 def read_caption_file(
-    path: Path, encoding: str = "utf-8", fields: Named | None = None, skip_bad_rows: bool = False
+    path: Path,
+    encoding: str = "utf-8",
+    fields: Named | None = None,
+    skip_bad_rows: bool = False,
+    question: str | Sequence[str] | None = None,
+    unpack: bool = False,
 ) -> Reading:
-    reader, reading = FieldReader(fields), Reading(path)
+    """`unpack` writes the photos that the file holds into the cache, where `Row.stored` is."""
+    reader, reading = FieldReader(fields, unpack), Reading(path)
     try:
-        for entry in _entries(path, encoding, reader.columns, reading.faults.append):
+        for entry in _entries(path, encoding, reader, reading.faults.append):
             if isinstance(entry, Row):
                 require_short(entry.caption, entry.place)
                 reading.rows.append(entry)
@@ -88,6 +132,7 @@ def read_caption_file(
                 reading.add(part, reader)
     except RecursionError:
         raise UserError(f"{path} is nested too deeply to be data that tuwen reads.") from None
+    reading.keep_answers(question)
     if skip_bad_rows:
         reading.faults += [
             f"{r.place} has no caption." for r in reading.rows if not r.caption.strip()
@@ -98,6 +143,7 @@ def read_caption_file(
         "\n".join([*reading.faults[:5], "In training, data.bad_files=skip leaves such rows out."]),
     )
     require(reading.rows, f"{path} holds no captions{' that count' * bool(reading.marked)}.")
+    reader.require_named_fields(path)
     reading.fields = reader.account() or "in a fixed layout"
     return reading
 
@@ -110,9 +156,9 @@ def read_numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[Row]:
         yield Row(match["image"], match["caption"] or "", place)
 
 
-def _entries(path: Path, encoding: str, wanted: Columns, fault: Fault) -> Iterator[Entry | Row]:
+def _entries(path: Path, encoding: str, reader: FieldReader, fault: Fault) -> Iterator[Entry | Row]:
     """Rows, where a layout has no fields to choose among."""
-    suffix = path.suffix.lower()
+    suffix, wanted = path.suffix.lower(), reader.columns
     require(suffix != ".numbers", f"{path} is a Numbers file. Export it as Excel or CSV.")
     if suffix in WORKBOOKS:
         yield from workbook_entries(path, wanted)
@@ -123,9 +169,11 @@ def _entries(path: Path, encoding: str, wanted: Columns, fault: Fault) -> Iterat
             yield json_entry(parse_json(line, place), place)
     elif suffix == ".json":
         document = read_json(path, encoding)
-        yield from (
-            vist_rows(document, path) if is_vist(document) else json_entries(document, path, wanted)
-        )
+        if is_vist(document):
+            reader.add_names(VIST_FIELDS)
+            yield from vist_entries(document, path)
+        else:
+            yield from json_entries(document, path, wanted)
     else:
         try:
             yield from table_entries(path, wanted, encoding, fault)

@@ -6,10 +6,11 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from tuwen.data.chats import answer_of, is_chat
+from tuwen.data.chats import exchanges, is_chat
 from tuwen.data.records import require_short
 from tuwen.errors import UserError, require
 
+TEXT_KEYS = ("caption", "text", "raw")  # as pycocoevalcap, Label Studio and Karpathy have it
 _PACKED = re.compile(r"""[\[(]\s*['"{].*[\])]|\{['"](text|caption)['"]:.*\}""", re.DOTALL)
 
 
@@ -17,14 +18,21 @@ def texts_in(cell: Any, place: str) -> list[str]:
     cell = unpacked(cell)
     if isinstance(cell, str):
         return [require_short(cell, place)]
-    if isinstance(cell, dict):  # as pycocoevalcap, Karpathy and Label Studio have it
-        for key in filter(cell.__contains__, ("caption", "text", "raw")):
-            return texts_in(cell[key], place)
+    if isinstance(cell, dict) and (keys := [key for key in TEXT_KEYS if key in cell]):
+        if rivals := [key for key in keys if cell[key] and cell[key] != cell[keys[0]]]:
+            raise UserError(
+                f"{place}: both {keys[0]} and {rivals[0]} could be the text. Name one after the "
+                f"field that holds them, as in data.fields.caption=sentences.{keys[0]} "
+                "(--reference-field caption=... in `tuwen score`)."
+            )
+        return texts_in(cell[keys[0]], place)
     if not isinstance(cell, list):
         raise UserError(f"{place}: a caption must be text, not {cell!r:.60}.")
     require(cell, f"{place} has no caption.")
     if is_chat(cell):
-        return texts_in(answer_of(cell, place), place)
+        answers = [answer for _, answer in exchanges(cell, place)]
+        require(len(answers) == 1, f"{place} is a dialogue. A caption is one question's answer.")
+        return texts_in(answers[0], place)
     return [text for each in cell for text in texts_in(each, place)]
 
 

@@ -1,10 +1,16 @@
 """A caption as the answer in a chat, as the tools that fine-tune vision-language models keep it."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tuwen.errors import require
+from tuwen.errors import listing, require
 
 _ANSWERERS = ("assistant", "gpt", "model")
+_PHOTO_MARKER = re.compile(r"<\|?image(_\d+)?\|?>")
+
+Chat = list[dict[str, Any]]
 
 
 def is_chat(cell: Any) -> bool:
@@ -12,20 +18,58 @@ def is_chat(cell: Any) -> bool:
     return bool(turns) and all(isinstance(t, dict) and t.keys() & {"role", "from"} for t in turns)
 
 
-def answer_of(chat: list[dict[str, Any]], place: str) -> Any:
-    answers = [
-        turn for turn in chat if str(turn.get("role", turn.get("from"))).lower() in _ANSWERERS
-    ]
-    require(len(answers) == 1, f"{place} is a dialogue. A caption is one question's answer.")
-    content = answers[0].get("content", answers[0].get("value"))
-    texts = _parts(content, "text")
-    return " ".join(texts) if texts and all(isinstance(text, str) for text in texts) else content
+def exchanges(chat: Chat, place: str) -> Iterator[tuple[str, Any]]:
+    """Each question, with its answer."""
+    roles = [str(turn.get("role", turn.get("from"))).lower() for turn in chat]
+    require(set(roles) & set(_ANSWERERS), f"{place} is a chat with no answer. Add or remove it.")
+    asked: list[str] = []
+    for role, turn in zip(roles, chat, strict=True):
+        content = turn.get("content", turn.get("value"))
+        texts = _parts(content, "text")
+        text = " ".join(texts) if texts and all(isinstance(t, str) for t in texts) else content
+        if role in _ANSWERERS:
+            yield plain_question(" ".join(asked)), text
+            asked = []
+        elif role != "system" and isinstance(text, str):
+            asked.append(text)
 
 
-def pictures_in(chat: list[dict[str, Any]]) -> list[Any]:
+def plain_question(text: str) -> str:
+    return " ".join(_PHOTO_MARKER.sub(" ", text).split())
+
+
+def choose_questions(
+    asked: Counter[str], wanted: str | Sequence[str] | None, file: object
+) -> list[str]:
+    """Those whose answers are captions. Each of `wanted` is a question, or words of only one."""
+    counts = listing([f"{count:,} x {text!r:.100}" for text, count in asked.most_common()])
+    if wanted is None:
+        require(
+            len(asked) <= 1,
+            f"{file} answers {len(asked):,} different questions:\n{counts}\nName the one whose "
+            "answers are the captions, by a word or more of it: data.question=WORDS, or --question "
+            "in `tuwen score`. If all of them ask for a caption, set data.fields.ignore=question "
+            "(--reference-field ignore=question).",
+        )
+        return list(asked)
+    chosen = []
+    for words in [wanted] if isinstance(wanted, str | int) else wanted:
+        part = plain_question(str(words)).casefold()
+        found = [text for text in asked if part == text.casefold()]
+        found = found or [text for text in asked if part in text.casefold()]
+        require(
+            len(found) == 1,
+            f"{len(found)} questions of {file} hold {words!r}. Give words that only one of these "
+            f"has:\n{counts}",
+        )
+        chosen += found
+    return chosen
+
+
+def pictures_in(chat: Chat) -> list[Any]:
     kinds = ("image", "image_url")
     found = [part for turn in chat for kind in kinds for part in _parts(turn.get("content"), kind)]
-    return [part.get("url") if isinstance(part, dict) else part for part in found if part]
+    return [part.get("url", part) if isinstance(part, dict) else part for part in found if part]
 
 
 def _parts(content: Any, kind: str) -> list[Any]:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tuwen.data.chats import is_chat, pictures_in
+from tuwen.data.nested_fields import all_fields
 from tuwen.data.records import SPLIT_NAMES
-from tuwen.data.tables import Columns, Entry
+from tuwen.data.tables import Columns, Entry, plain_name
 from tuwen.errors import UserError, require
 
 
@@ -28,21 +29,25 @@ def json_entry(value: Any, place: str) -> Entry:
         f'{place} is not of the form {{"image": "a.jpg", "caption": "..."}} (or "image_id").',
     )
     if value.keys() >= {"id", "story"} and not value.keys() & {"image", "caption"}:
-        return Entry(place, {"image": value["id"], "caption": value["story"]})  # `tuwen story`'s
+        return _renamed(value, place, image="id", caption="story")  # `tuwen story`'s
     if "story_text_normalized" in value:  # the VIST challenge's
-        return Entry(
-            place, {"image": value.get("album_id"), "caption": value["story_text_normalized"]}
-        )
+        return _renamed(value, place, image="album_id", caption="story_text_normalized")
     chat: Any = value.get("messages") or value.get("conversations")
     if is_chat(chat) and (pictures := pictures_in(chat)):
         return Entry(place, {"images": pictures, **value})
     return Entry(place, value)
 
 
+def _renamed(record: dict[str, Any], place: str, **keys: str) -> Entry:
+    return Entry(place, {role: record.get(key) for role, key in keys.items()}, record)
+
+
 def _entries(document: Any, place: str, wanted: Columns) -> Iterator[Entry]:
     if isinstance(document, list):
         entries = [json_entry(each, f"{place}, entry {n}") for n, each in enumerate(document, 1)]
-        are_tasks = all(isinstance(f.get("data"), dict) and "annotations" in f for _, f in entries)
+        are_tasks = all(
+            isinstance(f.get("data"), dict) and "annotations" in f for _, f, _ in entries
+        )
         yield from _label_studio(entries) if are_tasks else entries
         return
     lists = [key for key, value in document.items() if _holds_entries(value, wanted)]
@@ -57,20 +62,26 @@ def _entries(document: Any, place: str, wanted: Columns) -> Iterator[Entry]:
         yield from _karpathy(document["images"], place)
     elif document and all(key.lower() in SPLIT_NAMES for key in document):
         for split, part in document.items():
-            for at, fields in _entries(part, f"{place}, {split}", wanted):
-                yield Entry(at, {"split": split, **fields})
+            for entry in _entries(part, f"{place}, {split}", wanted):
+                yield entry._replace(fields={"split": split, **entry.fields})
     elif len(document) < 100 and wanted.find(list(document), place):
         yield from _by_column(document, place)
     else:
         for name, value in document.items():
             fields = value if isinstance(value, dict) else {"caption": value}
-            is_whole = wanted.find(list(fields), place) if isinstance(value, dict) else False
-            yield Entry(f"{place}, at {name!r}", fields if is_whole else {"image": name, **fields})
+            entry = Entry(f"{place}, at {name!r}", fields, {"key": name})
+            is_whole = isinstance(value, dict) and _has_roles(entry, wanted)
+            yield entry if is_whole else Entry(entry.place, {"image": name, **fields})
 
 
 def _holds_entries(value: Any, wanted: Columns) -> bool:
     is_listed = isinstance(value, list) and value and isinstance(value[0], dict)
-    return bool(is_listed and wanted.find(list(json_entry(value[0], "").fields), ""))
+    return bool(is_listed and _has_roles(json_entry(value[0], ""), wanted))
+
+
+def _has_roles(entry: Entry, wanted: Columns) -> bool:
+    names = dict.fromkeys(map(plain_name, all_fields(entry)))
+    return bool(wanted.find(list(names), entry.place))
 
 
 def _coco(document: dict[str, Any], place: str) -> Iterator[Entry]:
@@ -78,7 +89,12 @@ def _coco(document: dict[str, Any], place: str) -> Iterator[Entry]:
     for number, annotation in enumerate(document["annotations"], start=1):
         image = images.get(_id(annotation.get("image_id")), {})
         own = {key: image[key] for key in ("file_name", "split") if key in image}
-        yield Entry(f"{place}, annotation {number}", own | annotation)
+        beside = {
+            f"images.{key}" if key in annotation else key: value
+            for key, value in image.items()
+            if key not in ("id", *own)
+        }
+        yield Entry(f"{place}, annotation {number}", own | annotation, beside)
 
 
 def _karpathy(images: Any, place: str) -> Iterator[Entry]:
@@ -88,7 +104,7 @@ def _karpathy(images: Any, place: str) -> Iterator[Entry]:
             name = "/".join(filter(None, [image.get("filepath"), image["filename"]]))
             fields = {"filename": name, "sentences": image["sentences"]}
             fields |= {key: image[key] for key in ("split", "cocoid") if key in image}
-        yield Entry(f"{place}, image {number}", {**fields})
+        yield Entry(f"{place}, image {number}", {**fields}, image)
 
 
 def _label_studio(tasks: Sequence[Entry]) -> Iterator[Entry]:
@@ -99,14 +115,18 @@ def _label_studio(tasks: Sequence[Entry]) -> Iterator[Entry]:
         return {box.get("from_name", ""): box["value"]["text"] for box in boxes}
 
     boxes = sorted(
-        {box for _, task in tasks for each in task["annotations"] for box in typed(each)}
+        {box for _, task, _ in tasks for each in task["annotations"] for box in typed(each)}
     )
     names = {box: box if len(boxes) > 1 else "caption" for box in boxes}
-    for place, task in tasks:
+    for place, task, _ in tasks:
         for annotation in task["annotations"] or [{"result": []}]:
             texts = {name: typed(annotation).get(box, "") for box, name in names.items()}
             mark = {"was_cancelled": annotation.get("was_cancelled", False)}
-            yield Entry(place, task["data"] | texts | mark)
+            beside = {key: cell for key, cell in task.items() if key not in ("data", "annotations")}
+            beside["annotation"] = {
+                key: cell for key, cell in annotation.items() if key != "result"
+            }
+            yield Entry(place, task["data"] | texts | mark, beside)
 
 
 def _by_column(columns: dict[str, Any], place: str) -> Iterator[Entry]:

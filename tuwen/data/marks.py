@@ -1,30 +1,68 @@
 """Fields which say that a row does not count, such as VizWiz's is_rejected."""
 
 import re
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from tuwen.data.tables import plain_name
-from tuwen.errors import require
+from tuwen.errors import UserError, require
 
+_KNOWN = ("isrejected", "isprecanned", "wascancelled")  # VizWiz and Label Studio define them
+# Other such names have no fixed meaning: fastai's is_valid marks the validation rows.
 _AGAINST = r"(is|was)?(rejected|precanned|cancell?ed|deleted|excluded?|ignored?|skip(ped)?|invalid)"
 _FOR = r"(is)?(keep|approved|accepted|included?|valid)"
 _YES = {"true", "1", "1.0", "yes", "y", "x", "是"}
 _NO = {"false", "0", "0.0", "no", "n", "否", "", "none"}
 
 
+@dataclass(frozen=True)
+class Marks:
+    """With the plain names of the fields that the user chose."""
+
+    keep: Collection[str] = ()
+    drop: Collection[str] = ()
+
+    def includes(self, field: str) -> bool:
+        return (name := _plain(field)) in self.keep or name in self.drop or _may_be_mark(name)
+
+    def leaves_out(self, field: str, cell: Any, place: str) -> bool:
+        name, value = _plain(field), str(cell).strip().lower()
+        is_chosen = name in self.keep or name in self.drop
+        if name.endswith("status") and not is_chosen:
+            return bool(re.fullmatch(_AGAINST, value))
+        require(
+            value in _YES | _NO,
+            f"{place}: {field} is {value!r:.40}, so the row may or may not count. Make it true or "
+            f"false, or set data.fields.ignore={field} (--reference-field ignore={field} in "
+            "`tuwen score`).",
+        )
+        is_against = name in self.drop if is_chosen else bool(re.fullmatch(_AGAINST, name))
+        is_out = value in (_YES if is_against else _NO)
+        if is_out and not (is_chosen or name in (*_KNOWN, "keep")):
+            raise UserError(_question(field, value, place))
+        return is_out
+
+
+_plain = cache(plain_name)
+
+
 @cache
-def is_mark(field: str) -> bool:
-    return bool(re.fullmatch(f"{_AGAINST}|{_FOR}|(review)?status", plain_name(field)))
+def _may_be_mark(name: str) -> bool:
+    return bool(re.fullmatch(f"{_AGAINST}|{_FOR}|(review)?status", name))
 
 
-def leaves_out(field: str, cell: Any, place: str) -> bool:
-    name, value = plain_name(field), str(cell).strip().lower()
-    if name.endswith("status"):
-        return bool(re.fullmatch(_AGAINST, value))
-    require(
-        value in _YES | _NO,
-        f"{place}: {field} is {value!r:.40}, so the row may or may not count. Make it true or "
-        "false, or rename that field.",
+def _question(field: str, value: str, place: str) -> str:
+    fastai = (
+        "\nIf it marks validation rows, as in fastai, ignore it, or put a column split with "
+        "train, val and test in its place."
     )
-    return value in (_YES if re.fullmatch(_AGAINST, name) else _NO)
+    return (
+        f"{place}: {field} is {value or 'empty'}, which may or may not mean that the row does not "
+        "count. Choose one:\n"
+        f"  data.fields.ignore={field}  reads every row\n"
+        f"  data.fields.keep={field}    reads the rows where it is true\n"
+        f"  data.fields.drop={field}    reads the rows where it is false\n"
+        f"In `tuwen score`, write --reference-field or --candidate-field ignore={field}."
+    ) + fastai * _plain(field).endswith("isvalid")

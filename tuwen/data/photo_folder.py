@@ -1,5 +1,6 @@
 """Finding, in a user's folder, the photos that rows name and the captions beside photos."""
 
+import filecmp
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,21 +9,35 @@ from unicodedata import normalize
 
 from tuwen.console import note
 from tuwen.data.records import Row
+from tuwen.errors import UserError
 from tuwen.storage.files import read_lines
 from tuwen.vision.photos import find_photos
 
 SIDE_SUFFIXES = (".txt", ".caption")
 
 
-def located(rows: Sequence[Row], folders: Sequence[Path], root: Path) -> list[Row]:
-    """Names each photo by its path from the root, so that two spellings of it are one photo."""
+def located(
+    rows: Sequence[Row], folders: Sequence[Path], root: Path, own_folder: Path | None = None
+) -> list[Row]:
+    """Names each photo by its path from the root, so that two spellings of it are one photo.
+
+    A split's `own_folder` comes first. Among the others, a name must mean one photo.
+    """
+    folders = [*filter(None, [own_folder]), *folders]
     root, names = Path(os.path.normpath(root)), {row.image for row in rows}
 
     def place_of(name: str) -> Path:
         # macOS stores accents apart from their letters.
         forms = dict.fromkeys([name, normalize("NFC", name), normalize("NFD", name)])
         places = [Path(os.path.normpath(f / n.replace("\\", "/"))) for n in forms for f in folders]
-        return next((place for place in places if os.path.exists(place)), places[0])
+        found = [place for place in dict.fromkeys(places) if os.path.isfile(place)]
+        for other in [] if own_folder and places[0] in found else found[1:]:
+            if other.parent != found[0].parent and not filecmp.cmp(found[0], other, shallow=False):
+                raise UserError(
+                    f"{name} could be {found[0]} or {other}, which differ. Name the photos' "
+                    "folder with data.images=FOLDER."
+                )
+        return next(iter(found), places[0])
 
     places = {name: place_of(name) for name in names}
     uses = Counter(PureWindowsPath(name).name for name in names)

@@ -32,6 +32,7 @@ class Row(NamedTuple):
     story: str | None = None
     order: str | None = None  # the photo's place in that story
     album: str | None = None
+    stored: str | None = None  # the photo's file in the cache, if the captions' file holds it
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,12 @@ def split_named(row: Row) -> str | None:
 def group_by_photo(rows: Iterable[Row], folder: Path) -> list[Record]:
     captions: dict[str, list[str]] = {}
     splits: dict[str, str] = {}
+    files: dict[str, str] = {}
     for row in rows:
         caption = " ".join(require_short(row.caption, row.place).split())
         require(caption, f"{row.place}: {row.image} has an empty caption. Fill or remove it.")
         captions.setdefault(row.image, []).append(caption)
+        files[row.image] = row.stored or row.image
         if split := split_named(row):
             require(
                 splits.setdefault(row.image, split) == split,
@@ -85,7 +88,7 @@ def group_by_photo(rows: Iterable[Row], folder: Path) -> list[Record]:
                 "Give all the captions of a photo one split.",
             )
     return [
-        Record(name, folder / name, tuple(texts), splits.get(name))
+        Record(name, folder / files[name], tuple(texts), splits.get(name))
         for name, texts in captions.items()
     ]
 

@@ -81,7 +81,7 @@ def _sequence(rows: Sequence[Row], folder: Path) -> PhotoSequence:
         len(rows) <= MAX_PHOTOS,
         f"{first.place}: story {first.story} has {len(rows)} photos; the limit is {MAX_PHOTOS}.",
     )
-    photos = tuple(Record(row.image, folder / row.image, ()) for row in rows)
+    photos = tuple(Record(row.image, folder / (row.stored or row.image), ()) for row in rows)
     sentences = tuple(" ".join(row.caption.split()) for row in rows)
     album = first.album or sequence_id(row.image for row in rows)
     return PhotoSequence(album, photos, (sentences,), next(iter(splits), None))

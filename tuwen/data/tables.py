@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn
 
 from tuwen.data.records import SPLIT_NAMES
@@ -24,6 +25,8 @@ class Entry(NamedTuple):
 
     place: str  # for error messages
     fields: dict[str, Any]
+    # Further fields, such as those of COCO's record of the photo. They have a role only if named.
+    beside: Mapping[str, Any] = MappingProxyType({})
 
 
 def plain_name(field: str) -> str:
@@ -67,7 +70,7 @@ def read_table(
     path: Path, wanted: Columns, encoding: str = "utf-8"
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place for error messages, and its cells by role."""
-    for place, fields in table_entries(path, wanted, encoding):
+    for place, fields, _ in table_entries(path, wanted, encoding):
         columns, cells = wanted.find(list(fields), place), list(fields.values())
         yield place, {role: cells[n] for role, n in columns.items()}
 

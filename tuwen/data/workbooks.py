@@ -60,9 +60,7 @@ def parquet_entries(path: Path) -> Iterator[Entry]:
     try:
         batches = parquet.ParquetFile(path).iter_batches(256)
         for number, row in enumerate((r for batch in batches for r in batch.to_pylist()), start=1):
-            # Hugging Face keeps a picture as its bytes and its file's name.
-            named = {k: v["path"] for k, v in row.items() if isinstance(v, dict) and "bytes" in v}
-            yield Entry(f"{path}, row {number}", row | named)
+            yield Entry(f"{path}, row {number}", row)
     except (ArrowException, OSError) as error:
         raise UserError(f"{path} cannot be read as Parquet: {first_line(error)}") from None
 
