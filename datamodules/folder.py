@@ -11,7 +11,7 @@ from datamodules.stories import StoryDataModule
 from tuwen.console import note
 from tuwen.data.caption_files import read_caption_file
 from tuwen.data.fields import Named
-from tuwen.data.photo_folder import SIDE_SUFFIXES, located, side_captions
+from tuwen.data.photo_folder import located, side_captions, unlisted_neighbours
 from tuwen.data.records import (
     SPLIT_NAMES,
     SPLITS,
@@ -165,12 +165,10 @@ class FolderDataModule(StoryDataModule):
     def _rows_of_all(self, splits: dict[Path, str | None]) -> list[Row]:
         """Of files that the user did not name, each with its split."""
         rows = [row for file, split in splits.items() for row in self._rows_of(file, split)]
-        photos = [self.root / name for name in dict.fromkeys(row.image for row in rows)]
-        sides = (
-            p.parent / (s + x) for p in photos for s in (p.name, p.stem) for x in SIDE_SUFFIXES
-        )
-        unread = [*self._tables(), *filter(os.path.isfile, sides)]
-        self._name_unread([path for path in unread if path not in splits])
+        others, texts = unlisted_neighbours({self.root / r.image for r in rows if not r.stored})
+        self._name_unread([path for path in (*self._tables(), *texts) if path not in splits])
+        if others:
+            note(f"{len(others):,} other photos, such as {others[0]}, have no caption to use.")
         return rows
 
     def _name_unread(self, files: Sequence[Path]) -> None:

@@ -251,6 +251,9 @@ def test_parquet_reads_like_a_table(tmp_path):
 def test_a_workbooks_unnamed_cells_and_sheets_are_not_dropped_unseen(tmp_path, capsys):
     path, header = tmp_path / "a.ods", ["image", "caption"]
     workbook(path, first=[header, ["a.jpg", "one"]], more=[["b.jpg", "two"]])
+    with pytest.raises(UserError, match="sheet more names photos, but has no header"):
+        read_captions(path)
+    workbook(path, first=[header, ["a.jpg", "one"]], more=[["Made in May"]])
     assert len(read_captions(path)) == 1 and "are not read: more" in capsys.readouterr().err
     workbook(path, first=[header, ["a.jpg", "one", "two"]])
     with pytest.raises(UserError, match="row 2 has a cell with no header"):

@@ -228,6 +228,9 @@ class ColourReader:
     def require_readable(self, texts):
         pass
 
+    def are_cut(self, texts, what):
+        return [text == "pink" for text in texts]
+
     def cached_texts(self, texts):
         return torch.eye(5)[[self.colours.index(text) for text in texts]]
 
@@ -289,3 +292,22 @@ def test_a_storyteller_is_evaluated_for_grounding(cli, story_run, tmp_path):
     varied = [line for line in read_predictions(story_run) if len(set(line["images"])) > 1]
     assert metrics["protocol"]["test"]["grounding_sequences"] == len(varied) > 30
     assert "Grounding (people)" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_grounding_counts_the_sentences_that_are_cut(told):
+    protocol = Grounding()([told("a", "red pink", "pink pink")]).protocol
+    assert (protocol["grounding_cut_candidates"], protocol["grounding_cut_references"]) == (2, 1)
+
+
+@pytest.mark.parametrize("kind", ["clip", "siglip"])
+def test_texts_that_are_cut_are_counted_with_their_prompt(models, tmp_path, kind):
+    folder, *_, text = models[kind]
+    room = 16 - len(text("a photo depicts")["input_ids"])
+    fits, long = (" ".join(["red"] * count) for count in (room, room + 1))
+    make_photos(tmp_path, ["a.png", "b.png"])
+    references = write(tmp_path / "r.json", {"a.png": [long, fits], "b.png": [long]})
+    candidates = write(tmp_path / "c.json", {"a.png": fits, "b.png": long})
+    options = {"scores": ["refclipscore"], "photos": tmp_path, "clip_model": str(folder)}
+    found = score_files(references, candidates, **options)
+    assert (found.protocol["clip_cut_candidates"], found.protocol["clip_cut_references"]) == (1, 2)
+    assert [name for name, own in found.per_photo.items() if own.get("clip_cut")] == ["b.png"]

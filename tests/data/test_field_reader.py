@@ -198,3 +198,10 @@ def test_a_name_that_means_two_photos_is_asked_about(tmp_path):
     with pytest.raises(UserError, match=r"a\.jpg could be .*data\.images"):
         records(tmp_path)
     assert records(tmp_path, images="images")[0].name == "images/a.jpg"
+
+
+def test_photos_that_the_file_does_not_name_are_counted(tmp_path, capsys):
+    make_photos(tmp_path, ["a.jpg", "b.jpg", "c.jpg", "d.jpg", "e.jpg"])
+    write(tmp_path / "captions.csv", FLAGGED.format("note"))
+    assert len(records(tmp_path)) == 3
+    assert f"2 other photos, such as {tmp_path / 'd.jpg'}," in capsys.readouterr().err

@@ -24,7 +24,10 @@ from tuwen.storage.files import json_line, require_new
 
 Fields = Annotated[
     list[str] | None,
-    Option(metavar="ROLE=NAME", help="The file's field for image or caption; repeat it for more."),
+    Option(
+        metavar="ROLE=NAME",
+        help="The file's field for image, caption, id, keep, drop or ignore; repeat it for more.",
+    ),
 ]
 PerPhoto = Annotated[Path | None, Option(help="A new file, for each photo's scores as JSON lines.")]
 
@@ -50,10 +53,17 @@ def score(
     ] = False,
     network: Annotated[str, Option(help="With --images: inception or dinov2.")] = "inception",
     weights: Annotated[Path | None, Option(help="With --images: Inception's, as a file.")] = None,
+    size: Annotated[
+        int | None, Option(min=8, max=4096, help="With --images: the side at which to compare.")
+    ] = None,
     json: Json = False,
     reference_field: Fields = None,
     candidate_field: Fields = None,
     candidate_encoding: Annotated[str | None, Option(help="Where it is another.")] = None,
+    question: Annotated[
+        list[str] | None,
+        Option(metavar="WORDS", help="Of a file that answers several questions: the one to score."),
+    ] = None,
     scores: Annotated[
         str | None,
         Option(help="Of bleu, meteor, rouge_l, cider, clipscore, refclipscore and chair: a,b."),
@@ -82,8 +92,11 @@ def score(
         )
         if not candidates:
             raise UserError("Give two folders of pictures: the real, then the generated.")
-        return _print(score_folders(references, candidates, network, weights), json)
-    require(network == "inception" and not weights, "--network and --weights need --images.")
+        return _print(score_folders(references, candidates, network, weights, size), json)
+    require(
+        network == "inception" and not (weights or size),
+        "--network, --weights and --size need --images.",
+    )
     if per_photo:
         require_new(per_photo, "--per-photo")
     from tuwen.metrics.score_files import score_files
@@ -99,6 +112,7 @@ def score(
         reference_fields=_named(reference_field),
         candidate_fields=_named(candidate_field),
         candidate_encoding=candidate_encoding,
+        question=question or None,
         scores=scores.split(",") if scores else (),
         photos=photos,
         clip_model=clip_model,

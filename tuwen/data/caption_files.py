@@ -41,6 +41,7 @@ class _Read(NamedTuple):
 class Reading:
     path: Path
     fields: str = ""  # which were taken, in words
+    photo_field: str = "image"  # the one that names the photos
     rows: list[Row] = field(default_factory=list)
     marked: list[tuple[str, Row]] = field(default_factory=list)  # as not counting, and by what
     faults: list[str] = field(default_factory=list)  # of the rows that were skipped
@@ -145,6 +146,7 @@ def read_caption_file(
     require(reading.rows, f"{path} holds no captions{' that count' * bool(reading.marked)}.")
     reader.require_named_fields(path)
     reading.fields = reader.account() or "in a fixed layout"
+    reading.photo_field = next(reversed(reader.taken["photo"]), reading.photo_field)
     return reading
 
 

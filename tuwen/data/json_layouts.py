@@ -39,7 +39,8 @@ def json_entry(value: Any, place: str) -> Entry:
 
 
 def _renamed(record: dict[str, Any], place: str, **keys: str) -> Entry:
-    return Entry(place, {role: record.get(key) for role, key in keys.items()}, record)
+    beside = {key: cell for key, cell in record.items() if key not in keys.values()}
+    return Entry(place, {role: record.get(key) for role, key in keys.items()}, beside)
 
 
 def _entries(document: Any, place: str, wanted: Columns) -> Iterator[Entry]:

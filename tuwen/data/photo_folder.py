@@ -3,7 +3,7 @@
 import filecmp
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
 
@@ -11,7 +11,7 @@ from tuwen.console import note
 from tuwen.data.records import Row
 from tuwen.errors import UserError
 from tuwen.storage.files import read_lines
-from tuwen.vision.photos import find_photos
+from tuwen.vision.photos import PHOTO_SUFFIXES, find_photos
 
 SIDE_SUFFIXES = (".txt", ".caption")
 
@@ -71,6 +71,23 @@ def side_captions(folder: Path, encoding: str) -> Iterator[tuple[str, list[Row]]
         text, rest = (", ".join(f"{n:,} {kind}" for kind, n in of.items()) for of in (taken, left))
         rest = rest and f"; not used: {rest}"
         note(f"{folder}: a file beside each photo (text: {text}{rest}).")
+
+
+def unlisted_neighbours(photos: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """In these photos' folders: the other photos, and the files of captions beside these."""
+    listed: dict[Path, set[str]] = {}
+    for photo in photos:
+        listed.setdefault(photo.parent, set()).add(_folded(photo.name))
+    others, texts = [], []
+    for folder, names in listed.items():
+        owners = names | {os.path.splitext(name)[0] for name in names}
+        for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+            stem, suffix = os.path.splitext(_folded(name))
+            if suffix in SIDE_SUFFIXES and stem in owners:
+                texts.append(folder / name)
+            elif suffix in PHOTO_SUFFIXES and stem + suffix not in names and name[0] != ".":
+                others.append(folder / name)
+    return others, texts
 
 
 def _is_of_another_machine(name: str) -> bool:

@@ -9,6 +9,7 @@ from tuwen.console import note
 from tuwen.data.records import SPLIT_NAMES
 from tuwen.data.tables import HEADER_WITHIN_LINES, Columns, Entry, by_name, no_header
 from tuwen.errors import UserError, first_line, require, require_extra
+from tuwen.vision.photos import PHOTO_SUFFIXES
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -39,7 +40,14 @@ def workbook_entries(path: Path, wanted: Columns) -> Iterator[Entry]:
         "train, val and test.",
     )
     if unread := [name for name in sheets if name not in headers and any(map(any, sheets[name]))]:
-        note(f"Warning: sheets of {path} with no header are not read: {', '.join(unread)}.")
+        for name in unread:
+            cells = (cell.lower() for row in sheets[name] for cell in row)
+            require(
+                not any(cell.endswith(tuple(PHOTO_SUFFIXES)) for cell in cells),
+                f"{path}, sheet {name} names photos, but has no header. Move its rows under the "
+                "header of the captions, or remove the sheet.",
+            )
+        note(f"Sheets of {path} that name no photo file are not read: {', '.join(unread)}.")
     for name, start in headers.items():
         header = sheets[name][start]
         width = max(n for n, title in enumerate(header, start=1) if title)

@@ -1,7 +1,7 @@
 """Where a model fails: its scores on each group of photos."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from pycocoevalcap.bleu.bleu import Bleu
@@ -26,7 +26,8 @@ def break_down(
         for value in values or ["(none)"]:
             groups[value].append(sample.name)
     ordered = sorted(groups, key=lambda value: (-len(groups[value]), value))
-    return {value: _figures(scores, groups[value]) for value in ordered}
+    rows = {name: row for row, name in enumerate(sorted(scores.texts))}  # of the scores' tokens
+    return {value: _figures(scores, groups[value], rows) for value in ordered}
 
 
 def _values(
@@ -34,7 +35,8 @@ def _values(
 ) -> list[Sequence[str]]:
     names = list(dict.fromkeys(name for sample in samples for name in sample.columns))
     if found := [name for name in names if plain_name(name) == plain_name(column)]:
-        return [sample.columns.get(found[0], ()) for sample in samples]
+        name = column if column in found else found[0]
+        return [sample.columns.get(name, ()) for sample in samples]
     require(
         plain_name(column) == CATEGORY,
         f"The photos have no column {column}. They have: {', '.join(names) or 'none'}.",
@@ -44,13 +46,12 @@ def _values(
     return [sorted(each) for each in instances.categories([sample.name for sample in samples])]
 
 
-def _figures(scores: Scores, names: Sequence[str]) -> dict[str, float]:
+def _figures(scores: Scores, names: Sequence[str], rows: Mapping[str, int]) -> dict[str, float]:
     figures: dict[str, float] = {"photos": len(names)}
     if "bleu4" in scores.values:  # which is no mean of the photos' own
-        references = dict(zip(sorted(scores.texts), scores.reference_tokens, strict=True))
-        candidates = dict(zip(sorted(scores.texts), scores.candidate_tokens, strict=True))
-        pair = {n: references[n] for n in names}, {n: [candidates[n]] for n in names}
-        figures["bleu4"] = 100 * Bleu(4).compute_score(*pair, verbose=0)[0][3]
+        references = {name: scores.reference_tokens[rows[name]] for name in names}
+        candidates = {name: [scores.candidate_tokens[rows[name]]] for name in names}
+        figures["bleu4"] = 100 * Bleu(4).compute_score(references, candidates, verbose=0)[0][3]
     for key in filter(scores.values.__contains__, MEANS):
         figures[key] = fmean(scores.per_photo[name][key] for name in names)
     return {key: round(value, 4) for key, value in figures.items()}

@@ -9,9 +9,10 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
+from tuwen.console import note
 from tuwen.errors import require
 from tuwen.metrics import java
-from tuwen.metrics.scores import Scores
+from tuwen.metrics.scores import Scores, counted
 from tuwen.metrics.titles import SCORE_TITLES as SCORE_TITLES
 from tuwen.metrics.tokens import choose_tokenizer, tokenize
 from tuwen.storage.stages import fingerprint
@@ -58,6 +59,8 @@ def score_captions(
         "photos": len(names),
         "references": len(raw),
         "references_fingerprint": fingerprint(sorted(sorted(references[name]) for name in names)),
+        **tokens.conversions,
+        **count_empty(tokens.candidates),
         "absent": absent,
     }
     if "meteor" in found and language_of(raw) == "zh":
@@ -69,6 +72,17 @@ def score_captions(
     }
     texts = list(truth.values()), tokens.candidates, candidates
     return Scores(values, protocol, by_photo, *texts, per_photo=per_photo)
+
+
+def count_empty(candidates: Sequence[str]) -> dict[str, int]:
+    """For the protocol."""
+    empty = sum(not text.strip() for text in candidates)
+    if empty == len(candidates):
+        note(
+            "Warning: every candidate is empty, or has no word. Check that the model generated "
+            "text, and that the right field of its file was read."
+        )
+    return counted(empty_candidates=empty)
 
 
 def _percent(share: float) -> float:

@@ -1,6 +1,6 @@
 """CLIPScore and RefCLIPScore (Hessel et al. 2021), x100: how well a caption fits its photo."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, cast
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tuwen.errors import UserError, listing, require
 from tuwen.metrics.samples import Figures, Sample, captions_only
+from tuwen.metrics.scores import counted
 from tuwen.text.chinese import language_of
 from tuwen.vision.photos import BadPhotoError, inspect_photos
 from tuwen.vision.text_matching import MULTILINGUAL_SIGLIP, SIGLIP, ImageTextModel
@@ -46,6 +47,7 @@ class CLIPScore:
     device: str = "auto"
 
     key: ClassVar[str] = "clipscore"
+    reads_references: ClassVar[bool] = False
 
     def __call__(self, samples: Iterable[Sample]) -> Figures:
         samples = captions_only(samples)
@@ -57,44 +59,33 @@ class CLIPScore:
 
         model, prompt = load_scoring_model(self.model, language, self.device), PROMPTS[language]
         model.require_readable([str(sample.output) for sample in samples])
-        captions = model.cached_texts([f"{prompt}{sample.output}" for sample in samples])
+        texts = [f"{prompt}{sample.output}" for sample in samples]
+        captions, cut = model.cached_texts(texts), model.are_cut(texts, "candidates")
         cosines = (captions * model.cached_photos(paths, list(map(str, found)))).sum(1)
         scores = clip_scores(cosines, model.is_siglip)
-        each = (100 * self.combined(scores, captions, samples, model, prompt)).tolist()
+        cut_references = 0
+        if self.reads_references:
+            references = [prompt + text for sample in samples for text in sample.references]
+            cut_references = sum(model.are_cut(references, "references"))
+            by_photo = model.cached_texts(references).split([len(s.references) for s in samples])
+            nearest = [(own @ text).max() for own, text in zip(by_photo, captions, strict=True)]
+            scores = ref_clip_scores(scores, torch.stack(nearest))
+        each = (100 * scores).tolist()
         cosine = f"(cosine + {SIGLIP_OFFSET})" if model.is_siglip else "max(cosine, 0)"
         return Figures(
             {self.key: round(sum(each) / len(each), 4)},
-            {s.name: {self.key: round(value, 4)} for s, value in zip(samples, each, strict=True)},
+            {
+                sample.name: {self.key: round(value, 4)} | ({"clip_cut": True} if is_cut else {})
+                for sample, value, is_cut in zip(samples, each, cut, strict=True)
+            },
             {
                 "clip_model": model.name,
                 "clip_weights": model.weights_key,
                 "clip_formula": f"{WEIGHT} x {cosine}, with the prompt {prompt.strip()!r}",
+                **counted(clip_cut_candidates=sum(cut), clip_cut_references=cut_references),
             },
         )
 
-    def combined(
-        self,
-        scores: Tensor,
-        captions: Tensor,
-        samples: Sequence[Sample],
-        model: ImageTextModel,
-        prompt: str,
-    ) -> Tensor:
-        return scores
-
 
 class RefCLIPScore(CLIPScore):
-    key = "refclipscore"
-
-    def combined(
-        self,
-        scores: Tensor,
-        captions: Tensor,
-        samples: Sequence[Sample],
-        model: ImageTextModel,
-        prompt: str,
-    ) -> Tensor:
-        vectors = model.cached_texts([prompt + text for s in samples for text in s.references])
-        by_photo = vectors.split([len(sample.references) for sample in samples])
-        nearest = [(own @ caption).max() for own, caption in zip(by_photo, captions, strict=True)]
-        return ref_clip_scores(scores, torch.stack(nearest))
+    key, reads_references = "refclipscore", True

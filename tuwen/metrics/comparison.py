@@ -8,6 +8,7 @@ from tuwen.errors import require
 from tuwen.metrics.bootstrap import RESAMPLES, Difference, paired_bootstrap, photo_counts
 from tuwen.metrics.captions import Scores
 from tuwen.metrics.score_files import score_files
+from tuwen.metrics.scores import OF_THE_CANDIDATES
 
 FEWEST_PHOTOS, SHOWN_PHOTOS = 30, 5  # on fewer, the bootstrap's interval is too narrow
 
@@ -57,7 +58,9 @@ def compare_outputs(
         len(of_a.by_photo) >= FEWEST_PHOTOS,
         f"An interval needs at least {FEWEST_PHOTOS} different photos. Use `tuwen score` on each.",
     )
-    protocol = {key: value for key, value in of_a.protocol.items() if key != "absent"}
+    protocol = {k: v for k, v in of_a.protocol.items() if k not in ("absent", *OF_THE_CANDIDATES)}
+    for side, own in {"a": of_a.protocol, "b": of_b.protocol}.items():
+        protocol |= {f"{key}_{side}": own[key] for key in OF_THE_CANDIDATES if key in own}
     return Comparison(
         paired_bootstrap(photo_counts(of_a), photo_counts(of_b), seed=seed),
         _favourites(of_a, of_b, sign=-1),

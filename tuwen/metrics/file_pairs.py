@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from tuwen.data.records import PhotoColumns, Row
 from tuwen.data.stories import group_by_sequence
 from tuwen.errors import listing, require
 from tuwen.metrics.pairing import locate_photos, reference_names, warn_of_accidents
+from tuwen.metrics.photo_numbers import by_chosen_id, numbered_by
 from tuwen.metrics.samples import Sample
 from tuwen.vision.photos import PHOTO_SUFFIXES
 
@@ -31,6 +33,7 @@ class Pairs:
     protocol: dict[str, Any] = field(default_factory=dict)
     albums: dict[str, str] | None = None  # of each photo sequence
     is_by_album: bool = False
+    stored: dict[str, str] = field(default_factory=dict)  # photos that either file holds
 
     def samples(self, with_photos: bool, folder: Path | None) -> list[Sample]:
         photos = self._photos(folder) if with_photos else {}
@@ -43,9 +46,10 @@ class Pairs:
         """With no folder, the candidates name their photos' paths, as `tuwen caption` does."""
         found = {name: Path(own) for name, own in self.own_names.items()}
         if folder:
-            named = {n: n if _is_a_file_name(n) else self.own_names[n] for n in found}
+            named = {name: self._file_name(name) for name in found}
             located = locate_photos([*named.values()], folder)
             found = {n: located.get(named[n], folder / path) for n, path in found.items()}
+        found |= {name: Path(file) for name, file in self.stored.items()}
         missing = [name for name, path in found.items() if not path.is_file()]
         require(
             not missing,
@@ -53,6 +57,13 @@ class Pairs:
             f"{listing(missing, 3)}\nName the folder that holds them with --photos.",
         )
         return {name: [path] for name, path in found.items()}
+
+    def _file_name(self, name: str) -> str:
+        """Where an id was chosen to name the photo, another field may have its file."""
+        others = (value for values in self.columns[name].values() for value in values)
+        files = {other for other in others if _is_a_file_name(other) and "://" not in other}
+        known = [name, self.own_names[name], *(files if len(files) == 1 else ())]
+        return next(filter(_is_a_file_name, known), self.own_names[name])
 
 
 def read_pairs(
@@ -64,17 +75,26 @@ def read_pairs(
     reference_fields: Named | None = None,
     candidate_fields: Named | None = None,
     candidate_encoding: str | None = None,
+    question: Sequence[str] | None = None,
+    with_photos: bool = False,
 ) -> Pairs:
     """`encoding` is not for what tuwen writes: its candidates, and a run's references."""
     rows, marked, protocol, columns = list[Row](), list[Row](), dict[str, Any](), {}
+    read, readings = partial(read_caption_file, question=question, unpack=with_photos), []
     if references:
         is_kept = references.name == "references.json"
         own = "utf-8" if is_kept and references.with_name("metrics.json").exists() else encoding
-        (reading := read_caption_file(references, own, reference_fields)).announce()
+        readings.append(reading := read(references, own, reference_fields))
+        reading.announce()
         rows, marked, columns = reading.rows, [row for _, row in reading.marked], reading.columns()
     own = candidate_encoding or ("utf-8" if is_our_output(candidates) else encoding)
-    (reading := read_caption_file(candidates, own, candidate_fields)).announce()
+    readings.append(reading := read(candidates, own, candidate_fields))
+    reading.announce()
     given, given_columns = reading.rows, reading.columns()
+    asked = sorted({text for each in readings for text in each.questions})
+    require(asked or not question, "Neither file has questions for --question to choose among.")
+    if references and (asked := sorted(filter(None, readings[0].questions))):
+        protocol["question"] = " | ".join(asked)
 
     albums, is_by_album = None, False
     if rows and all(row.story and row.order for row in rows):  # a row for each sentence
@@ -92,7 +112,14 @@ def read_pairs(
         require(row.caption.strip(), f"{row.place}: a reference is empty. Fill or remove it.")
         truth.setdefault(row.image, []).append(row.caption)
 
-    names = reference_names(given, [*rows, *marked])
+    renamed, chosen = given, {role for role, name in (reference_fields or {}).items() if name}
+    if "id" in chosen:
+        renamed = by_chosen_id(given, [*rows, *marked])
+    elif not (albums or "image" in chosen) and (
+        found := numbered_by(given, rows, columns, readings[0].photo_field)
+    ):
+        protocol["paired_by"], renamed = found
+    names = reference_names(renamed, [*rows, *marked])
     unscored = {row.image for row in marked} - truth.keys()  # none of their references counts
     _require_one_each(names, truth, unscored, subset, candidates, references)
     paired = {name: row for name, row in zip(names, given, strict=True) if name in truth}
@@ -109,7 +136,9 @@ def read_pairs(
     both: dict[str, PhotoColumns] = {
         name: given_columns.get(own, {}) | columns.get(name, {}) for name, own in own_names.items()
     }
-    return Pairs(answered, texts, own_names, both, protocol, albums, is_by_album)
+    stored = {row.image: row.stored for row in rows if row.stored and row.image in paired}
+    stored |= {name: row.stored for name, row in paired.items() if row.stored}
+    return Pairs(answered, texts, own_names, both, protocol, albums, is_by_album, stored)
 
 
 def is_our_output(file: Path) -> bool:

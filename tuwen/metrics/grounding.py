@@ -12,6 +12,7 @@ from torch import Tensor
 from tuwen.errors import require
 from tuwen.metrics.clip_score import load_scoring_model
 from tuwen.metrics.samples import Figures, Sample, Told
+from tuwen.metrics.scores import counted
 from tuwen.text.chinese import language_of
 from tuwen.vision.photos import inspect_photos
 from tuwen.vision.text_matching import ImageTextModel
@@ -41,6 +42,12 @@ class Grounding:
         photos = model.cached_photos([*paths.values()], [*paths])
         own = [(story, story.told.sentences) for story in stories]
         human = [(story, each) for story in stories for each in story.told.references]
+        cut = counted(
+            grounding_cut_candidates=sum(model.are_cut(sentences, "sentences")),
+            grounding_cut_references=sum(
+                model.are_cut([text for _, each in human for text in each], "human sentences")
+            ),
+        )
         judged = list(_judge(own, model, photos, [*paths]))
         values = {
             **_means(judged),
@@ -54,6 +61,7 @@ class Grounding:
                 "clip_model": model.name,
                 "clip_weights": model.weights_key,
                 "grounding_sequences": len(stories),
+                **cut,
             },
         )
 

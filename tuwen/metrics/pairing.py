@@ -60,6 +60,8 @@ def warn_of_accidents(
     references: Mapping[str, Sequence[str]], candidates: Mapping[str, str]
 ) -> None:
     """Of the two mistakes that give a believable score: the wrong field, and the wrong keys."""
+    if not any(text.strip() for text in candidates.values()):
+        return  # which the scorer says
     copies = sum(text in references[name] for name, text in candidates.items())
     if copies > 0.9 * len(candidates):
         note(

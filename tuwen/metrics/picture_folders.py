@@ -1,7 +1,11 @@
 """`tuwen score --images`: two folders of anybody's pictures."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median_low
+
+from PIL import Image
 
 from tuwen.console import note, progress
 from tuwen.errors import listing, require
@@ -11,20 +15,52 @@ from tuwen.metrics.picture_networks import picture_network
 from tuwen.metrics.scores import Scores
 from tuwen.storage.stages import fingerprint
 from tuwen.vision.photos import BadPhotoError, find_photos, inspect_photos, load_photo
+from tuwen.vision.pixel_cache import middle_square
+
+Size = tuple[int, int]
 
 
 def score_folders(
-    real: Path, fake: Path, network: str = "inception", weights: Path | None = None
+    real: Path,
+    fake: Path,
+    network: str = "inception",
+    weights: Path | None = None,
+    size: int | None = None,
 ) -> Scores:
+    """A network tells a sharp picture from an enlarged one, so both sides are given one size."""
     reals, fakes = _checked(real), _checked(fake)
+    real_sizes, fake_sizes = ([_size(path) for _, path in side] for side in (reals, fakes))
+    if size is None and len({*real_sizes, *fake_sizes}) > 1:
+        size = min(median_low(map(min, sizes)) for sizes in (real_sizes, fake_sizes))
+        note(f"The pictures differ in size, so each one's middle square is scored at {size} px.")
+
+    def load(path: Path) -> Image.Image:
+        return middle_square(path, size) if size else load_photo(path)
+
     judge, paths = picture_network(network, weights, pick_device()), dict(reals)
     scores = score_features(
         judge,
-        judge.cached_features([key for key, _ in reals], lambda key: load_photo(paths[key])),
-        judge.features(progress((load_photo(path) for _, path in fakes), "pictures", len(fakes))),
+        judge.cached_features([key for key, _ in reals], lambda key: load(paths[key]), size),
+        judge.features(progress((load(path) for _, path in fakes), "pictures", len(fakes))),
     )
-    scores.protocol["references_fingerprint"] = fingerprint([key for key, _ in reals])
+    width, height = (size, size) if size else real_sizes[0]
+    scores.protocol.update(
+        image_size=width if width == height else f"{width}x{height}",
+        real_sizes=_described(real_sizes),
+        generated_sizes=_described(fake_sizes),
+        references_fingerprint=fingerprint([key for key, _ in reals]),
+    )
     return scores
+
+
+def _size(path: Path) -> Size:
+    with Image.open(path) as image:
+        return image.size
+
+
+def _described(sizes: Sequence[Size]) -> str:
+    ordered = sorted(set(sizes), key=lambda size: (size[0] * size[1], size))
+    return " to ".join(dict.fromkeys(f"{w}x{h}" for w, h in (ordered[0], ordered[-1])))
 
 
 def _checked(folder: Path) -> list[tuple[str, Path]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tuwen.data.fields import Named
 from tuwen.errors import require, require_choice
-from tuwen.metrics.captions import SCORE_TITLES, Scores, score_captions
+from tuwen.metrics.captions import SCORE_TITLES, Scores, count_empty, score_captions
 from tuwen.metrics.configured import NAMED_SCORES, FurtherScores
 from tuwen.metrics.file_pairs import Pairs, read_pairs
 from tuwen.metrics.stories import score_stories
@@ -26,6 +26,7 @@ def score_files(
     reference_fields: Named | None = None,
     candidate_fields: Named | None = None,
     candidate_encoding: str | None = None,
+    question: Sequence[str] | None = None,
     scores: Sequence[str] = (),
     photos: Path | None = None,
     clip_model: str | None = None,
@@ -46,12 +47,14 @@ def score_files(
     named = [key for key in chosen if key in NAMED_SCORES]
     further = FurtherScores(named, clip_model, instances, by, device)
 
-    reading = reference_fields, candidate_fields, candidate_encoding
+    reading = reference_fields, candidate_fields, candidate_encoding, question, sees_photos
     pairs = read_pairs(references, candidates, subset, encoding, stories, *reading)
     require(not (pairs.is_by_album and (scores or by)), for_captions)
     samples = pairs.samples(sees_photos, photos)
-    found = Scores({}, {"photos": len(samples), "absent": {}})
-    if named != chosen:
+    if named == chosen:
+        empty = count_empty([*pairs.candidates.values()])
+        found = Scores({}, {"photos": len(samples), **empty, "absent": {}})
+    else:
         found = _standard(pairs, tokenizer, meteor and "meteor" in chosen, stories)
     for key in SCORE_TITLES.keys() - chosen:
         for figures in (found.values, found.protocol["absent"], *found.per_photo.values()):

@@ -8,6 +8,17 @@ from typing import Any
 from tuwen.metrics.titles import TITLES, figure_style
 from tuwen.storage.files import write_json_lines
 
+# Keys of a protocol that describe the system's outputs, so two systems may differ in them.
+OF_THE_CANDIDATES = (
+    *("converted_candidates", "empty_candidates"),
+    *("clip_cut_candidates", "grounding_cut_candidates"),
+)
+
+
+def counted(**counts: int) -> dict[str, int]:
+    """For a protocol, which lists only what happened."""
+    return {key: count for key, count in counts.items() if count}
+
 
 @dataclass(frozen=True)
 class Scores:

@@ -1,7 +1,8 @@
 """The scoring tokenisers. One treats both sides alike, whatever a model was trained with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
+from types import MappingProxyType
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -11,10 +12,12 @@ from tuwen.errors import require, require_choice
 from tuwen.metrics.java import JavaError, ptb_tokenize
 from tuwen.storage.stages import cached_each
 from tuwen.text import chinese
-from tuwen.text.scripts import require_cuttable
+from tuwen.text.scripts import is_japanese, require_cuttable, share_outside_ascii
 from tuwen.text.tokenizers import Tokenizer
 
 SCORING_TOKENIZERS = ("english", "thulac", "jieba", "char", "space", "vist")
+# The share of letters outside ASCII: that English may have, and that `vist` may be told to drop.
+OF_ENGLISH, MOST_TO_DROP = 0.005, 0.1
 _FOREIGN_LETTER = regex.compile(r"(?![\p{Latin}\p{Common}\p{Inherited}])[\p{L}\p{M}]")
 
 
@@ -22,6 +25,7 @@ class Tokenized(NamedTuple):
     references: list[str]  # tokens with a space between them
     candidates: list[str]
     protocol: str
+    conversions: Mapping[str, str] = MappingProxyType({})  # for the protocol
 
 
 def choose_tokenizer(name: str, references: Sequence[str], for_english: str = "english") -> str:
@@ -33,14 +37,47 @@ def choose_tokenizer(name: str, references: Sequence[str], for_english: str = "e
         "Choose jieba, thulac or char.",
     )
     chosen = name if name != "auto" else "thulac" if is_chinese else for_english
-    require_cuttable(references, chosen, "--tokenizer (scoring.tokenizer in training)")
+    setting = "--tokenizer (scoring.tokenizer in training)"
+    require_cuttable(references, chosen, setting)
+    if chosen == "vist" and (share := share_outside_ascii(references)) > OF_ENGLISH:
+        if name == "auto":
+            return "space"
+        require(
+            share <= MOST_TO_DROP,
+            f"The vist tokenizer drops all but ASCII, and so {share:.0%} of the references' "
+            f"letters. Set {setting} to auto.",
+        )
     return chosen
 
 
 def tokenize(references: Sequence[str], candidates: Sequence[str], name: str) -> Tokenized:
-    references, candidates = (
-        [normalize("NFC", t) for t in side] for side in (references, candidates)
-    )
+    sides = {"references": references, "candidates": candidates}
+    sides = {side: [normalize("NFC", text) for text in texts] for side, texts in sides.items()}
+    conversions = {}
+    if conversion := _conversion(references, name):
+        convert, how = conversion
+        for side, texts in sides.items():
+            sides[side] = [convert(text) for text in texts]
+            if changed := sum(old != new for old, new in zip(texts, sides[side], strict=True)):
+                conversions[f"converted_{side}"] = f"{changed} {how}"
+    return _cut(sides["references"], sides["candidates"], name)._replace(conversions=conversions)
+
+
+def _conversion(references: Sequence[str], name: str) -> tuple[Callable[[str], str], str] | None:
+    """What puts both sides in one script, and its description."""
+    if name == "vist":
+        return _ascii, "without their characters outside ASCII, as in VIST's code"
+    if chinese.language_of(references) == "zh" and not is_japanese(references):
+        how = f"from Traditional to Simplified Chinese, by OpenCC {version('opencc')}"
+        return chinese.simplified, how
+    return None
+
+
+def _ascii(text: str) -> str:
+    return text.encode("ascii", "ignore").decode()
+
+
+def _cut(references: Sequence[str], candidates: Sequence[str], name: str) -> Tokenized:
     if name == "english":
         try:
             cut = Tokenized(ptb_tokenize(references), ptb_tokenize(candidates), "english (PTB)")

@@ -18,7 +18,7 @@ from tuwen.metrics.distances import score_features
 from tuwen.metrics.picture_networks import BackboneNetwork, PictureNetwork, picture_network
 from tuwen.metrics.retrieval import r_precision
 from tuwen.metrics.samples import Sample
-from tuwen.metrics.scores import Scores
+from tuwen.metrics.scores import Scores, counted
 from tuwen.painting.batches import Prompt, choose_prompts, group_numbers
 from tuwen.painting.outputs import picture_line, save_picture
 from tuwen.painting.pipeline import Painter
@@ -28,7 +28,7 @@ from tuwen.text.chinese import language_of
 from tuwen.training.evaluator import Evaluation, Evaluator, batches_of
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.pixel_cache import cache_pixels, middle_square
-from tuwen.vision.text_matching import embed_texts, require_siglip
+from tuwen.vision.text_matching import require_siglip, text_model
 
 KEPT_PICTURES, NOISE_PICTURES = 48, 256
 COARSE_SIZE, SHORTLIST, DISTANCE_BATCH = 16, 12, 1000
@@ -191,7 +191,7 @@ class PictureJudge:
         if reason := self._why_no_r_precision(painter, prompts):
             absent["r_precision"] = reason
             return
-        matcher, embedded, real = self._matched(prompts, painter.image_size)
+        matcher, embedded, real, cut = self._matched(prompts, painter.image_size)
         of_real, candidates = r_precision(real, embedded, groups, texts)
         if candidates < 2:
             absent["r_precision"] = "it needs captions that differ, of photos of two classes"
@@ -203,6 +203,7 @@ class PictureJudge:
         scores.baselines.setdefault("real", {})["r_precision"] = of_real
         scores.baselines["chance"]["r_precision"] = round(100 / candidates, 4)
         facts = {"model": matcher.backbone.name, "samples": count, "candidates": candidates}
+        facts |= counted(cut_texts=cut)
         scores.protocol.update({f"r_precision_{key}": value for key, value in facts.items()})
 
     def _why_no_r_precision(self, painter: Painter, prompts: Sequence[Prompt]) -> str | None:
@@ -216,11 +217,12 @@ class PictureJudge:
 
     def _matched(
         self, prompts: Sequence[Prompt], size: int
-    ) -> tuple[BackboneNetwork, Tensor, Tensor]:
-        """SigLIP's image network, and its vectors of the prompts and of their own photos."""
+    ) -> tuple[BackboneNetwork, Tensor, Tensor, int]:
+        """SigLIP's image network, its vectors of the prompts and photos, and the prompts it cut."""
         name = str(self.matcher)
         require_siglip("scoring.r_precision", name)
         matcher = BackboneNetwork("", Backbone("transformers", name, grid_size=1).to(self.device))
         texts, key = [prompt.text for prompt in prompts], matcher.protocol["network_weights"]
         real = self.real_features([prompt.record for prompt in prompts], size, matcher)
-        return matcher, embed_texts(name, texts, key, self.device), real
+        model = text_model(name, key, self.device)
+        return matcher, model.cached_texts(texts), real, sum(model.are_cut(texts, "prompts"))

@@ -14,6 +14,7 @@ from tuwen.errors import require
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _LATIN = "0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f"
 _LATIN_RUN = re.compile(f"([{_LATIN}]+)")
+_DOUBTFUL_ZHE = re.compile("(?<![土原显卓巨专论译遗拙昭])著")  # OpenCC would misspell those words
 
 Segmenter = Callable[[str], list[str]]
 
@@ -25,6 +26,27 @@ def has_han(text: str) -> bool:
 def language_of(captions: Iterable[str]) -> str:
     are_chinese = [has_han(caption) for caption in captions]
     return "zh" if 2 * sum(are_chinese) > len(are_chinese) else "en"
+
+
+def simplified(text: str) -> str:
+    """Traditional characters, of Taiwan or Hong Kong, as Simplified. Other text stays as it is."""
+    plain = _converter("hk2s").convert(text)
+    if "著" not in plain:
+        return plain
+    # Taiwan writes 着 as 著, which is a Simplified character too: 坐著 changes, and 显著 does not.
+    in_context = _converter("tw2s").convert(_converter("s2tw").convert(plain))
+
+    def meant(match: re.Match[str]) -> str:
+        return "着" if in_context[match.start() : match.end()] == "着" else "著"
+
+    return _DOUBTFUL_ZHE.sub(meant, plain)
+
+
+@functools.cache
+def _converter(name: str) -> Any:
+    from opencc import OpenCC
+
+    return OpenCC(name)
 
 
 def tidy(text: str) -> str:

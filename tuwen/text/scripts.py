@@ -11,7 +11,21 @@ _UNSEGMENTED = regex.compile(
     r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 )
 _HAN_RUN = regex.compile(r"\p{Han}{5}")
+_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+_LETTER = regex.compile(r"\p{L}")
 _GAP = regex.compile(r"\S\s+(?=\w)")  # before a word, not before a full stop
+
+
+def is_japanese(texts: Sequence[str]) -> bool:
+    return 2 * sum(bool(_KANA.search(text)) for text in texts) > len(texts)
+
+
+def share_outside_ascii(texts: Sequence[str]) -> float:
+    """Of the letters."""
+    if (joined := "".join(texts)).isascii():
+        return 0.0
+    letters = _LETTER.findall(joined)
+    return sum(not letter.isascii() for letter in letters) / max(1, len(letters))
 
 
 def require_cuttable(texts: Sequence[str], tokenizer: str, setting: str) -> None:

@@ -55,7 +55,7 @@ class ImageTextModel:
         return weights_fingerprint(self.network.state_dict().values())
 
     def require_readable(self, texts: Sequence[str]) -> None:
-        tokens = self.tokenizer(list(texts), add_special_tokens=False)["input_ids"]
+        tokens = self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
         unread = [
             text
             for text, numbers in zip(texts, tokens, strict=True)
@@ -66,13 +66,22 @@ class ImageTextModel:
             f"{self.name} cannot read texts such as {unread and unread[0]!r:.60}. Choose a model "
             f"for their language, such as {MULTILINGUAL_SIGLIP}.",
         )
-        if long := sum(len(numbers) > self.max_tokens for numbers in tokens):
-            note(f"{self.name} reads only the first {self.max_tokens} tokens of {long:,} texts.")
+
+    def are_cut(self, texts: Sequence[str], what: str = "texts") -> list[bool]:
+        """Whether each is longer than the model reads, with its start and end tokens."""
+        tokens = self.tokenizer(self._as_read(texts), verbose=False)["input_ids"] if texts else []
+        cut = [len(numbers) > self.max_tokens for numbers in tokens]
+        if any(cut):
+            note(
+                f"{self.name} reads {self.max_tokens} tokens of a text, so {sum(cut):,} of "
+                f"{len(cut):,} {what} are cut."
+            )
+        return cut
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
         # SigLIP was trained on padded lower-case text with no mask, and reads its last position.
         inputs = self.tokenizer(
-            [text.lower() if self.is_siglip else text for text in texts],
+            self._as_read(texts),
             padding="max_length" if self.is_siglip else "longest",
             truncation=True,
             max_length=self.max_tokens,
@@ -97,6 +106,9 @@ class ImageTextModel:
         """SigLIP's own, which needs no rival text."""
         scale, bias = self.network.logit_scale.exp().item(), self.network.logit_bias.item()
         return torch.sigmoid(scale * cosines + bias)
+
+    def _as_read(self, texts: Sequence[str]) -> list[str]:
+        return [text.lower() if self.is_siglip else text for text in texts]
 
     @torch.no_grad()
     def _vectors(self, tower: Callable[..., Any], inputs: Any) -> Tensor:
@@ -130,8 +142,12 @@ def require_siglip(setting: str, name: str) -> None:
     require(kind == "siglip", f"{setting} must be a SigLIP model, and {name} is a {kind}.")
 
 
-def embed_texts(name: str, texts: Sequence[str], weights_key: str, device: torch.device) -> Tensor:
-    """Through the cache, for a caller that has the weights' fingerprint already."""
+def text_model(name: str, weights_key: str, device: torch.device) -> ImageTextModel:
+    """For a caller that has the weights' fingerprint already."""
     model = ImageTextModel(name, device)
     model.weights_key = fingerprint([name, weights_key])
-    return model.cached_texts(texts)
+    return model
+
+
+def embed_texts(name: str, texts: Sequence[str], weights_key: str, device: torch.device) -> Tensor:
+    return text_model(name, weights_key, device).cached_texts(texts)
