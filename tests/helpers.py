@@ -107,6 +107,21 @@ def make_photos(folder, names):
     return [folder / name for name in names]
 
 
+def make_scenes(folder, names, seed=0):
+    """Pictures with a photo's detail, each unlike the others."""
+    generator = torch.Generator().manual_seed(seed)
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        cells = torch.randint(256, (14, 14, 3), generator=generator, dtype=torch.uint8)
+        Image.fromarray(cells.numpy()).resize((160, 120)).save(folder / name)
+    return [folder / name for name in names]
+
+
+def copy_photo(photo, target, size=(100, 75), quality=70):
+    Image.open(photo).resize(size).save(target, quality=quality)
+    return target
+
+
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)

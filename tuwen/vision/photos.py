@@ -14,6 +14,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tuwen.errors import UserError, first_line
 from tuwen.storage.stages import cached_each, file_fingerprint
+from tuwen.vision import perceptual_hash as hashing
 
 Photo = str | os.PathLike[str] | Image.Image
 Box = tuple[float, ...]  # left, top, right and bottom, as shares of the upright photo
@@ -139,11 +140,18 @@ def find_photos(folder: Path) -> list[Path]:
     return sorted(photos)
 
 
-def inspect_photos(paths: Sequence[Path]) -> list[str | BadPhotoError]:
-    """For each photo, a fingerprint of its bytes or what is wrong with it.
+class Inspection(NamedTuple):
+    fingerprint: str  # of the file's bytes
+    perceptual_hash: str
 
-    Each is decoded once for as long as its file stays the same; only decoding finds half a JPEG.
-    """
+
+def inspect_photos(paths: Sequence[Path]) -> list[str | BadPhotoError]:
+    """For each photo, a fingerprint of its bytes or what is wrong with it."""
+    return [f if isinstance(f, BadPhotoError) else f.fingerprint for f in inspections(paths)]
+
+
+def inspections(paths: Sequence[Path]) -> list[Inspection | BadPhotoError]:
+    """Each is decoded once for as long as its file stays the same; only that finds half a JPEG."""
 
     def identity(path: Path) -> str:
         try:
@@ -152,18 +160,18 @@ def inspect_photos(paths: Sequence[Path]) -> list[str | BadPhotoError]:
             return json.dumps([str(path.absolute())])
         return json.dumps([str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
 
-    def inspect(identity: str) -> tuple[bool, str]:
+    def inspect(identity: str) -> Inspection | str:
         path = Path(json.loads(identity)[0])
         try:
-            load_photo(path, at_least=8)
+            photo = load_photo(path, at_least=hashing.SIDE)
         except BadPhotoError as error:
-            return False, error.reason
-        return True, file_fingerprint(path)
+            return error.reason
+        return Inspection(file_fingerprint(path), hashing.perceptual_hash(photo))
 
     identities = [identity(path) for path in paths]
-    key = [MAX_MEGAPIXELS, _FORMATS, Image.__version__]
+    key = [MAX_MEGAPIXELS, _FORMATS, Image.__version__, hashing.SIDE, hashing.FREQUENCIES]
     findings = cached_each("photo-checks", key, identities, inspect, os.cpu_count() or 1)
     return [
-        finding if is_good else BadPhotoError(path, finding)
-        for path, (is_good, finding) in zip(paths, findings, strict=True)
+        BadPhotoError(path, finding) if isinstance(finding, str) else Inspection(*finding)
+        for path, finding in zip(paths, findings, strict=True)
     ]
