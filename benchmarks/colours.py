@@ -23,7 +23,8 @@ def main() -> None:
     parser.add_argument("--sheet", help="a file for those pictures")
     options = parser.parse_args()
     prompts = [f"a {colour} bird" for colour in COLOURS]
-    pictures = tuwen.load(options.model, "cpu").draw(prompts, count=options.count)
+    painter = tuwen.load(options.model, "cpu")  # each colour gets the same seeds
+    pictures = [each for prompt in prompts for each in painter.draw(prompt, count=options.count)]
 
     network = BackboneNetwork("", Backbone("transformers", SIGLIP, grid_size=1))
     labels, key = [f"a photo of {text}." for text in prompts], network.protocol["network_weights"]

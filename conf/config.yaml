@@ -33,6 +33,7 @@ task: caption  # vlm, story, picture, adding, or another entry of `tasks`; the e
 presets: null  # the file in preset/demo and preset/cpu that sizes this experiment; else _shared
 seed: 0
 run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}  # a run that has begun there resumes
+allow_changed_code: false  # true resumes a run although your code has changed since it began
 checkpoint_every_minutes: 5.0  # and after each validation
 checkpoint_every_steps: null
 compile: false  # true trains through torch.compile

@@ -4,16 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from torch.utils.data import DataLoader
 
 from datamodules.evaluated import EvaluatedDataModule
 from tuwen.captioning.batches import PhotoReader, caption_datasets
 from tuwen.console import note
+from tuwen.data.copies import Item, hashes_of, photos_in, with_copies_together
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.splits import CheckedSplits, check_splits
 from tuwen.data.stories import PhotoSequence
+from tuwen.data.training_photos import NONE, Identity, TrainingPhotos
 from tuwen.errors import UserError, listing, require, require_choice, require_counts
 from tuwen.experiment.repeatable import RepeatableLoader, leave_process_group
 from tuwen.hardware import loader_workers
@@ -21,14 +23,13 @@ from tuwen.storage.stages import fingerprint
 from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
 
-Item = TypeVar("Item", Record, PhotoSequence)
-
 
 class CaptionDataModule(EvaluatedDataModule, ABC):
     """conf/data/_defaults.yaml explains the settings."""
 
     default_name = ""  # in a score's protocol
     layout = ""  # where to get the dataset and how to arrange it, for error messages
+    has_official_split = True  # which is scored as published, even where it has copies
 
     def __init__(
         self,
@@ -44,11 +45,14 @@ class CaptionDataModule(EvaluatedDataModule, ABC):
         augment: bool = True,
         max_photos: int | None = None,
         overfit: bool = False,
+        group_copies: bool = True,
+        seen_photos: str = "error",
     ) -> None:
         super().__init__()
         require_choice("data.language", language, ["auto", "en", "zh"])
         require_choice("data.bad_files", bad_files, ["error", "skip"])
         require_choice("data.batch_unit", batch_unit, ["caption", "photo"])
+        require_choice("data.seen_photos", seen_photos, ["error", "skip", "score"])
         require_counts(batch_size=batch_size, eval_batch_size=eval_batch_size)
         workers: Any = loader_workers() if num_workers == "auto" else num_workers
         require_counts(0, num_workers=workers)
@@ -59,10 +63,11 @@ class CaptionDataModule(EvaluatedDataModule, ABC):
         self.batch_size, self.batch_unit = batch_size, batch_unit
         self.eval_batch_size, self.num_workers = eval_batch_size, int(workers)
         self.augment, self.max_photos, self.overfit = augment, max_photos, overfit
+        self.group_copies, self.seen_photos = group_copies, "score" if overfit else seen_photos
         self.split_source, self.uncaptioned = "official", 0
         self.uncaptioned_names: Sequence[str] = ()
         self.bad_rows: list[str] = []  # what is wrong with each row that was skipped
-        self.checked = CheckedSplits({}, {}, {})
+        self.checked = CheckedSplits({}, {})
         self.is_told = False  # `checked` holds the photos of stories, with no captions
 
     @abstractmethod
@@ -117,6 +122,8 @@ class CaptionDataModule(EvaluatedDataModule, ABC):
         """The items of each split, as `max_photos` and `overfit` have it. "all" takes every one."""
         if self.overfit:
             self.split_source = "the training photos (data.overfit)"
+        if self.group_copies:
+            items = with_copies_together(items)
         return {
             split: [
                 replace(item, split=split)
@@ -137,14 +144,28 @@ class CaptionDataModule(EvaluatedDataModule, ABC):
             protocol["uncaptioned_photos"] = self.uncaptioned
         if self.bad_rows:
             protocol["skipped_rows"] = len(self.bad_rows)
-        if copies := self.checked.also_in_train.get(split):
-            protocol["copies_of_training_photos"] = copies
         return protocol
 
     def fingerprint(self) -> str:
         """Of the photos and texts that were loaded, wherever they are kept."""
         splits = self.checked.records.items()
         return fingerprint({s: sorted([r.key, *r.captions] for r in found) for s, found in splits})
+
+    def identify(self, items: Sequence[Record | PhotoSequence]) -> list[Identity]:
+        return [Identity([photo.perceptual_hash for photo in photos_in(item)]) for item in items]
+
+    def training_photos(self) -> TrainingPhotos:
+        """Of the training split that was loaded."""
+        return TrainingPhotos.of(self.identify(self.checked.records.get("train", [])))
+
+    def official_training_photos(self) -> TrainingPhotos:
+        """Of the whole published training split, as far as its photos are here."""
+        if not self.has_official_split:
+            return NONE
+        is_whole = "train" in self.checked.records and not self.max_photos
+        photos = self.checked.records["train"] if is_whole else self.read()
+        training = [photo for photo in photos if photo.split == "train"]
+        return TrainingPhotos.of([Identity(hashes_of(training))])
 
     def connect(
         self, corpus: Corpus, photos: PhotoReader, labels: Mapping[str, list[str]] | None = None

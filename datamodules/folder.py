@@ -36,7 +36,7 @@ _SHARD = re.compile(r"(?P<split>\w+)-\d+-of-\d+.*\.parquet")  # as Hugging Face 
 
 
 class FolderDataModule(StoryDataModule):
-    default_name = "folder"
+    default_name, has_official_split = "folder", False
     layout = (
         "Expected photos, and one of: captions.csv (columns image,caption and optionally split), "
         "captions.jsonl, captions.json (COCO), Hugging Face's Parquet files, or a .txt beside each "
@@ -82,7 +82,7 @@ class FolderDataModule(StoryDataModule):
             album.name: album.split for album in self._divided(list(albums.values()), "albums")
         }
         return [
-            replace(sequence, split=sequence.split or splits[sequence.album])
+            sequence if sequence.split else _drawn(sequence, splits[sequence.album])
             for sequence in sequences
         ]
 
@@ -196,6 +196,11 @@ class FolderDataModule(StoryDataModule):
         columns, names = reading.columns(), zip(reading.rows, rows, strict=True)
         self._columns |= {row.image: columns.get(given.image, {}) for given, row in names}
         return [row if row.split or not split else row._replace(split=split) for row in rows]
+
+
+def _drawn(sequence: PhotoSequence, split: str | None) -> PhotoSequence:
+    photos = tuple(replace(photo, is_split_by_name=True) for photo in sequence.photos)
+    return replace(sequence, photos=photos, split=split)
 
 
 def _split_folder(name: str) -> str | None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from datamodules.base import CaptionDataModule
 from tuwen.console import note
-from tuwen.data.records import SPLITS
+from tuwen.data.records import SPLITS, Record
 from tuwen.data.splits import check_splits
 from tuwen.data.stories import PhotoSequence
+from tuwen.data.training_photos import Identity, TrainingPhotos
 from tuwen.errors import require
 from tuwen.storage.stages import fingerprint
 from tuwen.text.chinese import language_of
@@ -73,6 +74,30 @@ class StoryDataModule(CaptionDataModule):
         splits = {**self.sequences, **text_only}.items()
         told = {split: sorted([s.id, *s.references] for s in found) for split, found in splits}
         return fingerprint([super().fingerprint(), told])
+
+    def photo_ids(self, sequence: PhotoSequence) -> list[str]:
+        """Other sets may use the same file names, so a photo is known by its sentence too."""
+        names = [photo.name for photo in sequence.photos]
+        return [fingerprint(pair) for s in sequence.stories for pair in zip(names, s, strict=True)]
+
+    def identify(self, items: Sequence[Record | PhotoSequence]) -> list[Identity]:
+        return [
+            found._replace(ids=self.photo_ids(item)) if isinstance(item, PhotoSequence) else found
+            for item, found in zip(items, super().identify(items), strict=True)
+        ]
+
+    def training_photos(self) -> TrainingPhotos:
+        if not self.is_told:
+            return super().training_photos()
+        sequences = [*self.sequences.get("train", []), *self.without_photos]
+        return TrainingPhotos.of(self.identify(sequences))
+
+    def official_training_photos(self) -> TrainingPhotos:
+        photos = super().official_training_photos()
+        if not (self.has_official_split and self.is_told):
+            return photos
+        training = [sequence for sequence in self.read_stories() if sequence.split == "train"]
+        return photos | TrainingPhotos.of(self.identify(training))
 
     def _with_checked_photos(
         self, listed: dict[str, list[PhotoSequence]]

@@ -41,6 +41,9 @@ class VistDataModule(StoryDataModule):
     def protocol(self, split: str) -> dict[str, Any]:
         return super().protocol(split) | {"text": self.text}
 
+    def photo_ids(self, sequence: PhotoSequence) -> list[str]:
+        return [f"flickr:{photo.name}" for photo in sequence.photos]
+
     def _rows(self) -> Iterator[Row]:
         for split in SPLITS:
             file = self.find(

@@ -17,8 +17,12 @@ import torch
 from torch.utils.data import DataLoader
 
 from lightning_modules.base import OptimizedModule
+from tuwen.data.description import PhotoData
+from tuwen.data.held_out import held_out
+from tuwen.data.training_photos import NONE, UNKNOWN, TrainingPhotos
 from tuwen.errors import blaming, require
 from tuwen.experiment.lightning_internals import copies_the_module
+from tuwen.experiment.lineage import inherited_photos
 from tuwen.experiment.stage_training import Stages
 from tuwen.processes import Processes
 from tuwen.storage.loading import rebuild, require_trusted
@@ -60,6 +64,7 @@ class TaskModule(OptimizedModule, Generic[Model]):
         self.datasets: Mapping[str, Any] = {}  # for training and validation; each has a `collate`
         self.evaluations: dict[str, Evaluation] = {}  # of the last test, in the first process
         self.stage_fingerprints: dict[str, str] = {}  # of the helper networks that it learns with
+        self.training_photos = NONE  # with those of the models that it started from
         self._evaluators: dict[str, Evaluator[Any, Any]] = {}
         self._outputs = defaultdict[str, dict[int, object]](dict)
         if parts or next(iter(inspect.signature(self.assemble).parameters)) in settings:
@@ -119,6 +124,8 @@ class TaskModule(OptimizedModule, Generic[Model]):
             with stages.processes.together():
                 self.prepare(Setup(data, self.trainer.strategy.root_device, stages))
         if self.train(stage == "fit").training:
+            if isinstance(data, PhotoData):
+                self.training_photos |= data.training_photos()
             self.exported = None
             seed_all(self.task.seed)  # whether or not a stage was cached
 
@@ -126,14 +133,18 @@ class TaskModule(OptimizedModule, Generic[Model]):
         """All that can refuse a setting comes before the stages, which take long."""
         if setup.data is self.data:
             return
-        self.task.require_data(setup.data)
-        if not hasattr(self, "pipeline"):
+        self.task.require_data(data := setup.data)
+        if is_new := not hasattr(self, "pipeline"):
+            self.training_photos = inherited_photos(self.task)
+        trains_here = self._stage in ("", "fit")
+        setup = setup._replace(data=held_out(data, self.training_photos, trains_here))
+        if is_new:
             seed_all(self.task.seed)
             parts = self.task.parts(setup, self.network_settings)
             with blaming("model"):
                 self.assemble(**parts)
         self.build_optimizer()
-        self.datasets, self.data = self.build_datasets(setup), setup.data
+        self.datasets, self.data = self.build_datasets(setup), data
         self.stage_fingerprints |= getattr(setup.train_stage, "fingerprints", {})
 
     def teardown(self, stage: str) -> None:
@@ -142,7 +153,8 @@ class TaskModule(OptimizedModule, Generic[Model]):
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Writes a model folder, which `tuwen.load` opens."""
-        write_model(Path(folder).expanduser(), *self.task.store(self.pipeline))
+        self.training_photos.write(path := Path(folder).expanduser())
+        write_model(path, *self.task.store(self.pipeline))
 
     def load_export(self, folder: str | os.PathLike[str]) -> None:
         """The model in this folder is then the one that is tested, until the next `fit`."""
@@ -151,8 +163,9 @@ class TaskModule(OptimizedModule, Generic[Model]):
     def evaluation_loader(self, split: str) -> DataLoader[Rows]:
         data, device = cast(Any, self.trainer).datamodule, self.trainer.strategy.root_device
         model = self.exported or self.pipeline
-        self._evaluators[split] = self.task.full_evaluator(model, data, split, device)
-        batches = [Rows(split, [*rows]) for rows in self._evaluators[split].batches()]
+        evaluator = self.task.full_evaluator(model, data, split, device, self.training_photos)
+        self._evaluators[split] = evaluator
+        batches = [Rows(split, [*rows]) for rows in evaluator.batches()]
         return DataLoader(cast(Any, batches), batch_size=None)
 
     def predict_step(self, batch: Rows, *_: int) -> Sequence[Mapping[str, object]]:
@@ -186,11 +199,16 @@ class TaskModule(OptimizedModule, Generic[Model]):
         checkpoint["model"] = self.task.store(self.pipeline)._asdict()  # shared tensors count once
         checkpoint["trained"] = [name for name, p in self.named_parameters() if p.requires_grad]
         checkpoint["stages"] = self.stage_fingerprints
+        checkpoint["training_photos"] = self.training_photos.to_json()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """The datasets of a module that trains or validates were made for the model that it has."""
         stored, self.exported = checkpoint.get("model"), None
+        listed = checkpoint.get("training_photos")
+        photos = TrainingPhotos.from_json(listed) if listed else UNKNOWN
         if hasattr(self, "pipeline") and not (stored and self._stage in ("test", "predict")):
+            if listed or self._stage != "fit":  # an older one resumes on the data that it had
+                self.training_photos |= photos
             require(
                 not stored or stored["texts"] == self.task.store(self.pipeline).texts,
                 "This checkpoint has another vocabulary than the data gives. Open it with "
@@ -214,7 +232,7 @@ class TaskModule(OptimizedModule, Generic[Model]):
                 parameter.requires_grad_(name in checkpoint["trained"])
             if self.backbone:
                 self.backbone.finetune = any(p.requires_grad for p in self.backbone.parameters())
-            self.eval()
+            self.eval().training_photos = photos
             self.data, self.stage_fingerprints = None, dict(checkpoint.get("stages", {}))
         super().on_load_checkpoint(checkpoint)
 

@@ -26,6 +26,7 @@ def private_cache(tmp_path_factory, shared_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TUWEN_CACHE", str(shared_folder / "cache"))
         patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("GIT_DIR", os.devnull)  # or uncommitted edits would count as a user's code
         patch.setenv("WANDB_MODE", "offline")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         for kind in ("DATA", "CACHE", "CONFIG"):

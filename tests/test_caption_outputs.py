@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from helpers import load_data, make_photos, read_json, write
 
-from tuwen.captioning.outputs import caption_file
+from tuwen.captioning.outputs import write_captions
 
 
 def caption(cli, run, *arguments):
@@ -17,9 +17,7 @@ def caption(cli, run, *arguments):
 
 def test_a_spreadsheet_gets_text_and_paths_that_still_work(tmp_path):
     lines = [{"image": "=a.jpg", "caption": '=1+1, "x"'}, {"image": "狗.jpg", "caption": "一只狗"}]
-    with caption_file(tmp_path / "out.CSV", []) as add:
-        for line in lines:
-            add(line)
+    write_captions(tmp_path / "out.CSV", lines)
     rows = [*csv.reader((tmp_path / "out.CSV").read_text("utf-8").splitlines())]
     assert rows == [["\ufeffimage", "caption"], ["./=a.jpg", '\'=1+1, "x"'], ["狗.jpg", "一只狗"]]
 

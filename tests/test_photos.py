@@ -89,16 +89,6 @@ def test_all_bad_photos_are_named_and_skipping_is_counted(tmp_path):
     )
 
 
-def test_a_training_photo_copied_into_test_is_reported(tmp_path, capsys):
-    (original,) = make_photos(tmp_path, ["a.png"])
-    (tmp_path / "b.png").write_bytes(original.read_bytes())
-    records = [
-        Record(n, tmp_path / n, ("x",), s) for n, s in [("a.png", "train"), ("b.png", "test")]
-    ]
-    assert check_splits(records, ["train", "test"], False).also_in_train == {"test": 1}
-    assert "b.png = a.png" in capsys.readouterr().err
-
-
 def test_folders_give_photos_of_any_case_and_no_hidden_files(tmp_path):
     wanted = make_photos(tmp_path, ["a.JPG", "inner/b.png"])
     write(tmp_path / "._a.JPG", "resource fork")

@@ -7,9 +7,10 @@ from helpers import PROJECT, make_photos, read_json, read_predictions, run_pytho
 
 import tuwen
 from tuwen import UserError
-from tuwen.captioning.storage import save_captioner
+from tuwen.captioning.storage import store_captioner
 from tuwen.data import photo_files
 from tuwen.released import LOADERS
+from tuwen.storage.model_folder import write_model
 
 
 @pytest.fixture
@@ -169,6 +170,6 @@ def test_a_damaged_or_newer_model_is_explained(model_copy, file, content, messag
 
 
 def test_a_loaded_model_saves_as_it_was(chinese_run, tmp_path):
-    save_captioner(tuwen.load(chinese_run), tmp_path)
+    write_model(tmp_path, *store_captioner(tuwen.load(chinese_run)))
     for name in ("model.json", "vocabulary.json", "weights.safetensors"):
         assert (tmp_path / name).read_bytes() == (chinese_run / "model" / name).read_bytes()

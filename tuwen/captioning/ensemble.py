@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,12 +15,12 @@ from tuwen.captioning.decoder_captioner import DecoderCaptioner
 from tuwen.captioning.networks.ensemble import EnsembleDecoder, JointFeatures
 from tuwen.captioning.pipeline import Caption, Explanation
 from tuwen.captioning.storage import LOADER as CAPTIONER
-from tuwen.captioning.storage import save_captioner
+from tuwen.captioning.storage import store_captioner
 from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.storage.files import atomically, write_json
 from tuwen.storage.loading import load_model
-from tuwen.storage.model_folder import DESCRIPTION, FORMAT_VERSION
+from tuwen.storage.model_folder import DESCRIPTION, FORMAT_VERSION, write_model
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features
 from tuwen.vision.photos import Photo
@@ -87,7 +89,9 @@ class Ensemble(DecoderCaptioner):
         about["search"] = asdict(self.search)
         with atomically(folder) as partial:
             for number, member in enumerate(self.members):
-                save_captioner(member, partial / MEMBERS / str(number))
+                write_model(place := partial / MEMBERS / str(number), *store_captioner(member))
+                member.training_photos.write(place)
+            reduce(or_, (member.training_photos for member in self.members)).write(partial)
             write_json(partial / DESCRIPTION, {"format_version": FORMAT_VERSION, **about})
 
 

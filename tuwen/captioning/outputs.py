@@ -1,59 +1,56 @@
 """Captions in the files that other tools read."""
 
 import csv
+import io
 import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import count
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+from tuwen.captioning.pipeline import Caption
+from tuwen.data.photo_files import location
 from tuwen.errors import listing, require, require_choice
-from tuwen.storage.files import atomically, json_line, spreadsheet_text, write_text
+from tuwen.storage.files import json_line, spreadsheet_text, write_text
 from tuwen.vision.photo_names import coco_number
 from tuwen.vision.photos import PHOTO_SUFFIXES
 
 Line = dict[str, Any]  # as `tuwen caption --json` prints it
-Write = Callable[[Line], object]
+MARKS = ("doubtful", "cut")
 
 
-@contextmanager
-def _csv(file: TextIO) -> Iterator[Write]:
-    def write(line: Line) -> None:
+def caption_line(photo: Path, found: Sequence[Caption]) -> Line:
+    texts = [{"caption": each.text} | ({"cut": True} if each.is_cut else {}) for each in found]
+    scored = [text | {"score": round(c.score, 4)} for text, c in zip(texts, found, strict=True)]
+    return {"image": str(photo), **texts[0]} | ({"candidates": scored} if len(found) > 1 else {})
+
+
+def _csv(lines: Sequence[Line]) -> str:
+    marks = [mark for mark in MARKS if any(mark in line for line in lines)]
+    sheet = csv.writer(text := io.StringIO())
+    sheet.writerow(["image", "caption", *marks])
+    for line in lines:
         # A path that starts like a formula is still that path behind "./".
         image = re.sub(r"^(?=\s*[=+@-])", "./", line["image"])
-        cells = {"image": image, "caption": spreadsheet_text(line["caption"])}
-        cells |= {key: line[key] for key in ("doubtful",) if key in line}
-        if next(written) == 0:
-            sheet.writerow(cells)
-        sheet.writerow(cells.values())
-
-    file.write("\ufeff")  # Excel needs the mark to read UTF-8
-    sheet, written = csv.writer(file), count()
-    yield write
-    if next(written) == 0:
-        sheet.writerow(["image", "caption"])
+        cells = (line.get(mark, False) for mark in marks)
+        sheet.writerow([image, spreadsheet_text(line["caption"]), *cells])
+    return f"\ufeff{text.getvalue()}"  # Excel needs the mark to read UTF-8
 
 
-@contextmanager
-def _coco_results(file: TextIO) -> Iterator[Write]:
-    def write(line: Line) -> None:
-        result = {"image_id": _coco_id(Path(line["image"])), "caption": line["caption"]}
-        # In ASCII, since the COCO tools open it in the machine's own encoding.
-        file.write(f"{',' * (next(written) > 0)}\n{json.dumps(result)}")
-
-    written = count()
-    file.write("[")
-    yield write
-    file.write("\n]\n")
+def _coco_results(lines: Sequence[Line]) -> str:
+    """In ASCII, since the COCO tools open it in the machine's own encoding."""
+    results = (
+        {"image_id": _coco_id(Path(line["image"])), "caption": line["caption"]}
+        | ({"cut": True} if line.get("cut") else {})
+        for line in lines
+    )
+    return "[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n"
 
 
-@contextmanager
-def _json_lines(file: TextIO) -> Iterator[Write]:
-    yield lambda line: print(json_line(line), file=file)
+def _json_lines(lines: Sequence[Line]) -> str:
+    return "".join(f"{json_line(line)}\n" for line in lines)
 
 
 _FORMATS = {".csv": _csv, ".json": _coco_results, ".jsonl": _json_lines}
@@ -75,16 +72,19 @@ def require_writable(path: Path, photos: Sequence[Path]) -> None:
         )
 
 
-@contextmanager
-def caption_file(path: Path, photos: Sequence[Path]) -> Iterator[Write]:
-    """The suffix chooses the format. The file appears when it is whole."""
-    require_writable(path, photos)
-    with (
-        atomically(path) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-        _FORMATS[path.suffix.lower()](file) as write,
-    ):
-        yield write
+def write_captions(path: Path, lines: Sequence[Line]) -> None:
+    """The suffix chooses the format."""
+    require_writable(path, [Path(line["image"]) for line in lines])
+    folder = path.parent.resolve()
+    named = [line | {"image": _seen_from(folder, line["image"])} for line in lines]
+    write_text(path, _FORMATS[path.suffix.lower()](named))
+
+
+def _seen_from(folder: Path, image: str) -> str:
+    """A file among its photos names them from its own folder, as data=folder reads it."""
+    photo = Path(location(Path(image)))
+    is_within = not Path(image).is_absolute() and photo.is_relative_to(folder)
+    return photo.relative_to(folder).as_posix() if is_within else image
 
 
 class Sidecars:
@@ -96,12 +96,12 @@ class Sidecars:
         self._folders: dict[Path, tuple[Counter[str], dict[str, Path]]] = {}
 
     def write(self, line: Line) -> None:
-        file = self._file_of(Path(line["image"]))
-        if os.path.lexists(file) and not self.overwrite:
-            self.kept.append(file)
-            return
+        file, text = self._file_of(Path(line["image"])), f"{line['caption']}\n"
         try:
-            write_text(file, f"{line['caption']}\n")
+            if self.overwrite or not os.path.lexists(file):
+                write_text(file, text)
+            elif not (file.is_file() and file.read_bytes() == text.encode()):
+                self.kept.append(file)
         except OSError as error:
             self.failed.append(f"{file}: {error.strerror}")
 

@@ -8,22 +8,19 @@ from torch import Tensor, nn
 
 from tuwen.captioning.decoder_captioner import DecoderCaptioner
 from tuwen.captioning.networks.tagger import Tagger
+from tuwen.data.training_photos import TrainingPhotos
 from tuwen.decoding.decoder import Decoder
 from tuwen.decoding.search import Search
 from tuwen.errors import UserError
 from tuwen.storage.files import json_text, read_json
 from tuwen.storage.loading import Loader, import_stored
-from tuwen.storage.model_folder import Stored, write_model
+from tuwen.storage.model_folder import Stored
 from tuwen.text.tokenizers import Tokenizer
 from tuwen.text.vocabulary import Vocabulary
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.stored_backbones import build_backbone, describe_backbone
 
 VOCABULARY = "vocabulary.json"
-
-
-def save_captioner(captioner: DecoderCaptioner, folder: Path) -> None:
-    write_model(folder, *store_captioner(captioner))
 
 
 def store_captioner(captioner: DecoderCaptioner) -> Stored:
@@ -64,6 +61,7 @@ def build_captioner(
     tokenizer, search = Tokenizer(description["tokenizer"]), Search(**description["search"])
     captioner = DecoderCaptioner(backbone, decoder.eval(), vocabulary, tokenizer, search, tagger)
     _stored_parts(captioner).load_state_dict(weights)
+    captioner.training_photos = TrainingPhotos.read(folder)
     return captioner
 
 

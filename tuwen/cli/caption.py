@@ -1,6 +1,6 @@
 """`tuwen caption`."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from itertools import tee
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ from tuwen.cli import options
 from tuwen.cli.options import AllowCustomCode, Device, Json, Model
 from tuwen.console import note, progress
 from tuwen.errors import listing, require
-from tuwen.storage.files import json_line
+from tuwen.storage.files import json_line, require_folder
 
 
 def caption(
@@ -60,51 +60,68 @@ def caption(
     """Describe photos."""
     from tuwen.captioning.attention_picture import save_explanation
     from tuwen.captioning.checking import CaptionChecker
-    from tuwen.captioning.journal import Journal
-    from tuwen.captioning.outputs import Sidecars, require_writable
+    from tuwen.captioning.journal import journal_of
+    from tuwen.captioning.outputs import Sidecars, caption_line, require_writable
     from tuwen.data.photo_files import list_photos, readable
+    from tuwen.hardware import has_fast_bfloat16, pick_device
+    from tuwen.storage.fingerprints import model_fingerprint
     from tuwen.storage.loading import load_model
-    from tuwen.storage.model_folder import describe_model, model_fingerprint
-    from tuwen.storage.model_hub import is_repository_id
 
     require(check or not clip_model, "--clip-model needs --check.")
+    if explain:
+        require_folder(explain, "--explain", "PNG files")
     given, sidecars = options.search_settings(context), Sidecars(overwrite)
     checker, (listed, bad), journal = CaptionChecker(clip_model, device), list_photos(photos), None
-    if out:
-        require_writable(out, listed)
-        identity = model if is_repository_id(model) else model_fingerprint(*describe_model(model))
-        asked = [given, seed, prompt, tiling, check, clip_model, str(regions), str(Path.cwd())]
-        journal = Journal(out, listed, [identity, *asked], overwrite)
-    captioner = load_model(model, device, allow_custom_code, precision, kind="captioner")
-    captioner, readers = captioner.prompted(prompt, tiling), []
-    require(
-        hasattr(captioner, "read_regions") or not (regions or explain),
-        "--regions and --explain do not apply to a vision-language model.",
-    )
-    if regions:
-        backbones = captioner.read_regions(regions).region_backbones()
-        readers = [backbone.preprocessing for backbone in backbones]
+    cut = []
 
-    with journal or nullcontext():
-        done = {**journal.done} if journal else {}
-        for line in filter(None, map(done.get, map(str, listed))):
-            _show(line, json)
-        left = [path for path in listed if str(path) not in done]
+    def deliver(line: dict[str, Any], is_new: bool) -> None:
+        if journal and is_new:
+            journal.add(line)  # before anything else can fail
+        if check and "fit" not in line:
+            line |= checker(Path(line["image"]), line["caption"])
+            if journal:
+                journal.add(line)
+        if beside:
+            sidecars.write(line)
+        if line.get("cut"):
+            cut.append(line["image"])
+        _show(line, json)
+
+    with ExitStack() as held:
+        if out:
+            require_writable(out, listed)
+            dtype = precision or ["auto", has_fast_bfloat16(pick_device(device))]
+            asked: dict[str, object] = {
+                "prompt": prompt,
+                "tiling": tiling,
+                "regions": regions and str(regions),
+            }
+            asked |= {"seed": seed, "precision": dtype, "check": [check, clip_model], **given}
+            identity = model_fingerprint(model, **asked)
+            journal = held.enter_context(journal_of(out, listed, identity, overwrite))
+        captioner = load_model(model, device, allow_custom_code, precision, kind="captioner")
+        captioner, readers = captioner.prompted(prompt, tiling), []
+        require(
+            hasattr(captioner, "read_regions") or not (regions or explain),
+            "--regions and --explain do not apply to a vision-language model.",
+        )
+        if regions:
+            backbones = captioner.read_regions(regions).region_backbones()
+            readers = [backbone.preprocessing for backbone in backbones]
+
+        done = {path: line for path in listed if journal and (line := journal.line_of(path))}
+        for line in done.values():
+            deliver(line, is_new=False)
+        left = [path for path in listed if path not in done]
         paths, good = tee(readable(progress(left, "captions", len(left)), bad, *readers))
         candidates = captioner.candidates(good, batch_size, seed, **given)
         for path, found in zip(paths, candidates, strict=True):
+            deliver(caption_line(path, found), is_new=True)
             if explain:
                 why = captioner.explain(path, found[0])
                 note(f"Drew {save_explanation(path, why, explain, str(model))}")
-            others = [{"caption": each.text, "score": round(each.score, 4)} for each in found]
-            line = {"image": str(path), "caption": found[0].text}
-            line |= {"candidates": others} if len(found) > 1 else {}
-            line |= checker(path, found[0].text) if check else {}
-            if beside:
-                sidecars.write(line)
-            if journal:
-                journal.add(line)
-            _show(line, json)
+    if cut:
+        note(f"--max-length cut {len(cut):,} captions short:\n{listing(cut, 5)}")
     if sidecars.kept:
         note(f"These are left as they were; --overwrite replaces them:\n{listing(sidecars.kept)}")
     failed = [*bad, *sidecars.failed]
@@ -112,6 +129,9 @@ def caption(
 
 
 def _show(line: dict[str, Any], as_json: bool) -> None:
-    rows = [f"{line['image']}\t{each['caption']}" for each in line.get("candidates", [line])]
+    rows = [
+        f"{line['image']}\t{each['caption']}" + "\tcut" * each.get("cut", False)
+        for each in line.get("candidates", [line])
+    ]
     rows[0] += "\tdoubtful" * line.get("doubtful", False)
     print(json_line(line) if as_json else "\n".join(rows), flush=True)

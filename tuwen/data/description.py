@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.stories import PhotoSequence
+from tuwen.data.training_photos import Identity, TrainingPhotos
 
 
 @runtime_checkable
@@ -21,10 +22,20 @@ class PhotoData(Protocol):
     batch_unit: str
     num_workers: int
     augment: bool
+    eval_batch_size: int
+    seen_photos: str
 
     def photos_of(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]: ...
 
     def protocol(self, split: str) -> dict[str, object]: ...
+
+    def fingerprint(self) -> str: ...
+
+    def identify(self, items: Sequence[Record | PhotoSequence]) -> list[Identity]: ...
+
+    def training_photos(self) -> TrainingPhotos: ...
+
+    def official_training_photos(self) -> TrainingPhotos: ...
 
 
 @runtime_checkable

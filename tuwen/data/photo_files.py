@@ -1,5 +1,6 @@
 """The photos that files and folders on a command line stand for."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
@@ -11,10 +12,18 @@ from tuwen.vision.photos import BadPhotoError, find_photos, load_photo
 
 
 def list_photos(paths: Sequence[Path]) -> tuple[list[Path], list[BadPhotoError]]:
-    """Those among these files and folders. None is opened, so the faults are empty folders."""
+    """Each once. None is opened, so the faults are empty folders."""
     found = [find_photos(path) if path.is_dir() else [path] for path in paths]
     empty = [path for path, photos in zip(paths, found, strict=True) if not photos]
-    return [*chain(*found)], [BadPhotoError(path, "the folder holds no photos") for path in empty]
+    photos: dict[str, Path] = {}
+    for photo in chain(*found):
+        photos.setdefault(location(photo), photo)
+    return [*photos.values()], [BadPhotoError(path, "the folder holds no photos") for path in empty]
+
+
+def location(photo: Path) -> str:
+    """The same for every spelling of a path. A link to a photo counts as a photo of its own."""
+    return os.path.join(os.path.realpath(photo.parent), photo.name)
 
 
 def readable(

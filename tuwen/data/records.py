@@ -45,6 +45,8 @@ class Record:
     label: str | None = None  # its class, where a dataset has classes
     box: Box | None = None  # the part that a GAN learns to draw, if not all
     columns: PhotoColumns = field(default_factory=dict, compare=False, repr=False)
+    perceptual_hash: str = field(default="", repr=False)  # once it has been checked
+    is_split_by_name: bool = field(default=False, compare=False)  # so it may move to its copies
 
     @property
     def picture(self) -> Path | Crop:
@@ -115,7 +117,7 @@ def split_by_name(records: Sequence[Record], val_share: float, test_share: float
         if not names:
             names.append(max(members.values(), key=len).pop(0))
     splits = {name: split for split, names in members.items() for name in names}
-    return [replace(record, split=splits[record.name]) for record in records]
+    return [replace(r, split=splits[r.name], is_split_by_name=True) for r in records]
 
 
 def _draw(name: str) -> float:

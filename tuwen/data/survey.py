@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
+from tuwen.data.copies import group_copies
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.stories import PhotoSequence
 from tuwen.text.corpus import Corpus
@@ -53,22 +54,29 @@ def photos_with_sentences(sequences: Sequence[PhotoSequence]) -> list[Record]:
 
 def survey(records: Sequence[Record], corpus: Corpus, uncaptioned: int = 0) -> Survey:
     good, bad = defaultdict(list), {}
-    names = defaultdict[str, dict[str, list[str]]](dict)
     for record, finding in zip(records, inspect_photos([r.path for r in records]), strict=True):
         if isinstance(finding, BadPhotoError):
             bad[str(record.path)] = finding.reason
         else:
             good[record.split].append(record)
-            names[finding].setdefault(str(record.split), []).append(record.name)
     return Survey(
         corpus.language,
         corpus.tokenizer.name,
         len(corpus.vocabulary.words),
         {split: _survey_split(good[split], corpus) for split in SPLITS},
         bad,
-        [by_split for by_split in names.values() if len(by_split) > 1],
+        _shared([record for own in good.values() for record in own]),
         uncaptioned,
     )
+
+
+def _shared(records: Sequence[Record]) -> list[dict[str, list[str]]]:
+    pictures = []
+    for rows in group_copies(records):
+        pictures.append(names := dict[str, list[str]]())
+        for row in rows:
+            names.setdefault(str(records[row].split), []).append(records[row].name)
+    return [names for names in pictures if len(names) > 1]
 
 
 def _survey_split(records: Sequence[Record], corpus: Corpus) -> SplitSurvey:

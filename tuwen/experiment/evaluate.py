@@ -1,26 +1,30 @@
 """`tuwen evaluate`: a stored model on any dataset that conf/data can name."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
+from tuwen.console import note
 from tuwen.data.records import SPLITS
 from tuwen.errors import blaming, require, require_choice
 from tuwen.experiment import run_folder
 from tuwen.experiment.building import build, changed, plain
 from tuwen.experiment.composition import ConfigLoader
+from tuwen.experiment.lineage import run_of, training_photos_of
 from tuwen.experiment.overrides import quote_override
 from tuwen.experiment.results import metrics_of, write_outputs
-from tuwen.hardware import pick_device
+from tuwen.hardware import has_fast_bfloat16, pick_device
 from tuwen.metrics.scores import Scores
 from tuwen.own_code import search_working_folder
-from tuwen.storage.files import write_text
+from tuwen.storage.files import require_folder, write_text
+from tuwen.storage.fingerprints import model_fingerprint
 from tuwen.storage.loading import import_stored, load_model, loader_of, require_trusted
-from tuwen.storage.model_folder import DESCRIPTION, describe_model, model_fingerprint
-from tuwen.storage.settings import flatten, read_run_settings
+from tuwen.storage.model_folder import DESCRIPTION, describe_model
+from tuwen.storage.settings import flatten, read_run_settings, stored_data_settings
 
 
 def evaluate_model(
@@ -41,7 +45,8 @@ def evaluate_model(
     """The arguments from `concepts` on, but for `config_dir`, go to the model's task."""
     require_choice("--split", split, [*SPLITS, "all"])
     if out:
-        run_folder.require_unused(out, "--out")
+        require_folder(out, "--out", "predictions, metrics.json and a report")
+        _require_free(out)
     keys = [quote_override(line).partition("=")[0] for line in overrides]
     for key in keys:
         require_choice("A setting here", key.partition(".")[0], ["data", "search", "scoring"])
@@ -50,8 +55,7 @@ def evaluate_model(
     loaded = load_model(folder if is_stored else model, device, allow_custom_code)
     loader = loader_of(description, allow_custom_code)
     task_class: Any = import_stored("task", loader.task, allow_custom_code)
-    file = folder.resolve().parent / run_folder.CONFIG
-    run = (is_stored and file.is_file() and read_run_settings(file)) or {}
+    run = run_of(folder)
     lines = [*task_class.evaluation_choices, *overrides]
     config = _compose(ConfigLoader(config_dir), run, lines, keys, allow_custom_code)
     data = build("data", config.data)
@@ -69,19 +73,36 @@ def evaluate_model(
     }
     options |= {"regions": regions, "prompt": prompt, "tiling": tiling}
     task = task_class.for_evaluation(plain(config.scoring), known, **options)
-    evaluation = task.full_evaluator(loaded, data, split, pick_device(device)).run()
-    if out:
+    chosen, trained_on = pick_device(device), training_photos_of(model, allow_custom_code)
+    evaluator = task.full_evaluator(loaded, data, split, chosen, trained_on)
+    if not trained_on.is_complete:
+        note(f"What {model} trained on is unknown, so it may have seen these photos.")
+    with run_folder.locked(out) if out else nullcontext():
+        if out:
+            _require_free(out)  # another process may have come first
+        evaluation = evaluator.run()
+        if not out:
+            return evaluation.scores
         metrics = metrics_of({split: evaluation.scores}, **task.facts(loaded, {split: evaluation}))
         name = (folder.resolve().parent if run else Path(model).resolve()).name
+        asked = {key: str(value) for key, value in options.items() if value}
         # With this, `tuwen table` gives the model a row of its own.
-        identity = model_fingerprint(folder, description)
+        identity = model_fingerprint(model, bfloat16=has_fast_bfloat16(chosen), **asked)
         settings = {"format_version": run_folder.FORMAT_VERSION, "run_dir": str(out.absolute())}
         settings |= {"name": name, "model": identity[:8], "seed": 0}
         settings |= {key: metrics[key] for key in ("search", "base_model") if key in metrics}
-        settings |= {"data": plain(config.data), **{k: str(v) for k, v in options.items() if v}}
+        settings |= {"data": plain(config.data), **asked}
         write_text(out / run_folder.CONFIG, yaml.safe_dump(settings, allow_unicode=True))
         write_outputs(out, f"{name} on {data.name}", task, loaded, evaluation, metrics)
     return evaluation.scores
+
+
+def _require_free(out: Path) -> None:
+    """It may hold an evaluation that was interrupted, which has no metrics.json."""
+    file = out / run_folder.CONFIG
+    earlier = file.is_file() and read_run_settings(file)
+    if not earlier or "trainer" in earlier or (out / run_folder.METRICS).exists():
+        run_folder.require_unused(out, "--out")
 
 
 def _compose(
@@ -107,4 +128,4 @@ def _compose(
         [f"data={name}"] * (name in loader.get_group_options("data")) + [*overrides]
     )
     typed = {key: OmegaConf.select(config, key) for key in keys}
-    return changed(config, {"data": run["data"], **kept, **typed})
+    return changed(config, {"data": stored_data_settings(run), **kept, **typed})

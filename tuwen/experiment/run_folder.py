@@ -2,16 +2,17 @@
 
 import math
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from omegaconf import DictConfig, OmegaConf
 
-from tuwen.errors import UserError, listing, require
+from tuwen.errors import listing, require
 from tuwen.storage.files import PARTIAL, json_line, read_json, write_text
+from tuwen.storage.fingerprints import CODE, changed_inputs
+from tuwen.storage.locks import exclusively
 from tuwen.storage.settings import as_typed, deciding_settings, read_run_settings
 
 CONFIG, METRICS, PROVENANCE, LOCK = "config.yaml", "metrics.json", "provenance.json", ".lock"
@@ -48,32 +49,46 @@ def has_trained(folder: Path) -> bool:
     return any(any(folder.glob(kept)) for kept in (METRICS, "history.csv", "model", "*/*.ckpt"))
 
 
-def is_finished(folder: Path, config: DictConfig, data_fingerprint: str) -> bool:
-    """Refuses a folder that holds another run than this, or than a shorter form of this."""
+def is_finished(
+    folder: Path,
+    settings: Mapping[str, Any],
+    fingerprints: Mapping[str, Any],
+    derived: Collection[str] = (),
+) -> bool:
+    """Refuses a folder that holds another run than this, or than a shorter form of this.
+
+    The `derived` settings only repeat others.
+    """
     if not (stored := stored_settings(folder)) or not has_trained(folder):
         return False
-    before = deciding_settings(stored)
-    now = deciding_settings(OmegaConf.to_container(config, resolve=True))
+    before, now = deciding_settings(stored), deciding_settings(settings)
     changes = {
         name: (before.get(name), now.get(name))
         for name in before | now
-        if before.get(name) != now.get(name)
+        if before.get(name) != now.get(name) and not f"{name}.".startswith(tuple(derived))
     }
     refused = [
         f"{name}: {as_typed(old)} -> {as_typed(new)}"
         for name, (old, new) in changes.items()
         if name not in LIMITS or _extent(new) < _extent(old)
     ]
-    if (folder / PROVENANCE).exists():
-        is_same = read_json(folder / PROVENANCE)["data_fingerprint"] == data_fingerprint
-        refused += [] if is_same else ["the data's photos or texts have changed"]
+    recorded = {**fingerprints}
+    recorded |= read_json(folder / PROVENANCE) if (folder / PROVENANCE).exists() else {}
+    if recorded["data_fingerprint"] != fingerprints["data_fingerprint"]:
+        refused.append("the data's photos or texts have changed")
+    inputs = changed_inputs(recorded["inputs"], fingerprints["inputs"])
+    code = [name for name in inputs if name.startswith(CODE)]
+    allowed = code if settings.get("allow_changed_code") else []
+    refused += [f"{name} changed" for name in inputs if name not in allowed]
     require(
         not refused,
         f"{folder} is not empty: it holds a run that differs from this one.\n{listing(refused)}\n"
         "Set these back to resume it, or choose a new run_dir. Only limits may change, and "
-        f"only grow: {', '.join(LIMITS)}.",
+        f"only grow: {', '.join(LIMITS)}."
+        + " To resume it with the new code, as after mending a crash, add allow_changed_code=true."
+        * bool(code and not allowed),
     )
-    return not changes and (folder / METRICS).exists()
+    return not changes and not inputs and (folder / METRICS).exists()
 
 
 def require_resumable(folder: Path, checkpoint: Path | None, processes: int) -> None:
@@ -91,21 +106,9 @@ def require_resumable(folder: Path, checkpoint: Path | None, processes: int) -> 
         )
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, however it ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise UserError(
-            f"Another process is working in {folder}. Wait for it, or choose another folder."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def locked(folder: Path) -> AbstractContextManager[None]:
+    refusal = f"Another process is working in {folder}. Wait for it, or choose another folder."
+    return exclusively(folder / LOCK, refusal)
 
 
 def claim(folder: Path, config: DictConfig) -> None:

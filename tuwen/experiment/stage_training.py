@@ -24,6 +24,7 @@ from tuwen.experiment.repeatable import RepeatableLoader
 from tuwen.experiment.trainers import automatic_precision, precision_and_plugins
 from tuwen.processes import Processes
 from tuwen.storage.files import atomically
+from tuwen.storage.own_sources import class_fingerprints
 from tuwen.storage.stages import discard_damaged, locked_entry
 from tuwen.storage.tensor_cache import is_whole
 from tuwen.training.helper_stages import StageSettings
@@ -59,6 +60,8 @@ class Stages:
         automatic = automatic_precision(device.type)
         precision, loader = self.precision or automatic, cache(loader)
         key = key if precision == automatic else [key, precision]
+        if own_code := class_fingerprints(module):
+            key = [key, own_code]
 
         def train() -> bytes:
             with locked_entry(stage, key) as entry:

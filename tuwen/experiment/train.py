@@ -12,22 +12,25 @@ from omegaconf.errors import OmegaConfBaseException
 from pytorch_lightning import Trainer, seed_everything
 
 from tuwen.console import note
+from tuwen.data.held_out import held_out
 from tuwen.errors import UserError, first_line, require
 from tuwen.experiment import run_folder
 from tuwen.experiment.building import build, changed, factory, plain
 from tuwen.experiment.checkpoints import LastCheckpoint, step_of
 from tuwen.experiment.lightning_internals import start_processes
+from tuwen.experiment.lineage import inherited_photos
 from tuwen.experiment.loggers import log_scores, logging_run
 from tuwen.experiment.provenance import record_start
 from tuwen.experiment.results import write_results
 from tuwen.experiment.stage_training import Stages
 from tuwen.experiment.stopping import Stopped
 from tuwen.experiment.trainers import automatic_settings, build_trainer, quieten_lightning
-from tuwen.experiment.wiring import with_wiring, without_wiring
+from tuwen.experiment.wiring import derived_settings, with_wiring, without_wiring
 from tuwen.hardware import fast_float32, refusing_huge_layers, tf32
 from tuwen.processes import Abandoned, Processes
 from tuwen.storage.files import read_json, writing_to
-from tuwen.storage.settings import as_it_began, as_typed, flatten
+from tuwen.storage.fingerprints import input_fingerprints
+from tuwen.storage.settings import as_it_began, as_typed, deciding_settings, flatten
 from tuwen.targets import Settings
 from tuwen.training.task import Plan, Setup, Task
 
@@ -45,21 +48,26 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
         if kept := as_it_began(earlier, plain(config)):
             was = ", ".join(f"{name}={as_typed(value)}" for name, value in kept.items())
             note(f"This run began under an earlier default, and keeps {was}.")
-        config = changed(config, kept)
+            config = changed(config, {**kept, "kept_defaults": kept})
         if config.trainer.precision == "auto":  # this may be another kind of machine
             config = changed(config, {"trainer.precision": earlier["trainer"]["precision"]})
 
     data, task = build("data", config.data), build("task", config.model.task)
     task.require_data(data)
-    plan = task.plan(data, config.monitor)
+    scored = held_out(data, inherited_photos(task), trains_here=True)
+    plan = task.plan(scored, config.monitor)
     config = changed(config, _decided(config, task, plan, data))
-    settings, fingerprint = without_wiring(config), data.fingerprint()
+    settings = without_wiring(config)
+    inputs = input_fingerprints(
+        deciding_settings(plain(settings)) | {"task._target_": config.model.task._target_}
+    )
+    fingerprints = {"data_fingerprint": scored.fingerprint(), "inputs": inputs}
     trainer = build_trainer(config, task.accumulates_by_itself, task.starts_trained)
     require(
         not is_sweep or trainer.world_size == 1,
         "Jobs that share a process cannot use several devices each. Sweep with run.py -m.",
     )
-    if run_folder.is_finished(folder, settings, fingerprint):
+    if run_folder.is_finished(folder, plain(settings), fingerprints, derived_settings(config)):
         note(f"The run in {folder} has finished already.")
         return read_json(folder / run_folder.METRICS) if trainer.is_global_zero else None
     run_folder.require_resumable(folder, _last_checkpoint(trainer), trainer.world_size)
@@ -84,7 +92,7 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
             step = step_of(checkpoint) if checkpoint else 0
             run_folder.claim(folder, settings)
             provenance = folder / run_folder.PROVENANCE
-            record = record_start(provenance, trainer, fingerprint, step, stages.rebuilt)
+            record = record_start(provenance, trainer, fingerprints, step, stages.rebuilt)
             stages.keep(kept_stages)
             parameters = sum(p.numel() for p in module.parameters() if p.requires_grad)
             note(
@@ -93,7 +101,7 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
                 + (f", from step {step:,}" if step else "")
             )
             held.enter_context(logging_run(trainer.loggers, settings, record["run_id"], step))
-            start = task.describe_start(module.eval().pipeline, setup)
+            start = task.describe_start(module.eval().pipeline, setup._replace(data=scored))
         _fit_and_test(trainer, module, data, config)
 
         facts = {"parameters": parameters, "training_precision": trainer.precision, **start}

@@ -7,6 +7,7 @@ from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.errors import blaming, require_choice
+from tuwen.storage.settings import flatten
 
 CONF = Path(__file__).parents[2] / "conf"
 WIRING = OmegaConf.load(CONF / "tasks.yaml")
@@ -26,6 +27,12 @@ def without_wiring(config: DictConfig, resolve: bool = True) -> DictConfig:
         own["model"].pop(key, None)
     tasks = {k: v for k, v in own.pop("tasks").items() if not v["_target_"].startswith("tuwen.")}
     return DictConfig(own | ({"tasks": tasks} if tasks else {}))
+
+
+def derived_settings(config: DictConfig) -> list[str]:
+    """The prefixes of a task's settings that are taken from others, as `seed: ${seed}` is."""
+    tasks = flatten(OmegaConf.to_container(config.tasks), "tasks.")
+    return [f"{name}." for name, value in tasks if "${" in str(value)]
 
 
 def task_class(config: DictConfig) -> Any:

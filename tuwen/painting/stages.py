@@ -148,7 +148,7 @@ def _retrieval(module: Any, loader: Any) -> dict[str, float]:
 def cached_sentences(encoder: TextEncoder, captions: list[str]) -> Tensor:
     def encode(folder: Path) -> None:
         sentences = {"sentences": encode_texts(encoder, captions).half()}
-        safetensors.torch.save_file(sentences, folder / "sentences.safetensors")
+        (folder / "sentences.safetensors").write_bytes(safetensors.torch.save(sentences))
 
     key = [encoder.settings, weights_fingerprint(encoder.state_dict().values()), captions]
     folder = cached_folder("sentences", key, encode)

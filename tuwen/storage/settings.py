@@ -14,12 +14,14 @@ from tuwen.storage.files import read_text
 FORMAT_VERSION = 1  # the latest config.yaml that this reads
 # Where a run was kept, and how it was watched and saved, change no result.
 INCIDENTAL = (
-    *("format_version", "run_dir", "logger.", "tasks.", "data.root", "data.num_workers"),
+    *("format_version", "run_dir", "logger.", "data.root", "data.num_workers"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "scoring.by", "compile", "tf32"),
     # The data's fingerprint records the effect of these.
     *("data.question", "data.fields.keep", "data.fields.drop", "data.fields.ignore"),
     *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
+    *("allow_changed_code", "kept_defaults."),
     "init_lr",  # optimizer.lr records its effect
+    *("data.group_copies", "data.seen_photos"),  # the data's fingerprint records theirs
 )
 # What a run did, if its config.yaml is from before one of these settings.
 UNRECORDED: dict[str, Any] = {
@@ -60,8 +62,8 @@ UNRECORDED: dict[str, Any] = {
     "concepts.noise.jitter": 1.0,
     "model.batch_norm": False,  # a GAN's; Deep-NIC has always recorded its own
 }
-# Those of them whose default is now another. Such a run resumes as it began.
-NEW_DEFAULTS = ("model.gates",)
+# The same, of settings whose default is now another. Such a run resumes as it began.
+NEW_DEFAULTS = {"model.gates": False, "data.group_copies": False, "data.seen_photos": "score"}
 EARLIER_BACKBONES = {f"{name}.IMAGENET1K_V1": name for name in ("resnet101", "resnet152")}
 
 
@@ -74,7 +76,8 @@ def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def as_it_began(stored: Any, now: Any) -> dict[str, Any]:
     """The changes to today's settings that resume a run from before a new default."""
     today, recorded = dict(flatten(now)), dict(flatten(stored))
-    old = {name: UNRECORDED[name] for name in NEW_DEFAULTS if name not in recorded}
+    old = {name: value for name, value in NEW_DEFAULTS.items() if name not in recorded}
+    old |= stored.get("kept_defaults", {})  # an earlier resume has recorded these
     if (earlier := EARLIER_BACKBONES.get(today.get("backbone.name", ""))) and (
         recorded.get("backbone.name") == earlier
     ):
@@ -83,6 +86,14 @@ def as_it_began(stored: Any, now: Any) -> dict[str, Any]:
     if has_init_lr and "init_lr" not in recorded:
         old["optimizer.lr"] = recorded.get("optimizer.lr")
     return {name: value for name, value in old.items() if today.get(name, value) != value}
+
+
+def stored_data_settings(run: dict[str, Any]) -> dict[str, Any]:
+    """Those that give a run's split again. Seen photos are scored only if the run asked for it."""
+    data = {"group_copies": NEW_DEFAULTS["data.group_copies"], **run["data"]}
+    return data | (
+        {"seen_photos": "error"} if "data.seen_photos" in run.get("kept_defaults", {}) else {}
+    )
 
 
 def as_typed(value: Any) -> str:
@@ -110,9 +121,14 @@ def deciding_settings(config: Any) -> dict[str, Any]:
             return current_path(value)
         return value.replace(root, "${data.root}", 1) if _is_under(root, value) else value
 
+    settings = dict(flatten({key: value for key, value in config.items() if key != "tasks"}))
+    of_task = config.get("tasks", {}).get(task := config.get("task"), {})
+    if not of_task.get("_target_", "tuwen.").startswith("tuwen."):  # ours only repeat settings
+        own = {name: value for name, value in flatten(of_task) if settings.get(name, ...) != value}
+        settings |= {f"tasks.{task}.{name}": value for name, value in own.items()}
     return UNRECORDED | {
         name: comparable(name, value)
-        for name, value in flatten(config)
+        for name, value in settings.items()
         if not name.startswith(INCIDENTAL) and not _is_under(config["run_dir"], value)
     }
 

@@ -12,8 +12,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import torch
 
+from tuwen.data.held_out import held_out
+from tuwen.data.training_photos import UNKNOWN, TrainingPhotos
 from tuwen.errors import require, require_counts
-from tuwen.hardware import inference_batch_size
 from tuwen.metrics.configured import SETTINGS, FurtherScores
 from tuwen.reports.examples import Example
 from tuwen.storage.loading import Pipeline, load_model
@@ -101,18 +102,23 @@ class Task(ABC, Generic[Data, Model, Result]):
         return Optimization(optimizer, make("scheduler", self.scheduler, Schedule))
 
     def full_evaluator(
-        self, model: Model, data: Data, split: str, device: torch.device
+        self,
+        model: Model,
+        data: Data,
+        split: str,
+        device: torch.device,
+        trained_on: TrainingPhotos = UNKNOWN,
     ) -> Evaluator[Any, Result]:
-        """With `scoring.scores` after the standard ones."""
+        """Of the photos that the model has not seen, with `scoring.scores` after the standard."""
         self.require_data(data)
-        standard = self.evaluator(model.to(device), data, split, device)
+        standard = self.evaluator(model.to(device), held_out(data, trained_on), split, device)
 
         def score(outputs: Mapping[int, Any]) -> Result:
             evaluation = standard.score(outputs)
             self.further.add_to(evaluation.scores, evaluation.samples)
             return evaluation
 
-        batch_size = max(standard.batch_size, inference_batch_size(device))
+        batch_size = getattr(data, "eval_batch_size", standard.batch_size)
         return replace(standard, score=score, batch_size=batch_size)
 
     def load_export(self, folder: Path, trained: Model) -> Model:

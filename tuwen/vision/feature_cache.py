@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from tuwen.hardware import inference_batch_size
+from tuwen.storage.own_sources import class_fingerprints
 from tuwen.storage.row_cache import Rows, cached_rows
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features, FeatureShape
@@ -47,6 +48,7 @@ def cache_features(backbone: Backbone, photos: Mapping[str, Photo | Crop]) -> Fe
         asdict(backbone.preprocessing),
         shape,
         backbone.uses_bfloat16,
+        *class_fingerprints(backbone),
     ]
     width = shape.vector_size + shape.regions * shape.region_size
     doing = f"Running {backbone.name} over"

@@ -11,8 +11,8 @@ from typing import Any
 from tuwen.errors import require
 from tuwen.reports.sweep_index import INDEX, Job, SweepIndex
 from tuwen.storage.files import read_json, read_text
-from tuwen.storage.settings import INCIDENTAL as INCIDENTAL
 from tuwen.storage.settings import deciding_settings, read_run_settings
+from tuwen.storage.stages import fingerprint
 
 FORMAT_VERSION = 1  # the latest that this reads, of each of a run's files
 
@@ -68,6 +68,8 @@ def _read_run(folder: Path) -> Run | None:
     seed = settings.pop("seed")
     if made_with := _read_record(folder / "provenance.json", "data_fingerprint"):
         settings["data.fingerprint"] = made_with["data_fingerprint"][:8]
+        if inputs := made_with.get("inputs"):
+            settings["inputs.fingerprint"] = fingerprint(inputs)[:8]
     metrics = _read_record(folder / "metrics.json", "protocol")
     return Run(folder, seed, settings, metrics, _minutes(folder / "history.csv"))
 

@@ -9,12 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tuwen.errors import require, suggestion
+from tuwen.metrics.scores import OF_THE_CANDIDATES
 from tuwen.metrics.titles import DIRECTIONS, TITLES
 from tuwen.reports.tables.runs import Run
 from tuwen.storage.settings import as_typed
 
 # A protocol records these, but they describe the system and not how it was scored.
-OF_THE_SYSTEM = ("absent", "visual", "concepts", "relations", "knowledge")
+OF_THE_SYSTEM = (
+    *("absent", "visual", "concepts", "relations", "knowledge"),
+    *("training_photos", "copies_of_training_photos"),
+    *OF_THE_CANDIDATES,
+)
 SHOWN_SCORES = (
     r"bleu[14]|meteor|rouge_l|cider|distinct4|[fk]id|[fk]d_.*|inception_score|mse"
     r"|(r_)?precision|recall|(ref)?clipscore|chair_[si]"

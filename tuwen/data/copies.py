@@ -1,0 +1,80 @@
+"""Keeping a photo and its copies in one split."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from tuwen.console import note
+from tuwen.data.records import Record
+from tuwen.data.stories import PhotoSequence
+from tuwen.errors import require
+from tuwen.vision.perceptual_hash import find_copies
+from tuwen.vision.photos import Inspection, inspections
+
+Item = TypeVar("Item", Record, PhotoSequence)
+
+
+def photos_in(item: Record | PhotoSequence) -> tuple[Record, ...]:
+    return item.photos if isinstance(item, PhotoSequence) else (item,)
+
+
+def hashes_of(photos: Sequence[Record]) -> list[str]:
+    """Empty for a photo that cannot be read."""
+    unchecked = [photo.path for photo in photos if not photo.perceptual_hash]
+    found = (f.perceptual_hash if isinstance(f, Inspection) else "" for f in inspections(unchecked))
+    return [photo.perceptual_hash or next(found) for photo in photos]
+
+
+def group_copies(photos: Sequence[Record]) -> list[list[int]]:
+    """The rows of each picture, with those of its copies."""
+    rows = defaultdict[str, list[int]](list)
+    for row, found in enumerate(hashes_of(photos)):
+        rows[found].append(row)
+    unreadable, hashes = rows.pop("", []), list(rows)
+    alike = DisjointSet(hashes)
+    for own, copies in zip(hashes, find_copies(hashes, hashes), strict=True):
+        for other in copies:
+            alike.merge(own, hashes[other])
+    groups = [sorted(row for each in group for row in rows[each]) for group in alike.subsets()]
+    return sorted(groups + [[row] for row in unreadable])
+
+
+def with_copies_together(items: Sequence[Item]) -> list[Item]:
+    """Of those that were split by name, the copies of a photo join the one of the shortest name.
+
+    Albums that share a photo count as copies of each other.
+    """
+    names = {
+        row: item.album if isinstance(item, PhotoSequence) else item.name
+        for row, item in enumerate(items)
+        if photos_in(item)[0].is_split_by_name
+    }
+    if not names:
+        return list(items)
+    owners = [(name, photo) for row, name in names.items() for photo in photos_in(items[row])]
+    linked = DisjointSet(names.values())
+    for first, *others in group_copies([photo for _, photo in owners]):
+        for other in others:
+            linked.merge(owners[first][0], owners[other][0])
+
+    drawn = {name: items[row].split for row, name in names.items()}
+    groups = sorted(sorted(group, key=lambda n: (len(n), n)) for group in linked.subsets())
+    members = {split: [g for g in groups if drawn[g[0]] == split] for split in drawn.values()}
+    require(
+        len(groups) >= len(members),
+        f"Without copies, the data has {len(groups)} different photos or albums, and each split "
+        "needs one. Add more, or set data.group_copies=false if they only look alike.",
+    )
+    for split in sorted(members, key=str):
+        if not members[split]:
+            members[split].append(max(members.values(), key=len).pop(0))
+    splits = {name: split for split, own in members.items() for group in own for name in group}
+    if moved := sum(splits[name] != split for name, split in drawn.items()):
+        note(f"To keep each photo with its copies, {moved:,} of them move to another split.")
+    return [
+        replace(item, split=splits[names[row]]) if row in names else item
+        for row, item in enumerate(items)
+    ]
