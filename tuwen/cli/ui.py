@@ -18,11 +18,13 @@ def ui(
         Path | None, Argument(help="Its models are offered. By default runs/, and our own.")
     ] = None,
     language: Annotated[str, Option(help="Of the page: en or zh.")] = "en",
-    host: Annotated[str, Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="0.0.0.0 lets others in, with a password.")] = "127.0.0.1",
     port: Annotated[
         int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")
     ] = None,
-    share: Annotated[bool, Option("--share", help="Ask Gradio for a public address.")] = False,
+    share: Annotated[
+        bool, Option("--share", help="Ask Gradio for a public address, with a password.")
+    ] = False,
     device: Device = "auto",
     model: Annotated[
         list[str] | None, Option(help="Offer this one too, such as a hub id; repeat it for more.")

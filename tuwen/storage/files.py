@@ -15,6 +15,7 @@ from typing import Any
 from tuwen.errors import UserError, require
 
 PARTIAL = ".partial-"  # starts the name of what a killed write leaves
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 ENCODING_REMEDY = (
     "Save it as UTF-8, or name its encoding with the `encoding` setting (data.encoding=gb18030 "
     "for GBK, big5 for traditional Chinese, utf-16 for Excel's Unicode text, cp1252 for Western "
@@ -127,7 +128,7 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT) and not error.filename:
+        if error.errno in DISK_FULL and not error.filename:
             error.filename = str(path)
         raise
 

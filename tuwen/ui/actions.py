@@ -1,7 +1,6 @@
 """What the page's buttons do."""
 
 import html
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,62 +14,69 @@ from tuwen.captioning.attention_picture import draw_explanation
 from tuwen.console import note
 from tuwen.data.stories import MAX_PHOTOS
 from tuwen.errors import UserError
-from tuwen.painting.outputs import save_picture
+from tuwen.painting.outputs import NAME_CHARACTERS, save_picture
 from tuwen.painting.pipeline import MAX_SEED
+from tuwen.storage.files import DISK_FULL
 from tuwen.storage.model_hub import download_listener
+from tuwen.storage.pictures import save_new_png
+from tuwen.ui.results import ResultFolders
 from tuwen.ui.shelf import Shelf
 from tuwen.vision.photos import BadPhotoError, load_thumbnail
 
 PREVIEW, THUMBNAIL = 512, 128
-Gallery = list[tuple[Image.Image | Path, str]]
+Gallery = list[tuple[Path, str]]
 
 
 @dataclass
 class Actions:
     shelf: Shelf
     words: dict[str, str]
-    drawn: Path  # the folder of the latest pictures, which Gradio copies
+    results: ResultFolders
 
-    def caption(self, names: list[str], photo: str | None) -> tuple[Image.Image, str, gr.Image]:
-        with self._explained():
+    def caption(self, names: list[str], photo: str | None) -> tuple[Path, str, gr.Image]:
+        with self._explained(), self.results.new() as folder:
             self._require(names, "no model")
             self._require(photo, "no photo")
-            preview, lines, sheets = load_thumbnail(str(photo), PREVIEW), [], []
+            preview, lines, sheets = _preview(str(photo), PREVIEW, folder), [], []
             for name in names:
                 found = self.shelf.open("captioner", name).explain(photo)
                 lines.append(f"{name}: " * (len(names) > 1) + found.caption.text)
                 if found.has_weights:
                     sheets.append(draw_explanation(str(photo), found, name))
-            return preview, "\n".join(lines), gr.Image(_stacked(sheets), visible=bool(sheets))
+            stem = f"{preview.stem}-attention"
+            attention = save_new_png(_stacked(sheets), folder, stem) if sheets else None
+            return preview, "\n".join(lines), gr.Image(attention, visible=bool(sheets))
 
     def arrange(self, album: list[str] | None) -> gr.Gallery:
-        with self._explained():
+        with self._explained(), self.results.new() as folder:
             photos = enumerate(self._album(album or []), start=1)
-            shown = [(load_thumbnail(photo, THUMBNAIL), str(number)) for number, photo in photos]
+            shown = [(_preview(photo, THUMBNAIL, folder), str(number)) for number, photo in photos]
             return gr.Gallery(shown, visible=bool(shown))
 
     def tell(self, name: str, album: list[str] | None, seed: int | None) -> tuple[str, Gallery]:
-        with self._explained():
+        with self._explained(), self.results.new() as folder:
             self._require(photos := self._album(album or []), "no photo")
-            previews = [load_thumbnail(photo, PREVIEW) for photo in photos]
+            previews = [_preview(photo, PREVIEW, folder) for photo in photos]
             story = self.shelf.open("storyteller", name).story(photos, self._seed(seed))
             return story.text, list(zip(previews, story.sentences, strict=True))
 
     def draw(self, name: str, prompt: str, count: int, seed: int | None) -> Gallery:
-        with self._explained():
+        with self._explained(), self.results.new() as folder:
             self._require((prompt or "").strip(), "no prompt")
             painter = self.shelf.open("painter", name)
             words = dict(painter.words(prompt))
             self._require(any(words.values()), "no known word")
             pictures = painter.draw(prompt, seed=self._seed(seed, count), count=count)
-            if unknown := [word for word, is_known in words.items() if not is_known]:
-                warning = self.words["unknown words"].format(words=", ".join(unknown))
-                gr.Warning(html.escape(warning))
-            shutil.rmtree(self.drawn, ignore_errors=True)
+            self._warn("unknown words", [word for word, is_known in words.items() if not is_known])
+            self._warn("unread words", painter.unread_words(prompt))
             return [
-                (save_picture(each, self.drawn), f"{self.words['seed']} {each.info['seed']}")
+                (save_picture(each, folder), f"{self.words['seed']} {each.info['seed']}")
                 for each in pictures
             ]
+
+    def _warn(self, message: str, words: list[str]) -> None:
+        if words:
+            gr.Warning(html.escape(self.words[message].format(words=", ".join(words))))
 
     def _album(self, photos: list[str]) -> list[str]:
         self._require(len(photos) <= MAX_PHOTOS, "many photos", most=MAX_PHOTOS)
@@ -104,10 +110,21 @@ class Actions:
         except UserError as error:
             note(str(error))
             raise self._error("failure", reason=error) from None
+        except OSError as error:
+            if error.errno not in DISK_FULL:
+                raise
+            note(str(error))
+            raise self._error("full disk") from None
         finally:
             download_listener.reset(before)
 
 
-def _stacked(sheets: list[Image.Image]) -> Image.Image | None:
+def _preview(photo: str, size: int, folder: Path) -> Path:
+    thumbnail = load_thumbnail(photo, size)
+    thumbnail.info.clear()  # the camera's, which is not text
+    return save_new_png(thumbnail, folder, Path(photo).stem[:NAME_CHARACTERS])
+
+
+def _stacked(sheets: list[Image.Image]) -> Image.Image:
     """They are equally wide. A gallery would crop them to squares."""
-    return Image.fromarray(np.vstack([np.asarray(each) for each in sheets])) if sheets else None
+    return Image.fromarray(np.vstack([np.asarray(each) for each in sheets]))

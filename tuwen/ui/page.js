@@ -1,4 +1,4 @@
-// What the server cannot say: that it is gone, or that a file will never reach it.
+// What the server cannot say: that it or a picture is gone, or that a file will never reach it.
 const HEARTBEAT_MS = 3000;
 
 document.documentElement.style.setProperty("--drop", JSON.stringify(settings.words.drop));
@@ -27,13 +27,24 @@ function checkUpload(event) {
 
 async function checkServer() {
   try {
-    const {app_id} = await (await fetch("gradio_api/app_id")).json();
+    const answer = await fetch("gradio_api/app_id");
+    const {app_id} = answer.status === 401 ? {} : await answer.json(); // a restart changes the password
     if (app_id !== window.gradio_config.app_id) notify("restarted");
     else if (document.getElementById("notice")?.dataset.message === "stopped") notify(null);
   } catch {
     notify("stopped");
   }
 }
+
+// A gallery's Save writes whatever the server answers into the PNG, an error's text included.
+const plainFetch = window.fetch.bind(window);
+window.fetch = async (resource, options) => {
+  const answer = await plainFetch(resource, options);
+  if (!answer.url.includes("/gradio_api/file=")) return answer;
+  notify(answer.ok ? null : "expired");
+  if (!answer.ok) throw new Error(settings.words.expired);
+  return answer;
+};
 
 for (const type of ["drop", "change"]) window.addEventListener(type, checkUpload, true);
 setInterval(checkServer, HEARTBEAT_MS);

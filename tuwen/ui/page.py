@@ -8,12 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import gradio as gr
+from gradio.components import Component
 from gradio.events import Dependency
+from starlette.middleware import Middleware
 
+from tuwen.console import note
 from tuwen.data.stories import MAX_PHOTOS
-from tuwen.errors import UserError, require_choice
+from tuwen.errors import UserError, require, require_choice
 from tuwen.painting.pipeline import MAX_PROMPT_CHARACTERS
 from tuwen.ui.actions import Actions
+from tuwen.ui.password import USER, RequirePassword, is_loopback, new_password
+from tuwen.ui.results import ResultFolders
 from tuwen.ui.shelf import Shelf
 from tuwen.ui.wording import LANGUAGES, wording
 
@@ -36,22 +41,28 @@ def serving(
     device: str = "auto",
     more: Sequence[str] = (),
 ) -> Iterator[str]:
-    """Yields the page's address. Uploads and results go when it stops."""
+    """Yields the page's address. Uploads and results go when it stops.
+
+    If other machines can reach it, it asks for a new password, which is printed.
+    """
     require_choice("--language", language := language.lower(), LANGUAGES)
     shelf, words = Shelf(folder, device, more), wording(language)
+    password = new_password() if share or not is_loopback(host) else None
+    guards = [Middleware(RequirePassword, password, words["no password"])] if password else []
     with TemporaryDirectory(prefix="tuwen-ui-") as uploads:
         # Gradio serves all that is in this folder, and by default every app shares it.
         os.environ["GRADIO_TEMP_DIR"] = uploads
         os.environ.pop("GRADIO_ALLOWED_PATHS", None)
         # Gradio calls itself at the start, which a proxy would not pass on.
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        os.environ["no_proxy"] = ",".join(filter(None, [direct, "localhost", host]))
-        page = _page(Actions(shelf, words, Path(uploads, "drawn")), language)
+        os.environ["no_proxy"] = ",".join(filter(None, [direct, "localhost", host.strip("[]")]))
+        page = _page(Actions(shelf, words, ResultFolders(Path(uploads, "results"))), language)
         try:
             _, local, shared = page.launch(
                 server_name=host,
                 server_port=port,
                 share=share,
+                app_kwargs={"middleware": guards},
                 max_file_size=f"{MAX_MEGABYTES}mb",
                 theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
                 css_paths=Path(__file__).with_suffix(".css"),
@@ -64,6 +75,9 @@ def serving(
         except OSError:  # whose advice is for Gradio's own settings
             raise UserError(words["busy port"].format(address=f"{host}:{port or 7860}")) from None
         try:
+            require(shared or not share, words["not shared"])
+            if password:
+                note(words["password"].format(user=USER, password=password))
             yield shared or local
         finally:
             page.close(verbose=False)
@@ -103,8 +117,8 @@ def _captions(actions: Actions, words: dict[str, str], names: list[str]) -> None
         lambda file: (None, file), drop, [drop, photo], trigger_mode="multiple", **PRIVATE
     )
     work = actions.caption, [models, photo], [shown, captions, sheets]
-    _reveal(button.click(*work, **IN_TURN), captions)
-    _reveal(taken.success(*work, **IN_TURN, **PRIVATE), captions)
+    _reveal(button.click(*work, **IN_TURN), captions, shown, sheets)
+    _reveal(taken.success(*work, **IN_TURN, **PRIVATE), captions, shown, sheets)
 
 
 def _stories(actions: Actions, words: dict[str, str], names: list[str]) -> None:
@@ -117,8 +131,9 @@ def _stories(actions: Actions, words: dict[str, str], names: list[str]) -> None:
     with gr.Column(scale=2):
         story = gr.Textbox(label=words["story"], elem_id="story", **TEXT)
         scenes = gr.Gallery(label=words["scenes"], elem_id="scenes", **WHOLE)
-    album.change(actions.arrange, album, order, **PRIVATE)
-    _reveal(button.click(actions.tell, [model, album, seed], [story, scenes], **IN_TURN), story)
+    _clear_on_failure(album.change(actions.arrange, album, order, **PRIVATE), order)
+    told = button.click(actions.tell, [model, album, seed], [story, scenes], **IN_TURN)
+    _reveal(told, story, scenes)
 
 
 def _pictures(actions: Actions, words: dict[str, str], names: list[str]) -> None:
@@ -134,8 +149,15 @@ def _pictures(actions: Actions, words: dict[str, str], names: list[str]) -> None
     _reveal(drawn, pictures)
 
 
-def _reveal(work: Dependency, result: gr.Textbox | gr.Gallery) -> None:
+def _clear_on_failure(work: Dependency, *results: Component) -> None:
+    """An earlier request's results would pass for those of this one."""
+    nothing = json.dumps([None] * len(results))
+    work.failure(None, outputs=results, js=f"() => {nothing}", **PRIVATE)
+
+
+def _reveal(work: Dependency, result: Component, *others: Component) -> None:
     """On a phone, results are below the controls."""
+    _clear_on_failure(work, result, *others)
     scroll = f"document.getElementById('{result.elem_id}').scrollIntoView({{block: 'nearest'}})"
     work.success(None, js=f"() => {{ setTimeout(() => {scroll}, {LAYOUT_MS}) }}", **PRIVATE)
 

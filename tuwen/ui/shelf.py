@@ -36,7 +36,8 @@ class Shelf:
                 self.folders[loader_of(read_json(folder / DESCRIPTION)).kind][name] = folder
         for model in more:
             name = model if is_repository_id(model) else Path(model).resolve().name
-            self.folders[loader_of(describe_model(model)[1]).kind][name] = model
+            offered = self.folders[loader_of(describe_model(model)[1]).kind]
+            offered[model if name in offered else name] = model  # every run has a model/
         require(
             any(self.folders.values()),
             f"{root} holds no model. Give the folder of your runs, or none to try tuwen's own.",

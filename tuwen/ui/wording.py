@@ -63,6 +63,27 @@ _TEXTS = {
         "模型不认识其中任何一个词，请使用训练描述中出现过的词。",
     ),
     "unknown words": ("The model does not know: {words}", "模型不认识这些词：{words}"),
+    "unread words": (
+        "The prompt is longer than the model reads. These words were cut: {words}",
+        "提示词超过了模型能读取的长度，这些词被截去：{words}",
+    ),
+    "full disk": (
+        "The server's disk is full. Free some space there, and try again.",
+        "服务器的磁盘已满，请清理后重试。",
+    ),
+    "password": (
+        "Other machines can reach this page, so it asks for a password.\n"
+        "User: {user}\nPassword: {password}",
+        "其他机器可以访问本页，因此需要密码。\n用户名：{user}\n密码：{password}",
+    ),
+    "no password": (
+        "Reload, and give the user and the password that tuwen ui printed when it started.",
+        "请刷新本页，并输入 tuwen ui 启动时显示的用户名和密码。",
+    ),
+    "not shared": (
+        "Gradio gave no public address. Check the connection, or use --host in place of --share.",
+        "Gradio 未能提供公开地址。请检查网络连接，或用 --host 代替 --share。",
+    ),
     "busy port": (
         "Cannot listen on {address}: another program has that port, or the address is not this "
         "machine's. Choose another --port or --host, or leave them out.",
@@ -76,6 +97,10 @@ _TEXTS = {
     "large file": (
         "{name} is over {megabytes} MB. Save a smaller copy.",
         "{name} 超过 {megabytes} MB，请另存一份较小的副本。",
+    ),
+    "expired": (
+        "This picture is no longer on the server. Make it again, and then save it.",
+        "这张图片已不在服务器上，请重新生成后再保存。",
     ),
     "stopped": (
         "The server does not answer. Start tuwen ui again, and reload this page.",
