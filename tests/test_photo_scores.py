@@ -1,7 +1,9 @@
 """CLIPScore, CHAIR, each photo's scores, and breakdowns."""
 
 import json
+import shutil
 from itertools import chain
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,12 +14,14 @@ from vlm_families import SQUARE, TEXT, VISION, tokenizer
 
 from tuwen import UserError
 from tuwen.captioning import checking
+from tuwen.data.records import Record
 from tuwen.metrics import grounding
 from tuwen.metrics.chair import named_objects
 from tuwen.metrics.clip_score import clip_scores, ref_clip_scores
 from tuwen.metrics.grounding import Grounding, nearest_to_own, share_beaten
 from tuwen.metrics.samples import Sample, Told
 from tuwen.metrics.score_files import score_files
+from tuwen.painting.evaluation import PictureJudge
 
 NAMES = [f"COCO_val2014_{n:012}.jpg" for n in (1, 2, 3)]
 REFERENCES = [["a red circle", "a circle"], ["a blue square"], ["a green triangle", "a star"]]
@@ -311,3 +315,29 @@ def test_texts_that_are_cut_are_counted_with_their_prompt(models, tmp_path, kind
     found = score_files(references, candidates, **options)
     assert (found.protocol["clip_cut_candidates"], found.protocol["clip_cut_references"]) == (1, 2)
     assert [name for name, own in found.per_photo.items() if own.get("clip_cut")] == ["b.png"]
+
+
+def test_grounding_knows_a_renamed_copy_of_the_concepts_model(models, tmp_path):
+    copy, photos = shutil.copytree(models["siglip"][0], tmp_path / "copy"), ["a.png", "b.png"]
+    about = Told("a", ["red", "blue"], [["red", "blue"]], str(models["siglip"][0]))
+    story = Sample("a", "red blue", ["red blue"], make_photos(tmp_path, photos), told=about)
+    with pytest.raises(UserError, match="copy chose the concepts"):
+        Grounding(str(copy))([story])
+    assert "grounding" in Grounding(str(models["clip"][0]))([story]).values
+
+
+def test_r_precision_counts_the_prompts_that_are_cut(models, tmp_path):
+    texts, photos = ["a red circle", "blue " * 20], make_photos(tmp_path, ["a.png", "b.png"])
+    records = [
+        Record(photo.name, photo, (text,), "test", f"of {photo}")
+        for photo, text in zip(photos, texts, strict=True)
+    ]
+    painter = SimpleNamespace(
+        image_size=16,
+        adversary=lambda: None,
+        teachers=list,
+        sample=lambda texts, seeds: (Image.new("RGB", (16, 16), (n, 0, 0)) for n in seeds),
+    )
+    judge = PictureJudge(torch.device("cpu"), "tiny", r_precision=str(models["siglip"][0]))
+    protocol = judge.evaluate(painter, records, [], {"split": "test"}).scores.protocol
+    assert protocol["r_precision_cut_texts"] == 1

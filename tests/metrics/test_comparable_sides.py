@@ -56,7 +56,9 @@ def test_simplified_chinese_and_japanese_stay_as_they_are():
 def test_english_stories_lose_what_vists_code_drops():
     story = "we walked along the river all day and then sat down to rest . " * 5
     references = {"a": [f"{story}the café was shut \u2026"], "b": [story]}
-    found = score_stories(references, {"a": f"{story}the caf was shut", "b": story}, meteor=False)
+    found = score_stories(
+        references, {"a": f"{story}the caf\xa0was shut", "b": story}, meteor=False
+    )
     assert found.values["rouge_l"] == pytest.approx(100)
     assert found.protocol["converted_references"].startswith("1 without their characters outside")
 

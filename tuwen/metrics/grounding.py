@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-from tuwen.errors import require
+from tuwen.errors import UserError, require
 from tuwen.metrics.clip_score import load_scoring_model
 from tuwen.metrics.samples import Figures, Sample, Told
 from tuwen.metrics.scores import counted
@@ -34,7 +34,7 @@ class Grounding:
         sentences = [text for story in stories for text in story.told.sentences]
         model = load_scoring_model(self.model, language_of(sentences), self.device)
         require(
-            model.name not in {story.told.concept_model for story in stories},
+            not any(_is_same(model, name) for name in {s.told.concept_model for s in stories}),
             f"{model.name} chose the concepts, so it would flatter the stories. Name another "
             "model with scoring.clip_model.",
         )
@@ -77,6 +77,16 @@ def share_beaten(cosines: Tensor, own: Tensor, is_foreign: Tensor) -> Tensor:
     """For each sentence, the share of other albums' photos that its own beats. A tie is a half."""
     margins = cosines.gather(1, own[:, None]) - cosines[:, is_foreign]
     return (margins.sign().mean(1) + 1) / 2
+
+
+def _is_same(model: ImageTextModel, name: str | None) -> bool:
+    """By its weights, since a copy may have any name."""
+    if name is None or name == model.name:
+        return name is not None
+    try:
+        return ImageTextModel(name, "cpu").weights_key == model.weights_key
+    except UserError:  # it is no image-text model
+        return False
 
 
 def _judge(

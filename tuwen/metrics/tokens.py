@@ -74,7 +74,8 @@ def _conversion(references: Sequence[str], name: str) -> tuple[Callable[[str], s
 
 
 def _ascii(text: str) -> str:
-    return text.encode("ascii", "ignore").decode()
+    """A no-break space still parts two words."""
+    return text if text.isascii() else " ".join(text.split()).encode("ascii", "ignore").decode()
 
 
 def _cut(references: Sequence[str], candidates: Sequence[str], name: str) -> Tokenized:
