@@ -6,6 +6,8 @@ The image side is a cached stage; what trains here is an adapter on the text sid
 from collections.abc import Iterable
 from typing import Any
 
+import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
 from lightning_modules.task_module import pipeline_alias
@@ -16,10 +18,9 @@ from tuwen.captioning.vlm.captioner import VLMCaptioner
 from tuwen.captioning.vlm.generation import generate_captions
 from tuwen.captioning.vlm.task import VLMTask
 from tuwen.data.description import PhotoData
+from tuwen.errors import require
 from tuwen.training.optimization import Optimization
 from tuwen.training.task import Setup
-
-MAX_TOKENS = 64
 
 
 class VLMLoRA(TextGenerationModule[VLMCaptioner]):
@@ -34,15 +35,29 @@ class VLMLoRA(TextGenerationModule[VLMCaptioner]):
         optimization: Optimization,
         label_smoothing: float = 0.0,
         scoring_tokenizer: str = "auto",
-        max_tokens: int = MAX_TOKENS,
+        max_tokens: int | None = None,
+        gradient_checkpointing: bool = False,
     ) -> None:
         self.use_objective(optimization, label_smoothing, scoring_tokenizer)
         self.pipeline, self.network, self.max_tokens = captioner, captioner.network, max_tokens
+        if gradient_checkpointing:
+            self.network.activation_checkpointing_enable()
+            # Only the older, reentrant kind needs them, and the cached image side must have none.
+            self.network.disable_input_require_grads()
 
     def restore(self, pipeline: VLMCaptioner) -> None:
         objective = self.task.label_smoothing, self.task.scoring.get("tokenizer", "auto")
-        max_tokens = self.network_settings.get("max_tokens", MAX_TOKENS)
-        self.assemble(pipeline, self.optimization, *objective, max_tokens)
+        names = self.network_settings.keys() & {"max_tokens", "gradient_checkpointing"}
+        own = {name: self.network_settings[name] for name in names}
+        self.assemble(pipeline, self.optimization, *objective, **own)
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        require(
+            self.network.dtype != torch.float16 or self.trainer.precision == "16-mixed",
+            "With model.precision=float16, small gradients vanish unless the loss is scaled. Add "
+            "trainer.precision=16-mixed.",
+        )
+        return super().configure_optimizers()
 
     def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, VLMDataset]:
         return self.task.datasets(self.pipeline, setup, self.max_tokens)
@@ -53,6 +68,12 @@ class VLMLoRA(TextGenerationModule[VLMCaptioner]):
     def frozen_weights(self) -> dict[str, Any]:
         weights = self.network.state_dict(prefix="network.")
         return {name: weight for name, weight in weights.items() if "lora_" not in name}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """A 4-bit layer saves its scales beside its weight, and cannot load them."""
+        super().on_load_checkpoint(checkpoint)
+        for name in [name for name in checkpoint["state_dict"] if ".weight." in name]:
+            del checkpoint["state_dict"][name]
 
     def encode(self, batch: VLMBatch) -> None:
         """A batch comes with its image tokens."""

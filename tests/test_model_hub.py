@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from helpers import PROJECT, make_photos, run_python
+from vlm_families import save_peft_adapter
 
 import tuwen
 from tuwen.captioning.vlm.tiny import tiny_vlm
@@ -29,12 +30,14 @@ class Hub(BaseHTTPRequestHandler):
         else:
             body = files.get(name)
             self.server.asked.add(name)
-        self.send_response(404 if body is None else 200)
+        if self.server.refusal:
+            body = None
+        self.send_response(401 if self.server.refusal else 404 if body is None else 200)
         self.send_header("X-Repo-Commit", COMMIT)
         self.send_header("ETag", hashlib.sha1(body or b"").hexdigest())
         self.send_header("Content-Length", len(body or b""))
         if body is None:
-            self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_header("X-Error-Code", self.server.refusal or "EntryNotFound")
         self.end_headers()
         return body or b""
 
@@ -50,7 +53,7 @@ def hub(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files = {file.name: file.read_bytes() for file in STORED.iterdir()}
         server.files["old.pickle"], server.asked = b"not wanted", set()
-        server.lists = True
+        server.lists, server.refusal = True, None
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
@@ -81,7 +84,7 @@ def test_another_programs_repository_is_not_downloaded(hub, tmp_path):
     del hub.files["model.json"]
     refused = caption_from_hub(make_photos(tmp_path, ["a.png"])[0])
     assert "no tuwen model" in refused.stderr and "Traceback" not in refused.stderr
-    assert hub.asked == {"model.json", "config.json"}
+    assert hub.asked == {"model.json", "adapter_config.json", "config.json"}
 
 
 @pytest.mark.slow
@@ -109,6 +112,34 @@ def test_the_weights_of_a_model_of_the_wrong_kind_are_not_downloaded(hub, tmp_pa
     refused = caption_from_hub(make_photos(tmp_path, ["a.png"])[0])
     assert "does not turn a photo into text" in refused.stderr
     assert "model.safetensors" not in hub.asked
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("refusal", "remedy"), [("GatedRepo", "Accept its terms"), ("RepoNotFound", "Check the name")]
+)
+def test_a_refusal_of_the_hub_has_its_own_remedy(hub, refusal, remedy, tmp_path):
+    hub.refusal = refusal
+    refused = caption_from_hub(make_photos(tmp_path, ["a.png"])[0])
+    assert remedy in refused.stderr and "hf auth login" in refused.stderr, refused.stderr
+
+
+@pytest.mark.slow
+def test_offline_with_nothing_cached_says_so(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    refused = caption_from_hub(make_photos(tmp_path, ["a.png"])[0])
+    assert "not in this machine's cache" in refused.stderr
+    assert "Unset HF_HUB_OFFLINE" in refused.stderr and not hub.asked
+
+
+@pytest.mark.slow
+def test_a_peft_adapter_comes_from_the_hub(hub, tmp_path):
+    save_peft_adapter(tiny_vlm(), tmp_path / "adapter")
+    hub.files = {file.name: file.read_bytes() for file in (tmp_path / "adapter").iterdir()}
+    (photo,) = make_photos(tmp_path, ["a.png"])
+    found = caption_from_hub(photo)
+    assert found.returncode == 0, found.stderr
+    assert json.loads(found.stdout)["caption"] == tuwen.load(tmp_path / "adapter").caption(photo)
 
 
 @pytest.mark.parametrize("typed", ["runs/mien", "runs/a/b", "mine", "./lab/mine", "我的/模型"])

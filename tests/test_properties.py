@@ -107,7 +107,7 @@ def test_any_search_is_ranked_and_sound_whatever_the_batch(
         assert [h.words for h in found] == [h.words for h in search(decoder, alone)[0]]
         assert [h.score for h in found] == sorted((h.score for h in found), reverse=True)
         assert 0 < len({tuple(h.words) for h in found}) == len(found)
-        for words, score in found:
+        for words, score, _ in found:
             assert 0 < len(words) <= max_length and set(words) <= set(range(4, SIZE))
             runs = list(zip(*(words[start:] for start in range(no_repeat)), strict=False))
             assert len(set(runs)) == len(runs)

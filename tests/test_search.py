@@ -232,7 +232,7 @@ def test_groups_of_beams_differ_and_keep_the_models_own_scores():
     decoder = Trigrams(photos=20)
     greedy = Search(1, 6)(decoder, decoder.features)
     assert Search(3, 6, n_best=3, groups=3, diversity=0)(decoder, decoder.features) == [
-        [Hypothesis(words, pytest.approx(score))] for ((words, score),) in greedy
+        [best._replace(score=pytest.approx(best.score))] for (best,) in greedy
     ]
     found = Search(3, 6, n_best=3, groups=3, diversity=99)(decoder, decoder.features)
     for photo, hypotheses in enumerate(found):
@@ -253,3 +253,18 @@ def test_consensus_prefers_the_typical_to_the_likeliest():
         for how in ({"n_best": 9}, {"consensus": 9})
     )
     assert chosen == [by_consensus(samples, 1) for samples in drawn] != [s[:1] for s in drawn]
+
+
+@pytest.mark.parametrize("sample", [False, True])
+def test_a_caption_is_cut_only_if_it_would_have_gone_on(sample):
+    for end_bias, is_cut in ((-60, True), (60, False)):
+        decoder = Trigrams(end_bias=end_bias)
+        found = Search(max_length=1, n_best=2, sample=sample)(decoder, decoder.features)
+        assert {(len(h.words), h.is_cut) for each in found for h in each} == {(1, is_cut)}
+
+
+def test_a_repetition_penalty_puts_unused_words_first():
+    decoder = Trigrams(photos=20, end_bias=-60)
+    for penalty, are_distinct in ((1.0, False), (1e9, True)):
+        found = Search(1, 3, repetition_penalty=penalty)(decoder, decoder.features)
+        assert all(len(set(best.words)) == 3 for (best,) in found) == are_distinct

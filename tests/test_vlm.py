@@ -262,7 +262,8 @@ def test_a_pretrained_model_has_a_row_in_the_runs_table(lora_run, cli, tmp_path)
 
 @pytest.mark.slow
 def test_every_family_trains_and_its_adapter_names_no_path(family, tmp_path):
-    targets = "model.lora.targets=[q_proj,query,c_attn]"
+    layer = "c_attn" if "gpt2" in family.name else "q_proj,v_proj,query,value"
+    targets = f"model.lora.targets=[{layer}]"
     run_training(tmp_path / "run", *LORA, f"model.base={family}", targets, "monitor=val/loss")
     for file in (tmp_path / "run/model").glob("*.json"):
         assert str(family.parent) not in file.read_text()

@@ -23,4 +23,6 @@ trainer:
   gradient_clip_val: 1.0
 search:
   beam_size: 1
-  max_length: 64  # in tokens
+  max_length: 1000  # in tokens; it only stops a model that would never end
+  no_repeat_ngram: null  # these two are by default those of the base model
+  repetition_penalty: null

@@ -17,10 +17,14 @@ class CaptionChecker:
     def __init__(self, model: str | None = None, device: str = "auto") -> None:
         self.model, self._load = model, cache(partial(ImageTextModel, device=device))
 
-    def __call__(self, photo: Photo, caption: str) -> dict[str, float | bool]:
-        language = language_of([caption])
+    def load(self, language: str) -> ImageTextModel:
+        """Call it before any captioning, so that a model that cannot be had costs no work."""
         model = self._load(self.model or DEFAULT_MODELS[language])
         require(model.is_siglip, f"--check needs a SigLIP, and {model.name} is a {model.kind}.")
+        return model
+
+    def __call__(self, photo: Photo, caption: str) -> dict[str, float | bool]:
+        model = self.load(language := language_of([caption]))
         cosine = model.encode_photos([photo]) @ model.encode_texts([PROMPTS[language] + caption]).T
         fit = float(model.match_probability(cosine))
         return {"fit": round(fit, 4), "doubtful": fit < DOUBTFUL_BELOW[language]}

@@ -17,6 +17,7 @@ from tuwen.data.records import Record
 from tuwen.decoding.attention import replay
 from tuwen.decoding.decoder import Decoder
 from tuwen.decoding.search import Search
+from tuwen.decoding.seeding import EVALUATION_SEED, photo_seeds
 from tuwen.errors import require, require_counts
 from tuwen.text.chinese import has_han, require_language
 from tuwen.text.tokenizers import Tokenizer
@@ -63,12 +64,10 @@ class DecoderCaptioner(Captioner):
     ) -> Iterator[list[Caption]]:
         require_counts(batch_size=batch_size)
         settings = self.search.changed(**search)
-        generator = (
-            None if seed is None else torch.Generator(self.backbone.device).manual_seed(seed)
-        )
         remaining = iter(each_photo(photos))
         while batch := list(islice(remaining, batch_size)):
-            yield from self.describe(self.encode(_encoder(batch))[0], settings, generator)
+            generators = self._generators(batch, settings, seed)
+            yield from self.describe(self.encode(_encoder(batch))[0], settings, generators)
 
     def explain(self, photo: Photo, caption: Caption | None = None) -> Explanation:
         features, labels = self.encode(_encoder([photo]))
@@ -87,11 +86,11 @@ class DecoderCaptioner(Captioner):
         self,
         features: Features,
         search: Search | None = None,
-        generator: torch.Generator | None = None,
+        generator: torch.Generator | Sequence[torch.Generator] | None = None,
     ) -> list[list[Caption]]:
-        def spell(numbers: list[int], score: float) -> Caption:
+        def spell(numbers: list[int], score: float, is_cut: bool) -> Caption:
             words = self.vocabulary.decode(numbers)
-            return Caption(self.tokenizer.join(words), words, score)
+            return Caption(self.tokenizer.join(words), words, score, is_cut)
 
         search = search or self.search
         steering = search.steering(self.vocabulary, self.tokenizer)
@@ -120,10 +119,11 @@ class DecoderCaptioner(Captioner):
 
     def for_records(self, records: Sequence[Record]) -> Callable[[Sequence[int]], list[Caption]]:
         encoder_of = record_encoders(records)
-        generator = torch.Generator(self.backbone.device).manual_seed(0)
 
         def caption(rows: Sequence[int]) -> list[Caption]:
-            found = self.describe(self.encode(encoder_of(rows))[0], None, generator)
+            photos = [records[n].path for n in rows]
+            generators = self._generators(photos, self.search, EVALUATION_SEED)
+            found = self.describe(self.encode(encoder_of(rows))[0], None, generators)
             return [best for best, *_ in found]
 
         return caption
@@ -144,6 +144,12 @@ class DecoderCaptioner(Captioner):
             if tagger
             else {}
         )
+
+    def _generators(
+        self, photos: Sequence[Photo], search: Search, seed: int | None
+    ) -> list[torch.Generator]:
+        seeds = photo_seeds(photos, search, seed)
+        return [torch.Generator(self.backbone.device).manual_seed(each) for each in seeds]
 
 
 def _encoder(photos: Sequence[Photo]) -> Encoder:

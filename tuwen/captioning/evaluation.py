@@ -10,7 +10,7 @@ from torch import Tensor
 from tuwen.captioning.batches import record_encoders
 from tuwen.captioning.networks.tagger import Tagger
 from tuwen.captioning.pipeline import Caption, Captioner
-from tuwen.console import progress
+from tuwen.console import note, progress
 from tuwen.data.records import Record
 from tuwen.metrics.captions import score_captions
 from tuwen.metrics.samples import Sample
@@ -23,6 +23,10 @@ class CaptionEvaluation(Evaluation):
     records: Sequence[Record]
     captions: list[Caption]
     untuned: Sequence[Caption] = ()  # of the model that it was fine-tuned from
+
+    @property
+    def cut(self) -> int:
+        return sum(caption.is_cut for caption in self.captions)
 
     def samples(self) -> Iterator[Sample]:
         for record, caption in zip(self.records, self.captions, strict=True):
@@ -45,7 +49,7 @@ def caption_evaluator(
     tokenizer: str = "auto",
     meteor: bool = True,
 ) -> Evaluator[Caption, CaptionEvaluation]:
-    def predict(rows: Sequence[int]) -> list[dict[str, str]]:
+    def predict(rows: Sequence[int]) -> list[dict[str, object]]:
         return list(map(_prediction, (records[n] for n in rows), generate(rows)))
 
     def score(captions: Mapping[int, Caption]) -> CaptionEvaluation:
@@ -53,7 +57,13 @@ def caption_evaluator(
         candidates = {records[n].name: caption.text for n, caption in captions.items()}
         scores = score_captions(references, candidates, tokenizer, meteor)
         scores.protocol.update(protocol)
-        return CaptionEvaluation(scores, [records[n] for n in captions], [*captions.values()])
+        found = CaptionEvaluation(scores, [records[n] for n in captions], [*captions.values()])
+        if found.cut:
+            note(
+                f"{found.cut:,} of {len(captions):,} captions were cut before their end, under "
+                f"search.max_length={captioner.search.max_length}, and are marked so."
+            )
+        return found
 
     generate = captioner.for_records(records)
     return Evaluator(len(records), generate, predict, score)
@@ -75,5 +85,6 @@ def label_probabilities(tagger: Tagger, records: Sequence[Record]) -> Tensor:
     return torch.cat([tagger.probabilities(encoder_of(rows)(tagger.backbone)) for rows in shown])
 
 
-def _prediction(record: Record, caption: Caption) -> dict[str, str]:
-    return {"image": str(record.path), "caption": caption.text}
+def _prediction(record: Record, caption: Caption) -> dict[str, object]:
+    cut = {"cut": True} if caption.is_cut else {}
+    return {"image": str(record.path), "caption": caption.text, **cut}

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tuwen.data.records import Record
 from tuwen.decoding.search import Search
+from tuwen.decoding.seeding import EVALUATION_SEED
 from tuwen.errors import require
 from tuwen.storage.loading import Pipeline
 from tuwen.vision.photos import ONE_PHOTO, Photo
@@ -44,7 +45,10 @@ class Captioner(Pipeline, Protocol):
         seed: int | None = None,
         **search: object,
     ) -> Iterator[list[Caption]]:
-        """Each photo's `n_best` captions. `search` changes any of the model's `Search` settings."""
+        """Each photo's `n_best` captions. `search` changes any of the model's `Search` settings.
+
+        With a `seed`, a photo's samples do not depend on the photos that come with it.
+        """
 
     @overload
     def caption(self, photos: Photo, **settings: Any) -> str: ...
@@ -67,7 +71,8 @@ class Captioner(Pipeline, Protocol):
     def for_records(self, records: Sequence[Record]) -> Callable[[Sequence[int]], list[Caption]]:
         """Captions a dataset's photos by their rows."""
         return lambda rows: [
-            best for best, *_ in self.candidates([records[n].path for n in rows], seed=rows[0])
+            best
+            for best, *_ in self.candidates([records[n].path for n in rows], seed=EVALUATION_SEED)
         ]
 
     def require_language(self, language: str, dataset: str) -> None:

@@ -7,7 +7,7 @@ from PIL import Image
 
 from tuwen.captioning.attention_picture import draw_explanation
 from tuwen.captioning.evaluation import CaptionEvaluation
-from tuwen.captioning.pipeline import Captioner
+from tuwen.captioning.pipeline import Caption, Captioner
 from tuwen.reports.examples import Example, example_rows
 from tuwen.reports.rendering import choose_examples, data_url, render, write_run_page
 from tuwen.vision.photos import load_thumbnail
@@ -61,10 +61,14 @@ def caption_example(
     return {
         "name": record.name,
         "photo": load_thumbnail(record.path, THUMBNAIL),
-        "caption": caption.text,
-        **({"untuned": evaluation.untuned[row].text} if evaluation.untuned else {}),
+        "caption": _marked(caption),
+        **({"untuned": _marked(evaluation.untuned[row])} if evaluation.untuned else {}),
         "references": "\n".join(record.captions),
         "cider": evaluation.scores.by_photo.get(record.name),
         **({"attention": draw_explanation(record.path, why, name)} if why.has_weights else {}),
         **({} if why.labels is None else {"labels": ", ".join(why.labels) or "none"}),
     }
+
+
+def _marked(caption: Caption) -> str:
+    return caption.text + " [cut]" * caption.is_cut

@@ -74,7 +74,7 @@ class SelfCritical:
         with torch.no_grad():  # in the training's precision, where a search would use float32
             finished = finish_captions(search, decoder, features, None, Steering())
         torch.clear_autocast_cache()  # it now holds weights without gradients
-        generated = [words for (found,) in finished for words, _ in found]
+        generated = [each.words for (found,) in finished for each in found]
         captions = padded([words + [END] * (len(words) < self.max_length) for words in generated])
         captions = captions.to(features.vector.device)
         return captions, torch.arange(len(captions), device=captions.device) // search.n_best

@@ -18,7 +18,20 @@ Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]
 AllowCustomCode = Annotated[
     bool, Option("--allow-custom-code", help="Let the model import classes from outside tuwen.")
 ]
-Precision = Annotated[str | None, Option(help="Of the frozen network: float32 or bfloat16.")]
+Precision = Annotated[
+    str | None,
+    Option(
+        help="Of the frozen network: float32 or bfloat16; for a vision-language model, also "
+        "float16 or 4bit."
+    ),
+]
+DeviceMap = Annotated[
+    str | None,
+    Option(
+        help="For a vision-language model: spread it over the GPUs. auto, balanced, "
+        "balanced_low_0 or sequential, as in transformers."
+    ),
+]
 Concepts = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's concepts.")]
 Graphs = Annotated[Path | None, Option(help="For a storyteller: JSON of each photo's scene graph.")]
 Regions = Annotated[
@@ -48,6 +61,7 @@ MaxLength = Annotated[
     int | None, _search("In words; in tokens for a story's sentence or a pretrained model.")
 ]
 NoRepeatNgram = Annotated[int | None, _search("No run of this many words twice.")]
+RepetitionPenalty = Annotated[float | None, _search("Above 1 makes a used word less likely.")]
 Sample = Annotated[bool | None, _search("Draw words at random.")]
 Temperature = Annotated[float | None, _search("With --sample; lower is safer.")]
 TopK = Annotated[int | None, _search("With --sample: only the k likeliest words.")]

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from tuwen.cli import options
+from tuwen.console import note
 from tuwen.storage.files import json_line
 
 
@@ -30,6 +31,7 @@ def story(
     length_penalty: options.LengthPenalty = None,
     max_length: options.MaxLength = None,
     no_repeat_ngram: options.NoRepeatNgram = None,
+    repetition_penalty: options.RepetitionPenalty = None,
     device: options.Device = "auto",
     precision: options.Precision = None,
     allow_custom_code: options.AllowCustomCode = False,
@@ -44,4 +46,8 @@ def story(
     told = teller.with_files(concepts, graphs).story(
         paths, seed, raw, **options.search_settings(context)
     )
-    print(json_line(told.to_json(sequence_id(p.stem for p in paths), paths)) if json else told.text)
+    if told.cut:
+        names = ", ".join(paths[number].name for number in told.cut)
+        note(f"The sentence was cut before its end for: {names}. Raise --max-length.")
+    line = told.to_json(sequence_id(path.stem for path in paths), paths)
+    print(json_line(line) if json else told.text + "\tcut" * bool(told.cut))

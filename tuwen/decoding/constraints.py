@@ -1,5 +1,7 @@
 """What the next word may be."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -21,6 +23,12 @@ def forbid_tokens(log_probs: Tensor, words: Tensor, max_length: int, no_repeat_n
         log_probs.scatter_(1, ngrams[..., -1].where(would_repeat, PAD), -torch.inf)
 
 
+def penalize_repeats(log_probs: Tensor, words: Tensor, penalty: float) -> None:
+    """Keskar et al. 2019, in place: the log-probability of a word already used is multiplied."""
+    if penalty != 1:
+        log_probs.scatter_(1, words, log_probs.gather(1, words) * penalty)
+
+
 def sampling_distribution(
     log_probs: Tensor, temperature: float, top_k: int, top_p: float
 ) -> Tensor:
@@ -33,10 +41,16 @@ def sampling_distribution(
     return torch.zeros_like(log_probs).scatter(1, order, probs / probs.sum(1, keepdim=True))
 
 
-def draw_words(probs: Tensor, generator: torch.Generator | None = None) -> Tensor:
-    """A word for each row. `multinomial` is slow on a CPU, but a seed's captions depend on it."""
-    if generator or not probs.is_cpu:
-        return probs.multinomial(1, generator=generator)[:, 0]
+def draw_words(probs: Tensor, generators: Sequence[torch.Generator] = ()) -> Tensor:
+    """A word for each row. Each generator draws for its own equal share of the rows.
+
+    `multinomial` is slow on a CPU, but rounding changes its draws far less than a search of sums.
+    """
+    if generators:
+        shares = zip(probs.chunk(len(generators)), generators, strict=True)
+        return torch.cat([rows.multinomial(1, generator=own)[:, 0] for rows, own in shares])
+    if not probs.is_cpu:
+        return probs.multinomial(1)[:, 0]
     sums = probs.cumsum(1)
     points = (1 - torch.rand_like(sums[:, -1:])) * sums[:, -1:]  # never 0, which would be PAD
     return torch.searchsorted(sums, points)[:, 0]

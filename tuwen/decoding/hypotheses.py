@@ -12,6 +12,7 @@ from tuwen.metrics.cider_d import CiderD, padded
 class Hypothesis(NamedTuple):
     words: list[int]  # without START and END
     score: float  # log-probability / (length, END included) ** length_penalty
+    is_cut: bool = False  # at max_length, where the decoder would have gone on
 
 
 def best_of_each(groups: Sequence[Sequence[Hypothesis]], count: int) -> list[Hypothesis]:

@@ -1,11 +1,14 @@
 """One batched search for every decoder: greedy, beam and sampling."""
 
+from collections.abc import Sequence
+
 import torch
 
 from tuwen.decoding.decoder import Decoder
 from tuwen.decoding.hypotheses import Hypothesis, best_of_each, by_consensus
-from tuwen.decoding.search_settings import MAX_LENGTH, SearchSettings
+from tuwen.decoding.search_settings import MAX_LENGTH as MAX_LENGTH
 from tuwen.decoding.search_settings import MAX_WIDTH as MAX_WIDTH
+from tuwen.decoding.search_settings import SearchSettings
 from tuwen.decoding.steering import Steering
 from tuwen.decoding.stepping import finish_captions
 from tuwen.errors import require
@@ -14,13 +17,13 @@ from tuwen.text.tokenizers import Tokenizer
 from tuwen.text.vocabulary import Vocabulary
 from tuwen.vision.features import Features
 
-MAX_INCLUDED = 20
+MAX_INCLUDED, MAX_STEERING = 20, 1000
 
 
 class Search(SearchSettings):
     def steering(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> Steering:
         texts = self.begin_with or "", self.must_include, self.must_exclude
-        require(len(str(texts)) <= MAX_LENGTH, f"Steer with at most {MAX_LENGTH:,} characters.")
+        require(len(str(texts)) <= MAX_STEERING, f"Steer with at most {MAX_STEERING:,} characters.")
         steering = Steering.from_text(*texts, vocabulary, tokenizer)
         require(steering.needed <= MAX_INCLUDED, f"must_include may have {MAX_INCLUDED} words.")
         require(
@@ -34,12 +37,17 @@ class Search(SearchSettings):
         self,
         decoder: Decoder,
         features: Features,
-        generator: torch.Generator | None = None,
+        generator: torch.Generator | Sequence[torch.Generator] | None = None,
         steering: Steering | None = None,
     ) -> list[list[Hypothesis]]:
-        """Each photo's `n_best` captions, best first. In float32, so the batch changes nothing."""
+        """Each photo's `n_best` captions, best first.
+
+        In float32, so the batch changes nothing. To sample so, give each photo its own generator.
+        """
         if self.is_steered and not steering:
             raise ValueError("These settings name words, so pass their `steering`.")
+        if isinstance(generator, torch.Generator):
+            generator = [generator] * len(features.vector)
         device = features.vector.device
         with torch.autocast(device.type, enabled=False), fast_float32(device):
             finished = finish_captions(self, decoder, features, generator, steering or Steering())

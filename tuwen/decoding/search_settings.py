@@ -8,7 +8,7 @@ import torch
 
 from tuwen.errors import require, require_choice, require_counts
 
-MAX_WIDTH, MAX_LENGTH = 1000, 1000
+MAX_WIDTH, MAX_LENGTH = 1000, 10_000
 _NO_SAMPLING = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "consensus": 0}
 
 
@@ -31,6 +31,7 @@ class SearchSettings:
     begin_with: str | None = None
     must_include: Sequence[str] = ()
     must_exclude: Sequence[str] = ()
+    repetition_penalty: float = 1.0
 
     def __post_init__(self) -> None:
         for name in ("must_include", "must_exclude"):  # one word needs no list around it
@@ -56,8 +57,9 @@ class SearchSettings:
             self.sample + (self.groups > 1) + bool(self.must_include) <= 1,
             "Choose only one of sample, groups and must_include: each is its own way to search.",
         )
-        require(self.max_length <= MAX_LENGTH, f"max_length may be at most {MAX_LENGTH}.")
+        require(self.max_length <= MAX_LENGTH, f"max_length may be at most {MAX_LENGTH:,}.")
         require(0 <= self.length_penalty <= 10, "length_penalty must be from 0 to 10.")
+        require(0 < self.repetition_penalty < torch.inf, "repetition_penalty must be above 0.")
         require(0 < self.temperature < torch.inf, "temperature must be above 0.")
         require(0 < self.top_p <= 1, "top_p must be above 0 and at most 1.")
         require(

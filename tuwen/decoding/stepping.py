@@ -1,16 +1,23 @@
 """The search's loop: a word for every beam of every photo, until no beam can do better."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from tuwen.decoding.beams import keep_best, keep_by_progress, keep_diverse
-from tuwen.decoding.constraints import draw_words, forbid_tokens, sampling_distribution
+from tuwen.decoding.constraints import (
+    draw_words,
+    forbid_tokens,
+    penalize_repeats,
+    sampling_distribution,
+)
 from tuwen.decoding.decoder import Decoder, select
 from tuwen.decoding.hypotheses import Hypothesis
 from tuwen.decoding.search_settings import SearchSettings
 from tuwen.decoding.steering import Steering, forbid_unfinishable
 from tuwen.errors import require
-from tuwen.text.vocabulary import END, START
+from tuwen.text.vocabulary import END, START, UNKNOWN
 from tuwen.vision.features import Features
 
 Groups = list[list[Hypothesis]]  # a photo's finished captions, best first in each group of beams
@@ -21,9 +28,10 @@ def finish_captions(
     search: SearchSettings,
     decoder: Decoder,
     features: Features,
-    generator: torch.Generator | None,
+    generators: Sequence[torch.Generator] | None,
     steering: Steering,
 ) -> list[Groups]:
+    """Each photo samples from its own generator or, with none, from the global one."""
     device = features.vector.device
     photos = torch.arange(len(features.vector), device=device)  # those still being searched
     finished: list[Groups] = [[[] for _ in range(search.groups)] for _ in photos]
@@ -38,17 +46,22 @@ def finish_captions(
         require(not log_probs.isnan().any(), "The model's output is NaN: training diverged.")
         is_given = words.shape[1] <= len(steering.beginning)  # which may repeat itself
         repeats = 0 if is_given else search.no_repeat_ngram
+        goes_on = _would_go_on(log_probs) if words.shape[1] > search.max_length else None
+        penalize_repeats(log_probs, words[:, 1:], search.repetition_penalty)
         forbid_tokens(log_probs, words[:, 1:], search.max_length, repeats)
         steering.forbid(log_probs, words[:, 1:])
+        going = photos.tolist()
         if search.sample:
-            parents, chosen, totals = _draw(search, log_probs, totals, generator)
+            own = [generators[photo] for photo in going] if generators else []
+            parents, chosen, totals = _draw(search, log_probs, totals, own)
         else:
             parents, chosen, totals = _keep(search, log_probs, totals, words[:, 1:], steering)
 
-        ends, going = (chosen == END) & totals.isfinite(), photos.tolist()
+        ends = (chosen == END) & totals.isfinite()
         scores = (totals[ends] / words.shape[1] ** search.length_penalty).tolist()
         captions = words[parents[ends], 1:].tolist()
-        for (row, beam), *found in zip(ends.nonzero().tolist(), captions, scores, strict=True):
+        cut = [False] * len(scores) if goes_on is None else goes_on[parents[ends]].tolist()
+        for (row, beam), *found in zip(ends.nonzero().tolist(), captions, scores, cut, strict=True):
             group = finished[going[row]][beam * search.groups // ends.shape[1]]
             group.append(Hypothesis(*found))
             group.sort(key=lambda hypothesis: -hypothesis.score)
@@ -62,6 +75,11 @@ def finish_captions(
         state = select(state, parents)
     require(all(map(any, finished)), _NO_CAPTION)
     return finished
+
+
+def _would_go_on(log_probs: Tensor) -> Tensor:
+    """The rows in which some word is likelier than the end."""
+    return log_probs[:, UNKNOWN:].amax(1) > log_probs[:, END]
 
 
 def _keep(
@@ -84,13 +102,13 @@ def _keep(
 
 
 def _draw(
-    search: SearchSettings, log_probs: Tensor, totals: Tensor, generator: torch.Generator | None
+    search: SearchSettings, log_probs: Tensor, totals: Tensor, generators: Sequence[torch.Generator]
 ) -> tuple[Tensor, Tensor, Tensor]:
     require(log_probs.amax(1).isfinite().all(), _NO_CAPTION)
     rows = torch.arange(totals.numel(), device=totals.device).view_as(totals)
     parents = rows.expand(-1, search.width)  # at the first step, one row starts all the samples
     probs = sampling_distribution(log_probs, search.temperature, search.top_k, search.top_p)
-    chosen = draw_words(probs[parents.flatten()], generator).view_as(parents)
+    chosen = draw_words(probs[parents.flatten()], generators).view_as(parents)
     return parents, chosen, totals + log_probs[parents, chosen]
 
 

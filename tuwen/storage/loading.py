@@ -18,7 +18,13 @@ from tuwen.hardware import pick_device
 from tuwen.own_code import search_working_folder
 from tuwen.released import LOADERS
 from tuwen.storage.files import write_text
-from tuwen.storage.model_folder import FORMAT_VERSION, Stored, describe_model, weights_file
+from tuwen.storage.model_folder import (
+    FORMAT_VERSION,
+    PRETRAINED_LOADER,
+    Stored,
+    describe_model,
+    weights_file,
+)
 
 _KNOWN = ("tuwen.", "lightning_modules.", "datamodules.", "torch.optim.", "pytorch_optimizer.")
 _DAMAGE = (KeyError, TypeError, AttributeError, RuntimeError, OSError, SafetensorError)
@@ -42,9 +48,14 @@ def load_model(
     allow_custom_code: bool = False,
     precision: str | None = None,
     kind: str | None = None,
+    device_map: str | dict[str, Any] | None = None,
 ) -> Any:
     """With `kind`, a model of any other is refused."""
     (folder, description), chosen = describe_model(path), pick_device(device)
+    is_pretrained = description.get("loader") == PRETRAINED_LOADER
+    require(is_pretrained or not device_map, "--device-map is for a vision-language model.")
+    require(device == "auto" or not device_map, "Give --device or --device-map, not both.")
+    place = {"device": chosen, "device_map": device_map} if is_pretrained else {}
     try:
         require(
             description["format_version"] <= FORMAT_VERSION,
@@ -59,11 +70,12 @@ def load_model(
         file = weights_file(folder, description)
         weights = safetensors.torch.load_file(file) if file.exists() else {}
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
-            model = loader.build(description, weights, folder, allow_custom_code, precision)
+            model = loader.build(description | place, weights, folder, allow_custom_code, precision)
             return model.to(chosen)
     except torch.OutOfMemoryError:
+        smaller = "--precision float16, --precision 4bit, --device-map auto, " * is_pretrained
         raise UserError(
-            f"{path} does not fit on {chosen}. Try --device cpu, or a smaller one."
+            f"{path} does not fit on {chosen}. Try {smaller}--device cpu, or a smaller one."
         ) from None
     except _DAMAGE as error:
         raise UserError(

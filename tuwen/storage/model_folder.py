@@ -7,9 +7,15 @@ from typing import Any, NamedTuple
 import safetensors.torch
 from torch import Tensor
 
-from tuwen.errors import UserError
+from tuwen.errors import UserError, require
 from tuwen.storage.files import atomically, read_json, write_json, write_text
-from tuwen.storage.model_hub import TRANSFORMERS_CONFIG, download_model, is_repository_id
+from tuwen.storage.model_hub import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    TRANSFORMERS_CONFIG,
+    download_model,
+    is_repository_id,
+)
 from tuwen.storage.stages import file_fingerprint, fingerprint
 
 FORMAT_VERSION = 2
@@ -69,7 +75,23 @@ def describe_model(path: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
         {"name": path, "revision": folder.name} if is_repository_id(path) else {"name": str(folder)}
     )
     own = {"format_version": FORMAT_VERSION, "kind": "captioner", "loader": PRETRAINED_LOADER}
-    return folder, own | {"base": base}
+    return folder, own | (_peft_adapter(folder) or {"base": base})
+
+
+def _peft_adapter(folder: Path) -> dict[str, Any] | None:
+    if not (folder / ADAPTER_CONFIG).is_file():
+        return None
+    config = read_json(folder / ADAPTER_CONFIG)
+    require(
+        name := config.get("base_model_name_or_path"),
+        f"{folder / ADAPTER_CONFIG} names no model. Set its base_model_name_or_path.",
+    )
+    require(
+        (folder / ADAPTER_WEIGHTS).is_file(),
+        f"{folder} holds no {ADAPTER_WEIGHTS}. Save the adapter again with peft's save_pretrained.",
+    )
+    base = {"name": name, "revision": config.get("revision")}
+    return {"base": base, "peft": config, "weights": ADAPTER_WEIGHTS}
 
 
 def find_model(path: str | os.PathLike[str]) -> Path:
@@ -79,7 +101,7 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     for folder in (given, given / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder
-    if (given / TRANSFORMERS_CONFIG).is_file():
+    if any((given / name).is_file() for name in (TRANSFORMERS_CONFIG, ADAPTER_CONFIG)):
         return given
     if path in SHIPPED_MODELS:  # after the user's own model of that name
         return SHIPPED_MODELS[str(path)]

@@ -11,8 +11,10 @@ from typing import Any
 
 from tuwen.console import note
 from tuwen.errors import UserError, first_line
+from tuwen.storage.hub import hub_remedy
 
 TRANSFORMERS_CONFIG = "config.json"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"  # peft's
 _STORED_FILES = ["*.json", "*.safetensors"]
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]  # transformers runs no code from either
@@ -33,19 +35,24 @@ def download_model(repository: str, marker: str) -> Path:
     Of a transformers model, the folder has only its config so far.
     """
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import EntryNotFoundError
 
     note(f"{repository} is not a folder here, so it is taken from the Hugging Face hub.")
+    patterns = {marker: _STORED_FILES, ADAPTER_CONFIG: [ADAPTER_WEIGHTS, *_SMALL_FILES]}
     try:
-        commit = download_file(repository, marker).parent.name
-        return Path(snapshot_download(repository, revision=commit, allow_patterns=_STORED_FILES))
+        for name, wanted in patterns.items():
+            try:
+                commit = download_file(repository, name).parent.name
+            except EntryNotFoundError:  # on the hub or, offline, in the cache
+                continue
+            return Path(snapshot_download(repository, revision=commit, allow_patterns=wanted))
+        return download_file(repository, TRANSFORMERS_CONFIG).parent
     except Exception as error:  # the hub and its HTTP client raise many types
-        with suppress(Exception):
-            return download_file(repository, TRANSFORMERS_CONFIG).parent
-        raise UserError(
-            f"{repository} does not exist here, and the Hugging Face hub gave no tuwen model or "
-            f"transformers model of that name: {first_line(error)}\nGive a run's folder, or check "
-            "the name and the connection."
-        ) from None
+        cause = hub_remedy(error) or (
+            f"The hub gave no tuwen model, peft adapter or transformers model of that name: "
+            f"{first_line(error)}\nGive a run's folder, or check the name."
+        )
+        raise UserError(f"Cannot get {repository} from the Hugging Face hub. {cause}") from None
 
 
 def download_file(repository: str, name: str, revision: str | None = None) -> Path:

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +13,9 @@ import torch
 from tuwen.console import note
 from tuwen.data.stories import PhotoSequence, require_story_length
 from tuwen.decoding.search import Search
+from tuwen.decoding.seeding import photo_key
 from tuwen.errors import require
-from tuwen.storytelling.generation import generate_stories
+from tuwen.storytelling.generation import cut_sentences, generate_stories
 from tuwen.storytelling.inputs import InputBuilder, StoryInputs
 from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
 from tuwen.storytelling.knowledge.perception import Perception, View
@@ -74,14 +75,14 @@ class BartStoryteller(Storyteller):
         given = list(each_photo(photos))
         require_story_length(len(given))
         settings = self.search.changed(**search)
-        views = [View(str(n), str(getattr(p, "filename", p)), p) for n, p in enumerate(given)]
+        views = [View(photo_key(p), str(getattr(p, "filename", p)), p) for p in given]
         scenes, vectors = self.perception.encode(views)
         if unseen := self.build_inputs.unseen(scenes):
             note(f"Warning: training never saw {', '.join(unseen)}, so the model cannot use them.")
         [told] = self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed)
-        return (
-            told if raw or not self.prose else Story([*map(as_prose, told.sentences)], told.scenes)
-        )
+        if raw or not self.prose:
+            return told
+        return replace(told, sentences=[*map(as_prose, told.sentences)])
 
     def narrate(
         self,
@@ -98,27 +99,33 @@ class BartStoryteller(Storyteller):
         parts = [s[a:b] for s, spans in zip(sequences, cuts, strict=True) for a, b in spans]
         device = self.network.place.weight.device
         inputs = StoryInputs(*(tensor.to(device) for tensor in self.build_inputs(parts, vectors)))
-        generated = iter(self.generate(inputs, search, seed))
-        return [
-            Story([sentence for _ in spans for sentence in next(generated)], scenes)
-            for scenes, spans in zip(sequences, cuts, strict=True)
-        ]
+        search, tokens, stories = search or self.search, self.build_inputs.tokens, []
+        generated = iter(self._generate_tokens(inputs, search, seed))
+        for scenes, spans in zip(sequences, cuts, strict=True):
+            told = list(islice(generated, len(spans)))
+            sentences = [sentence for part in told for sentence in tokens.decode_story(part)]
+            marks = (cut_sentences(part, tokens.separator, search.max_length) for part in told)
+            cut = tuple(n for n, is_cut in enumerate(chain.from_iterable(marks)) if is_cut)
+            stories.append(Story(sentences, scenes, cut))
+        return stories
 
-    @torch.no_grad()
     def generate(
         self, inputs: StoryInputs, search: Search | None = None, seed: int = 0
     ) -> list[list[str]]:
+        stories = self._generate_tokens(inputs, search or self.search, seed)
+        return [self.build_inputs.tokens.decode_story(story) for story in stories]
+
+    write = generate  # as released
+
+    @torch.no_grad()
+    def _generate_tokens(self, inputs: StoryInputs, search: Search, seed: int) -> list[list[int]]:
         tokens, photos = self.build_inputs.tokens, (inputs.places.amax(1) + 1).tolist()
         with torch.autocast(inputs.kinds.device.type, enabled=False):
             memory, is_real = self.network.encode(inputs)
-            settings = search or self.search
             seeds = [(content + seed) % 2**63 for content in inputs.seeds.tolist()]
-            stories = generate_stories(
-                self.network.bart, memory, is_real, photos, tokens.separator, settings, seeds
+            return generate_stories(
+                self.network.bart, memory, is_real, photos, tokens.separator, search, seeds
             )
-        return [tokens.decode_story(story) for story in stories]
-
-    write = generate  # as released
 
     def for_sequences(
         self, sequences: Sequence[PhotoSequence]

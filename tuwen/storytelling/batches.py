@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
+from tuwen.console import note
 from tuwen.data.stories import PhotoSequence
 from tuwen.storytelling.inputs import InputBuilder, StoryInputs
 from tuwen.storytelling.knowledge.text_concepts import Mentions, TextConcepts
-from tuwen.storytelling.networks.bart import PAD
+from tuwen.storytelling.networks.bart import PAD, StoryTokens
 from tuwen.storytelling.scene import Scene
 from tuwen.vision.vectors import Vectors
 
@@ -71,3 +72,11 @@ class StoryDataset(Dataset[StoryExample]):
         if example.mentions and self.text_concepts:
             return self.text_concepts.scenes(example.mentions)
         return example.scenes
+
+
+def count_cut(sequences: Sequence[PhotoSequence], tokens: StoryTokens, max_tokens: int) -> int:
+    """The sentences that training does not read to their end."""
+    sentences = (text for sequence in sequences for story in sequence.stories for text in story)
+    if count := sum(len(tokens.encode(f" {text}")) > max_tokens for text in sentences):
+        note(f"{count:,} training sentences are cut to text.max_words={max_tokens} tokens.")
+    return count

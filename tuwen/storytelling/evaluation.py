@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tuwen.console import note
 from tuwen.data.stories import PhotoSequence
 from tuwen.metrics.samples import Sample, Told
 from tuwen.metrics.stories import score_stories
@@ -18,6 +19,11 @@ class StoryEvaluation(Evaluation):
     sequences: Sequence[PhotoSequence]
     stories: list[Story]
     concept_model: str | None = None
+
+    @property
+    def cut(self) -> int:
+        """In sentences."""
+        return sum(len(story.cut) for story in self.stories)
 
     def samples(self) -> Iterator[Sample]:
         for sequence, story in zip(self.sequences, self.stories, strict=True):
@@ -48,7 +54,13 @@ def story_evaluator(
         candidates = {sequences[row].id: story.text for row, story in stories.items()}
         scores = score_stories(references, candidates, albums, tokenizer, meteor)
         scores.protocol.update(protocol, **teller.summary())
-        return StoryEvaluation(scores, told, [*stories.values()], teller.concept_model())
+        found = StoryEvaluation(scores, told, [*stories.values()], teller.concept_model())
+        if found.cut:
+            note(
+                f"{found.cut:,} sentences were cut before their end, under "
+                f"search.max_length={teller.search.max_length}, and are marked so."
+            )
+        return found
 
     generate = teller.for_sequences(sequences)
     return Evaluator(len(sequences), generate, predict, score)

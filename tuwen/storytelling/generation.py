@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -55,6 +56,12 @@ class SeededDraw:
         return torch.full_like(scores, -torch.inf).scatter(1, drawn, 0)
 
 
+def cut_sentences(story: Sequence[int], separator: int, max_tokens: int) -> list[bool]:
+    """For each sentence, whether the limit closed it before the model did."""
+    closes = [-1, *(place for place, token in enumerate(story) if token == separator)]
+    return [end - start > max_tokens for start, end in pairwise(closes)]
+
+
 def require_room(search: Search, photos: int, bart: Any) -> None:
     require(search.n_best == 1, "A story has no n_best. For others, sample with another seed.")
     require(
@@ -86,6 +93,7 @@ def generate_stories(
     settings = transformers.GenerationConfig(
         num_beams=beams,
         no_repeat_ngram_size=search.no_repeat_ngram,
+        repetition_penalty=float(search.repetition_penalty),
         max_new_tokens=max(photos) * (search.max_length + 1) + 1,
         decoder_start_token_id=EOS,
         eos_token_id=EOS,

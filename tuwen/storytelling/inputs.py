@@ -79,7 +79,8 @@ class InputBuilder:
 
 def _seed(scenes: Sequence[Scene]) -> int:
     shown = [[scene.concepts, [region.label for region in scene.regions]] for scene in scenes]
-    return int(fingerprint(shown)[:15], 16)
+    says_anything = any(concepts or labels for concepts, labels in shown)
+    return int(fingerprint(shown if says_anything else [scene.key for scene in scenes])[:15], 16)
 
 
 def _whole(numbers: Sequence[object]) -> Tensor:

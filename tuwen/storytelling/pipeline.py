@@ -15,6 +15,7 @@ from tuwen.vision.photos import Photo
 class Story:
     sentences: list[str]  # one for each photo
     scenes: Sequence[Scene]
+    cut: Sequence[int] = ()  # the sentences that max_length ended, counted from 0
 
     @property
     def text(self) -> str:
@@ -27,6 +28,7 @@ class Story:
             "story": self.text,
             "concepts": [[*scene.concepts, *scene.expansions] for scene in self.scenes],
             "sentences": self.sentences,
+            **({"cut": [*self.cut]} if self.cut else {}),
         }
 
 

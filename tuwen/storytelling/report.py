@@ -59,8 +59,9 @@ def _card(evaluation: StoryEvaluation, row: int) -> dict[str, Any]:
                 "picture": (picture := scene_picture(photo.path, scene)) and data_url(picture),
                 "scene": scene,
                 "sentence": sentence,
+                "is_cut": number in story.cut,
             }
-            for photo, scene, sentence in steps
+            for number, (photo, scene, sentence) in enumerate(steps)
         ],
     }
 
@@ -72,7 +73,7 @@ def story_example(evaluation: StoryEvaluation, row: int) -> Example:
     return {
         "name": sequence.id,
         "photos": contact_sheet(photos, [""] * len(photos)) if photos else None,
-        "story": story.text,
+        "story": story.text + " [cut]" * bool(story.cut),
         "concepts": " | ".join(", ".join(scene.concepts) for scene in story.scenes),
         "references": "\n".join(sequence.references),
         "cider": evaluation.scores.by_photo.get(sequence.id),

@@ -39,8 +39,9 @@ class Corpus:
                 "text.grow_vocabulary=true" if is_fixed else f"a text.min_count below {min_count}"
             )
             note(f"{unknown_share:.0%} of the training words are unknown; {remedy} adds some.")
-        if long := sum(len(words) > max_words for words in self.sentences):
-            note(f"{long:,} training captions are cut to text.max_words={max_words}.")
+        self.cut = sum(len(words) > max_words for words in self.sentences)
+        if self.cut:
+            note(f"{self.cut:,} training captions are cut to text.max_words={max_words}.")
 
     def encode(self, captions: Sequence[str]) -> list[list[int]]:
         """A caption that is cut gets no END, which would teach the model to stop mid-sentence."""

@@ -25,6 +25,8 @@ def answer_logits(
     network, found = prompter.network, []
     layers = getattr(network.config.get_text_config(), "layer_types", None) or ()
     can_share = takes_image_tokens(network) and set(layers) <= _WITH_KEYS_AND_VALUES
+    # A checkpointed layer ignores the keys and values that it is given.
+    can_share &= not (network.training and is_checkpointed(network))
     run = _after_shared_prefix if can_share else _whole
     for rows in alike(photos, [len(each) for each in answers]):
         count = len(answers[rows[0]])
@@ -37,6 +39,10 @@ def answer_logits(
         found.append((logits, _in_order(targets, is_real), _in_order(owners, is_real)))
     logits, targets, owners = map(torch.cat, zip(*found, strict=True))
     return logits, targets, owners
+
+
+def is_checkpointed(network: Any) -> bool:
+    return any(getattr(layer, "gradient_checkpointing", False) for layer in network.modules())
 
 
 def _after_shared_prefix(
@@ -69,6 +75,8 @@ def _whole(
         arguments["attention_mask"] = torch.ones_like(text)
         for name in arguments.keys() & {"token_type_ids", "mm_token_type_ids"}:
             arguments[name] = F.pad(arguments[name], (0, text.shape[1] - arguments[name].shape[1]))
+    if takes_image_tokens(network):
+        arguments["logits_to_keep"] = targets.shape[1]
     return _in_order(network(**arguments).logits[:, -targets.shape[1] :], is_real)
 
 

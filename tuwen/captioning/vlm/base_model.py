@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tuwen.captioning.vlm import tiny
+from tuwen.captioning.vlm.placement import Placement, keep_differentiable
 from tuwen.errors import listing, require
 from tuwen.storage.files import read_json, read_text, write_text
 from tuwen.storage.hub import loading, quiet_transformers
@@ -29,8 +30,10 @@ class BaseModel:
     weights_fingerprint: str | None = None
 
 
-def load_base(wanted: BaseModel, allow_custom_code: bool) -> tuple[BaseModel, Any, Any]:
-    """What was loaded, its network and its processor."""
+def load_base(
+    wanted: BaseModel, allow_custom_code: bool, placement: Placement, processor_folder: Path | None
+) -> tuple[BaseModel, Any, Any]:
+    """What was loaded, its network and its processor, which an adapter may bring."""
     transformers = quiet_transformers()
     with loading(f"the model {wanted.name}"):
         own = _own_folder(wanted)
@@ -45,8 +48,9 @@ def load_base(wanted: BaseModel, allow_custom_code: bool) -> tuple[BaseModel, An
             download_weights(wanted.name, folder.name, has_code)
         found = _identify(wanted, folder, is_own=bool(own))
         network, report = getattr(transformers, AUTO_CLASS).from_pretrained(
-            folder, trust_remote_code=has_code, output_loading_info=True
+            folder, trust_remote_code=has_code, output_loading_info=True, **placement.arguments()
         )
+        folder = processor_folder or folder
         processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=has_code)
         if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
             # As for ViT with GPT-2. This class only pairs the two.
@@ -59,7 +63,17 @@ def load_base(wanted: BaseModel, allow_custom_code: bool) -> tuple[BaseModel, An
         f"{wanted.name} was not trained to generate text: these weights would be random.\n"
         f"{listing(sorted(report['missing_keys']), 3)}\nChoose a captioning or chat checkpoint.",
     )
+    keep_differentiable(network)
+    if getattr(processor, "chat_template", None):
+        _stop_at_end_of_turn(network.generation_config, processor.tokenizer.eos_token_id)
     return found, network.eval().requires_grad_(False), processor
+
+
+def _stop_at_end_of_turn(settings: Any, end: int | None) -> None:
+    """A chat model's config may name only the end of a document, which it never generates."""
+    own = settings.eos_token_id
+    ends = [*(own if isinstance(own, list) else [own]), end]
+    settings.eos_token_id = [token for token in dict.fromkeys(ends) if token is not None] or None
 
 
 def _own_folder(wanted: BaseModel) -> Path | None:
@@ -82,8 +96,22 @@ def _needs_own_code(name: str, config: dict[str, Any]) -> bool:
 
     kind = config.get("model_type")
     is_native = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    classes, model = config.get("auto_map", {}), Path(name).name
+    # These two keep their authors' own layout, and are also published in that of transformers.
+    is_florence = kind == "florence2" and "dim_embed" in config.get("vision_config", {})
+    copy = f"florence-community/{model}" if is_florence else "OpenGVLab/InternVL3-1B-hf"
     require(
-        is_native or AUTO_CLASS in config.get("auto_map", {}),
+        not (is_florence or kind == "internvl_chat"),
+        f"{name} is stored for its authors' own code, which tuwen cannot call. Use a copy in "
+        f"transformers' format, such as {copy}.",
+    )
+    require(
+        is_native or AUTO_CLASS in classes or not classes,
+        f"{name} brings code of its own that offers no {AUTO_CLASS}, so tuwen cannot call it. If "
+        "it reads photos, use a copy in transformers' format, whose name often ends in -hf.",
+    )
+    require(
+        is_native or AUTO_CLASS in classes,
         f"{name} is a {kind} model, which does not turn a photo into text. Choose one that does, "
         "such as HuggingFaceTB/SmolVLM-256M-Instruct. A model of photos alone can be a backbone.",
     )

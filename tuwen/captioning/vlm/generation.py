@@ -7,12 +7,40 @@ import torch
 
 from tuwen.captioning.pipeline import Caption
 from tuwen.captioning.vlm.inputs import alike, model_arguments
+from tuwen.captioning.vlm.next_token import NextToken
 from tuwen.captioning.vlm.prompter import Prompter
 from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.storage.tensor_cache import Tensors
 
+# It only stops a model that would never end.
+GREEDY = {"beam_size": 1, "max_length": 1000}
 _FOR_WORDS = ("groups", "diversity", "consensus", "begin_with", "must_include", "must_exclude")
+# Of a checkpoint's generation_config.json. `NextToken` does the work of the first three, and the
+# next three would stop a caption with no sign of it.
+_TURNED_OFF = {"do_sample": False, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
+_TURNED_OFF |= dict.fromkeys(["forced_eos_token_id", "max_time", "stop_strings"])
+_LEFT_ON = (
+    *("min_length", "min_new_tokens", "early_stopping", "exponential_decay_length_penalty"),
+    *("bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias"),
+    *("encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "forced_bos_token_id"),
+    *("guidance_scale", "renormalize_logits"),
+)
+
+
+def default_search(network: Any) -> dict[str, Any]:
+    """Greedy, and as wary of repeating itself as the checkpoint asks."""
+    own = network.generation_config
+    return GREEDY | {
+        "no_repeat_ngram": own.no_repeat_ngram_size or 0,
+        "repetition_penalty": own.repetition_penalty or 1.0,
+    }
+
+
+def checkpoint_rules(network: Any) -> dict[str, Any]:
+    """What else the checkpoint asks of `generate`. It applies, and no search setting changes it."""
+    own = network.generation_config.to_dict()
+    return {name: own[name] for name in _LEFT_ON if own.get(name) is not None}
 
 
 def generate_arguments(search: Search) -> dict[str, Any]:
@@ -23,42 +51,51 @@ def generate_arguments(search: Search) -> dict[str, Any]:
             "its prompt.",
         )
     beams = 1 if search.sample else search.beam_size
-    arguments = {"max_new_tokens": search.max_length, "num_return_sequences": search.n_best}
-    arguments |= {"num_beams": beams, "no_repeat_ngram_size": search.no_repeat_ngram}
-    shaping = {"temperature": search.temperature, "top_k": search.top_k, "top_p": search.top_p}
-    ranking = {"length_penalty": search.length_penalty, "output_scores": True}
-    own = ranking if beams > 1 else {"output_logits": True, **(shaping if search.sample else {})}
-    return {**arguments, **own, "do_sample": search.sample, "return_dict_in_generate": True}
+    arguments = {"num_beams": beams, "num_return_sequences": 1, "return_dict_in_generate": True}
+    if beams > 1:
+        ranking = {"length_penalty": search.length_penalty, "output_scores": True}
+        return _TURNED_OFF | arguments | ranking | {"num_return_sequences": search.n_best}
+    return _TURNED_OFF | arguments
 
 
 @torch.no_grad()
 def generate_captions(
-    prompter: Prompter, photos: Sequence[Tensors], search: Search
+    prompter: Prompter, photos: Sequence[Tensors], search: Search, seeds: Sequence[int] = ()
 ) -> list[list[Caption]]:
-    """Each photo's `n_best`, the best first."""
+    """Each photo's `n_best`, the best first. With no seeds, it samples by the global generator."""
     network, settings, found = prompter.network, generate_arguments(search), {}
+    copies = search.n_best if search.sample else 1
     for rows in alike(photos):
-        arguments = model_arguments(network, *(photos[row] for row in rows))
+        arguments = model_arguments(network, *(photos[row] for row in rows for _ in range(copies)))
+        next_token = NextToken(search, [seeds[row] for row in rows] if seeds else [])
+        limit = min(search.max_length, prompter.room(photos[rows[0]]))
         with torch.autocast(network.device.type, enabled=False):
-            captions = _captions(prompter, network.generate(**arguments, **settings), search)
+            output = network.generate(
+                **arguments, **settings, max_new_tokens=limit, logits_processor=[next_token]
+            )
+        captions = _captions(prompter, output, next_token)
         for number, row in enumerate(rows):
             own = captions[number * search.n_best : (number + 1) * search.n_best]
             found[row] = sorted(own, key=lambda caption: -caption.score)
     return [found[row] for row in range(len(photos))]
 
 
-def _captions(prompter: Prompter, output: Any, search: Search) -> list[Caption]:
+def _captions(prompter: Prompter, output: Any, next_token: NextToken) -> list[Caption]:
     has_beams = "beam_indices" in output
-    steps = output.beam_indices.shape[1] if has_beams else len(output.logits)
+    steps = output.beam_indices.shape[1] if has_beams else len(next_token.log_probs)
     tokens = output.sequences[:, -steps:]
     is_end = torch.isin(tokens, tokens.new_tensor(prompter.ends))
     counts = is_end.cumsum(1) - is_end.long() == 0  # up to the first end, and with it
     if has_beams:
         scores = output.sequences_scores
     else:
-        pairs = zip(output.logits, tokens.split(1, dim=1), strict=True)
-        chosen = torch.cat([logits.log_softmax(1).gather(1, token) for logits, token in pairs], 1)
-        scores = chosen.where(counts, 0).sum(1) / counts.sum(1) ** search.length_penalty
-    kept = [row[keep] for row, keep in zip(tokens, counts & ~is_end, strict=True)]
-    texts = (prompter.tokenizer.decode(row, skip_special_tokens=True).split() for row in kept)
-    return [Caption(" ".join(w), w, s) for w, s in zip(texts, scores.tolist(), strict=True)]
+        totals = torch.cat(next_token.log_probs, 1).to(counts.device).where(counts, 0).sum(1)
+        scores = totals / counts.sum(1) ** next_token.search.length_penalty
+    kept = [row[keep].tolist() for row, keep in zip(tokens, counts & ~is_end, strict=True)]
+    texts = (prompter.answer_text(row).split() for row in kept)
+    return [
+        Caption(" ".join(words), words, score, is_cut=not has_ended)
+        for words, score, has_ended in zip(
+            texts, scores.tolist(), is_end.any(1).tolist(), strict=True
+        )
+    ]

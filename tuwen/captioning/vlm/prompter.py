@@ -1,5 +1,7 @@
 """A model's inputs for a photo and a prompt, and its tokens for a caption."""
 
+import re
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -13,7 +15,7 @@ from tuwen.vision.photos import Photo, load_photo
 
 DEFAULT_PROMPT, MAX_PROMPT_CHARACTERS = "Describe this photo in one short sentence.", 2000
 TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
-_MARK = "CAPTION-GOES-HERE"
+_MARK, THINK, END_THINK = "CAPTION-GOES-HERE", "<think>", "</think>"
 
 
 class Prompter:
@@ -33,6 +35,8 @@ class Prompter:
         switches = [name for name in TILING_SWITCHES if hasattr(processor.image_processor, name)]
         require(switches or not tiling, "tiling does not apply: this model has no such switch.")
         self.options = {"images_kwargs": dict.fromkeys(switches, tiling)} if switches else {}
+        can_stop_thinking = "enable_thinking" in str(getattr(processor, "chat_template", ""))
+        self.template_options = {"enable_thinking": False} if can_stop_thinking else {}
 
     def inputs(self, photo: Photo) -> Tensors:
         """A batch of one."""
@@ -47,6 +51,27 @@ class Prompter:
         texts = [lead + caption for caption in captions]
         encoded = self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True)
         return [[*tokens, end] for tokens in encoded["input_ids"]]
+
+    def answer_text(self, tokens: Sequence[int]) -> str:
+        """Without the thoughts of a model that cannot be told to skip them."""
+        spoken = [token for token in tokens if token not in self._control_tokens]
+        _, has_thought, answer = self.tokenizer.decode(spoken).rpartition(END_THINK)
+        if has_thought:
+            return re.sub("</?answer>", "", answer)  # GLM's
+        return "" if self._opens_a_thought or answer.lstrip().startswith(THINK) else answer
+
+    def room(self, inputs: Tensors) -> int:
+        """How many tokens the model has positions for, after a photo and the prompt."""
+        config = self.network.config
+        positions = getattr(config.get_text_config(decoder=True), "max_position_embeddings", None)
+        follows_prompt = "input_ids" in inputs and not config.is_encoder_decoder
+        room = (positions or sys.maxsize) - (inputs["input_ids"].shape[1] if follows_prompt else 2)
+        require(
+            room > 0,
+            f"A photo and the prompt fill the model's {positions} positions. Shorten the prompt, "
+            "turn tiling off, or shrink the photo.",
+        )
+        return room
 
     @cached_property
     def ends(self) -> list[int]:
@@ -63,6 +88,17 @@ class Prompter:
         return self._opening(self.inputs(blank_photo())) + ([] if forced is None else [forced])
 
     @cached_property
+    def _control_tokens(self) -> set[int]:
+        added = self.tokenizer.added_tokens_decoder.items()
+        return {
+            n for n, token in added if token.special and token.content not in (THINK, END_THINK)
+        }
+
+    @cached_property
+    def _opens_a_thought(self) -> bool:
+        return self.is_chat and self._chat(add_generation_prompt=True).rstrip().endswith(THINK)
+
+    @cached_property
     def _closes_its_prompt(self) -> bool:
         """GIT's tokeniser ends any text, and its model would then have nothing to continue."""
         is_one_text = not self.network.config.is_encoder_decoder
@@ -75,16 +111,21 @@ class Prompter:
             is_mid_line = is_mid_line and self.tokenizer.decode(self.opening[-1:]).strip()
             return " " * bool(is_mid_line), self.ends[0]
         answer = {"role": "assistant", "content": [{"type": "text", "text": _MARK}]}
-        asked = self.processor.apply_chat_template([self._turn(None)], add_generation_prompt=True)
-        whole = self.processor.apply_chat_template([self._turn(None), answer])
+        asked, whole = self._chat(add_generation_prompt=True), self._chat(answer)
         before, _, after = whole.rpartition(_MARK)
         tail = self.tokenizer(after, add_special_tokens=False)["input_ids"]
         end = next((token for token in tail if token in self.ends), self.ends[0])
-        return before[len(asked) :] if before.startswith(asked) else "", end
+        lead = before[len(asked) :] if before.startswith(asked) else ""
+        return lead + END_THINK * (self._opens_a_thought and END_THINK not in lead), end
+
+    def _chat(self, *answers: dict[str, Any], **options: bool) -> str:
+        turns = [self._turn(None), *answers]
+        return self.processor.apply_chat_template(turns, **options, **self.template_options)
 
     def _opening(self, inputs: Tensors) -> list[int]:
         arguments = model_arguments(self.network, inputs)
-        found = self.network.generate(**arguments, max_new_tokens=1, do_sample=False, num_beams=1)
+        one_step = {"max_new_tokens": 1, "num_beams": 1, "num_return_sequences": 1}
+        found = self.network.generate(**arguments, **one_step, do_sample=False)
         return found[0, :-1].tolist()
 
     def _processed(self, image: Image.Image) -> Tensors:
@@ -104,6 +145,7 @@ class Prompter:
                 add_generation_prompt=True,
                 processor_kwargs={**self.options},
                 **options,
+                **self.template_options,
             )
         )
 

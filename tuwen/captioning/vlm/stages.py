@@ -55,6 +55,7 @@ def input_reader(prompter: Prompter, weights: object, records: Sequence[Record])
 
     images = cached_tensors("image-tokens", [*key, str(network.dtype)], paths, tokens)
     asked = [*key, prompter.prompt, processor.chat_template, prompter.tokenizer.get_vocab()]
+    asked += filter(None, [prompter.template_options])
     return CachedInputs([images, cached_tensors("prompts", asked, paths, text)])
 
 

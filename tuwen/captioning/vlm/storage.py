@@ -1,6 +1,6 @@
 """An adapter's `model/` folder, which plain peft opens too. See docs/formats.md."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,21 @@ from torch import Tensor
 
 from tuwen.captioning.vlm.base_model import BaseModel, load_base
 from tuwen.captioning.vlm.captioner import VLMCaptioner
+from tuwen.captioning.vlm.generation import default_search
 from tuwen.captioning.vlm.lora import Lora
+from tuwen.captioning.vlm.peft_folder import has_processor, with_peft_adapter
+from tuwen.captioning.vlm.placement import Placement
 from tuwen.captioning.vlm.prompter import Prompter
 from tuwen.decoding.search import Search
+from tuwen.errors import require
+from tuwen.hardware import pick_device
 from tuwen.storage.files import json_text
 from tuwen.storage.loading import Loader
 from tuwen.storage.model_folder import Stored
+from tuwen.storage.model_hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 
-ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-GREEDY = {"beam_size": 1, "max_length": 64}
 _PEFT_KEYS = ("r", "lora_alpha", "lora_dropout", "target_modules")
+_OTHER_SCALES = ("use_rslora", "rank_pattern", "alpha_pattern")
 
 
 def store_adapter(captioner: VLMCaptioner) -> Stored:
@@ -46,17 +51,36 @@ def build_vlm(
     allow_custom_code: bool,
     precision: str | None,
 ) -> VLMCaptioner:
-    """A model that tuwen did not store is described by its `base` alone."""
-    search = Search(**description.get("search", GREEDY))
-    base, network, processor = load_base(BaseModel(**description["base"]), allow_custom_code)
+    """A model that tuwen did not store is described by its `base` alone.
+
+    The caller adds the `device` and the `device_map`, since the weights load straight onto them.
+    """
+    precision = precision or description.get("precision", "auto")
+    device, device_map = (
+        pick_device(description.get("device", "auto")),
+        description.get("device_map"),
+    )
+    is_peft = "peft" in description
+    base, network, processor = load_base(
+        BaseModel(**description["base"]),
+        allow_custom_code,
+        Placement(device, precision, device_map),
+        folder if is_peft and has_processor(folder) else None,
+    )
+    search = Search(**default_search(network) | description.get("search", {}))
     prompter = Prompter(
         network, processor, description.get("prompt"), description.get("tiling", False)
     )
-    captioner = VLMCaptioner(
-        base, prompter, search, precision or description.get("precision", "auto")
+    captioner = VLMCaptioner(base, prompter, search, precision, is_spread=bool(device_map))
+    require(
+        not (weights and any(weight.is_meta for weight in network.parameters())),
+        f"{base.name} does not fit on the GPUs, and an adapter cannot be offloaded. Try "
+        "--precision 4bit.",
     )
-    if description.get("lora"):
-        captioner = captioner.adapted(Lora(**description["lora"]))
+    if is_peft:
+        captioner = with_peft_adapter(captioner, folder)
+    elif description.get("lora"):
+        captioner = captioner.adapted(Lora(**description["lora"]).as_trained(weights))
         load_adapter(captioner, weights)
     captioner.network.eval()
     return captioner
@@ -65,6 +89,25 @@ def build_vlm(
 def load_adapter(captioner: VLMCaptioner, weights: dict[str, Tensor]) -> None:
     for name, weight in _weights(captioner).items():
         weight.copy_(weights[name].view_as(weight))
+
+
+def trainable(captioner: VLMCaptioner, lora: Lora) -> VLMCaptioner | None:
+    """With an adapter of these settings: its own, or a new one. None if its own is another."""
+    if not captioner.adapter:
+        return captioner.adapted(lora)
+    if captioner.lora:
+        return captioner if captioner.lora == lora.for_network(captioner.network) else None
+    weights, config = _weights(captioner), captioner.adapter.active_peft_config
+    scale = [getattr(config, key, None) for key in ("r", "lora_alpha")]
+    has_variant = any(getattr(config, key, None) for key in _OTHER_SCALES)
+    # Other starts, such as PiSSA, change the base model's weights too.
+    has_variant |= getattr(config, "init_lora_weights", None) not in (True, False, "gaussian")
+    captioner.adapter.unload()
+    own = replace(captioner, image_side=None).adapted(lora)
+    if has_variant or scale != [lora.rank, lora.alpha] or _weights(own).keys() != weights.keys():
+        return None
+    load_adapter(own, weights)
+    return own
 
 
 def _weights(captioner: VLMCaptioner) -> dict[str, Tensor]:
