@@ -16,6 +16,7 @@ from tuwen.captioning.vlm.answers import answer_logits
 from tuwen.captioning.vlm.batches import VLMBatch, VLMDataset
 from tuwen.captioning.vlm.captioner import VLMCaptioner
 from tuwen.captioning.vlm.generation import generate_captions
+from tuwen.captioning.vlm.storage import with_own_pattern
 from tuwen.captioning.vlm.task import VLMTask
 from tuwen.data.description import PhotoData
 from tuwen.errors import require
@@ -70,8 +71,10 @@ class VLMLoRA(TextGenerationModule[VLMCaptioner]):
         return {name: weight for name, weight in weights.items() if "lora_" not in name}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """A 4-bit layer saves its scales beside its weight, and cannot load them."""
+        if hasattr(self, "pipeline") and (stored := checkpoint.get("model")):
+            stored["texts"] = with_own_pattern(stored["texts"], self.pipeline)
         super().on_load_checkpoint(checkpoint)
+        # A 4-bit layer saves its scales beside its weight, and cannot load them.
         for name in [name for name in checkpoint["state_dict"] if ".weight." in name]:
             del checkpoint["state_dict"][name]
 

@@ -5,6 +5,7 @@ import torch
 from helpers import (
     assert_same_run,
     break_off,
+    checkpoint,
     make_photos,
     prepared,
     read_json,
@@ -161,4 +162,17 @@ def test_4_bit_weights_train_and_resume(tmp_path):
     run_training(tmp_path / "broken", *settings)
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
     layer = tuwen.load(tmp_path / "whole").network.get_decoder().layers[0].mlp.up_proj
-    assert layer.base_layer.weight.dtype == torch.uint8 and layer.lora_B.default.weight.any()
+    assert layer.base_layer.weight.dtype == torch.uint8
+    trained = checkpoint(tmp_path / "whole")["state_dict"]
+    assert all("lora_" in name and weight.any() for name, weight in trained.items())
+
+
+@pytest.mark.slow
+def test_a_run_resumes_that_named_its_layers_by_another_pattern(tmp_path):
+    settings = [*LORA, "checkpoint_every_steps=1"]
+    break_off(tmp_path, 2, *settings)
+    saved = checkpoint(tmp_path)
+    texts = saved["model"]["texts"]
+    texts["adapter_config.json"] = texts["adapter_config.json"].replace("q_proj", "q_proj|query")
+    torch.save(saved, tmp_path / "checkpoints/last.ckpt")
+    assert run_training(tmp_path, *settings)["resumed_at"] == [2]

@@ -78,23 +78,23 @@ def test_the_ngram_ban_leaves_out_the_prompt(photo):
 
 
 def test_a_checkpoints_own_settings_apply_and_are_recorded(photo, tmp_path):
-    own = {"repetition_penalty": 1.5, "no_repeat_ngram_size": 3, "min_new_tokens": 12}
+    own = {"repetition_penalty": 1.5, "no_repeat_ngram_size": 3, "min_new_tokens": 3}
     model = load(with_settings(tiny_vlm(), tmp_path / "model", **own))
     facts = VLMTask().facts(model, {})
     assert (facts["search"]["repetition_penalty"], facts["search"]["no_repeat_ngram"]) == (1.5, 3)
-    assert facts["base_model"]["generation_config"] == {"min_new_tokens": 12}
+    assert facts["base_model"]["generation_config"] == {"min_new_tokens": 3}
 
     def plain(**settings):
         inputs = model.prompter.inputs(photo)
-        found = model.network.generate(**inputs, max_new_tokens=12, **settings)[0, -12:]
-        return model.prompter.tokenizer.decode(found, skip_special_tokens=True)
+        found = model.network.generate(**inputs, max_new_tokens=12, **settings)
+        new = found[0, inputs["input_ids"].shape[1] :]
+        return model.prompter.tokenizer.decode(new, skip_special_tokens=True)
 
     penalized = model.caption(photo, max_length=12, no_repeat_ngram=0)
     free = model.caption(photo, max_length=12, no_repeat_ngram=0, repetition_penalty=1)
     assert penalized == plain(no_repeat_ngram_size=0) != free
     assert free == plain(no_repeat_ngram_size=0, repetition_penalty=1.0)
-    words = scripted(model, "a").caption(photo, max_length=12).split()
-    assert words[:3] == ["a"] * 3 and words[3] != "a"
+    assert scripted(model, "a").caption(photo, max_length=4).split().count("a") == 3
 
 
 def test_a_thinking_model_is_asked_and_taught_to_answer_at_once(photo, tmp_path):
@@ -124,7 +124,10 @@ def test_an_overflow_is_no_caption(photo):
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_florence_2_runs_in_half_precision(photo, precision, tmp_path):
-    folder, dtype = save_family("florence2", tmp_path / "model"), getattr(torch, precision)
+    base, dtype = save_family("florence2", tmp_path / "base"), getattr(torch, precision)
+    folder = with_settings(
+        base, tmp_path / "model", suppress_tokens=[0, 1, 3, 4], bad_words_ids=[[2]]
+    )
     model = tuwen.load(folder, "cpu", precision=precision).prompted("<CAPTION>")
     network = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype)
     inputs = transformers.BatchFeature(model.prompter.inputs(photo)).to(dtype)

@@ -30,9 +30,10 @@ def loading(what: str) -> Iterator[None]:
     except Exception as error:  # transformers and its HTTP client raise many types
         if remedy := hub_remedy(error):
             raise UserError(f"Cannot load {what}. {remedy}") from None
-        raise UserError(
-            f"Cannot load {what}: {first_line(error)}\nCheck its name and the connection."
-        ) from None
+        remedy = "Check its name and the connection."
+        if isinstance(error, ValueError | TypeError | AttributeError | KeyError):
+            remedy = "Check its name and its files. A new kind of model may need later libraries."
+        raise UserError(f"Cannot load {what}: {first_line(error)}\n{remedy}") from None
 
 
 def hub_remedy(error: BaseException | None) -> str | None:

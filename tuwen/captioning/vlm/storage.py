@@ -1,5 +1,6 @@
 """An adapter's `model/` folder, which plain peft opens too. See docs/formats.md."""
 
+import json
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,13 @@ def build_vlm(
 def load_adapter(captioner: VLMCaptioner, weights: dict[str, Tensor]) -> None:
     for name, weight in _weights(captioner).items():
         weight.copy_(weights[name].view_as(weight))
+
+
+def with_own_pattern(texts: dict[str, str], captioner: VLMCaptioner) -> dict[str, str]:
+    """A checkpoint's files. Many patterns name the same layers, and its weights say which."""
+    pattern = captioner.adapter.active_peft_config.target_modules
+    config = json.loads(texts[ADAPTER_CONFIG]) | {"target_modules": pattern}
+    return texts | {ADAPTER_CONFIG: json_text(config)}
 
 
 def trainable(captioner: VLMCaptioner, lora: Lora) -> VLMCaptioner | None:
