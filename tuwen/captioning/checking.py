@@ -25,6 +25,8 @@ class CaptionChecker:
 
     def __call__(self, photo: Photo, caption: str) -> dict[str, float | bool]:
         model = self.load(language := language_of([caption]))
-        cosine = model.encode_photos([photo]) @ model.encode_texts([PROMPTS[language] + caption]).T
+        texts = [PROMPTS[language] + caption]
+        cosine = model.encode_photos([photo]) @ model.encode_texts(texts).T
         fit = float(model.match_probability(cosine))
-        return {"fit": round(fit, 4), "doubtful": fit < DOUBTFUL_BELOW[language]}
+        partly = {"partly_checked": True} if any(model.are_cut(texts, "checked captions")) else {}
+        return {"fit": round(fit, 4), "doubtful": fit < DOUBTFUL_BELOW[language], **partly}
