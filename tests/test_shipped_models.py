@@ -35,7 +35,7 @@ def test_each_is_small_and_writes_its_language(name):
         load_file(folder / "weights.safetensors")
     )
     features = Features(torch.randn(1, 768), torch.randn(1, regions, 768))
-    [[(numbers, _)]] = Search(**stored["search"])(decoder, features)
+    [[(numbers, *_)]] = Search(**stored["search"])(decoder, features)
     assert 3 < len(numbers) < 25 and language_of(vocabulary.decode(numbers)) == name
 
 

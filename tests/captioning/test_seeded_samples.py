@@ -43,3 +43,10 @@ def test_an_evaluation_samples_as_seed_0_does_in_any_batch(model, photos):
     generate = model.for_records(records)
     found = [caption.text for rows in ([4, 5], [0], [1, 2, 3]) for caption in generate(rows)]
     assert found == model.caption([*photos[4:], *photos[:4]], seed=0)
+
+
+def test_rounding_in_half_precision_does_not_reach_across_a_batch(photos):
+    model, sizes = tuwen.load(tiny_vlm(), "cpu", precision="bfloat16"), set()
+    model.network.lm_head.register_forward_hook(lambda _, inputs, logits: sizes.add(len(logits)))
+    model.caption(photos, sample=True, seed=0, max_length=2)
+    assert sizes == {1}

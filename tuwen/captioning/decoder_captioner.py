@@ -64,6 +64,7 @@ class DecoderCaptioner(Captioner):
     ) -> Iterator[list[Caption]]:
         require_counts(batch_size=batch_size)
         settings = self.search.changed(**search)
+        batch_size = 1 if seed is not None and self._samples_apart(settings) else batch_size
         remaining = iter(each_photo(photos))
         while batch := list(islice(remaining, batch_size)):
             generators = self._generators(batch, settings, seed)
@@ -126,6 +127,8 @@ class DecoderCaptioner(Captioner):
             found = self.describe(self.encode(encoder_of(rows))[0], None, generators)
             return [best for best, *_ in found]
 
+        if self._samples_apart(self.search):
+            return lambda rows: [best for row in rows for best in caption([row])]
         return caption
 
     def require_language(self, language: str, dataset: str) -> None:
@@ -144,6 +147,10 @@ class DecoderCaptioner(Captioner):
             if tagger
             else {}
         )
+
+    def _samples_apart(self, search: Search) -> bool:
+        """In bfloat16 a batch rounds otherwise than one photo does, and that can change a draw."""
+        return search.sample and self.backbone.uses_bfloat16
 
     def _generators(
         self, photos: Sequence[Photo], search: Search, seed: int | None

@@ -1,5 +1,6 @@
 """Loading pretrained models from transformers."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,7 @@ def quiet_transformers() -> Any:
     """Imported on first use, since it takes seconds."""
     import transformers
 
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # of a kernel that goes unused
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers

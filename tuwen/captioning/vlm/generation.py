@@ -65,7 +65,9 @@ def generate_captions(
     """Each photo's `n_best`, the best first. With no seeds, it samples by the global generator."""
     network, settings, found = prompter.network, generate_arguments(search), {}
     copies = search.n_best if search.sample else 1
-    for rows in alike(photos):
+    # In half precision a batch rounds otherwise than one photo does, and that changes its draws.
+    apart = range(len(photos)) if seeds and network.dtype != torch.float32 else ()
+    for rows in alike(photos, apart):
         arguments = model_arguments(network, *(photos[row] for row in rows for _ in range(copies)))
         next_token = NextToken(search, [seeds[row] for row in rows] if seeds else [])
         limit = min(search.max_length, prompter.room(photos[rows[0]]))
