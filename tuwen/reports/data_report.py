@@ -82,7 +82,7 @@ def write_data_page(survey: Survey, records: Sequence[Record], root: Path, file:
         "cards": cards,
     }
     values |= {"rows": {UNREAD: survey.bad_rows}, "title": f"Check of {root.name}"}
-    write_text(file, render_page("data.html", **values))
+    write_text(file, render_page("data.html", **values), replace=False)
 
 
 def _picture(path: Path | None) -> str | None:
@@ -118,6 +118,6 @@ def save_data_sheet(records: Sequence[Record], file: Path) -> None:
     pictures = [
         ImageOps.pad(load_thumbnail(r.path, TILE), (TILE, TILE), color="white") for r in shown
     ]
-    with atomically(file) as partial:
+    with atomically(file, replace=False) as partial:
         labels = [f"{r.name[-NAME_CHARACTERS:]} ({r.split}): {r.captions[0]}" for r in shown]
         contact_sheet(pictures, labels).save(partial)

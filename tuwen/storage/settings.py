@@ -17,7 +17,7 @@ INCIDENTAL = (
     *("format_version", "run_dir", "logger.", "data.root", "data.num_workers"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "scoring.by", "compile", "tf32"),
     # The data's fingerprint records the effect of these.
-    *("data.question", "data.fields.keep", "data.fields.drop", "data.fields.ignore"),
+    *("data.question", "data.fields.", "data.images"),
     *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
     *("allow_changed_code", "kept_defaults."),
     "init_lr",  # optimizer.lr records its effect
@@ -38,7 +38,6 @@ UNRECORDED: dict[str, Any] = {
     "search.must_exclude": [],
     "scoring.scores": [],
     **dict.fromkeys(["scoring.clip_model", "scoring.instances"]),
-    **dict.fromkeys(["data.fields.image", "data.fields.caption", "data.fields.split"]),
     "model.discriminator": "one_way",
     "model.projection.name": "resnet18.a1_in1k",
     "model.projection.pretrained": True,

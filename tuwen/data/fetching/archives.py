@@ -71,5 +71,5 @@ def _merge(scratch: Path, folder: Path) -> None:
         "Move them away, or name another --root.",
     )
     for file, place in places.items():
-        place.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(file, place)
+        with atomically(place) as partial:  # between two disks, a move is a copy
+            shutil.move(file, partial)
