@@ -60,6 +60,7 @@ search:
   length_penalty: 0.0  # a caption's score is its log-probability / length ** length_penalty
   n_best: 1
   no_repeat_ngram: 0  # no run of this many words occurs twice; 0 is off
+  repetition_penalty: 1.0  # above 1, a word that was used is less likely
   sample: false
   temperature: 1.0
   top_k: 0  # 0 is off

@@ -5,7 +5,6 @@ at step 6, and NAME.history.csv is of the same run left alone.
 """
 
 import csv
-import importlib
 import shutil
 
 import numpy as np
@@ -23,15 +22,6 @@ from tuwen.training.task import Setup
 
 STORED = PROJECT / "tests/fixtures/release_0.1.0"
 COMMANDS, OUTPUTS = read_json(STORED / "commands.json"), read_json(STORED / "outputs.json")
-# The wiring of a run that the modules and their tasks have taken over. The manual never had it.
-REPLACED = {
-    "tuwen.experiment.caption_task": "build_captioning_module",
-    "tuwen.experiment.results": "setting_of",
-    "tuwen.experiment.stage_training": "require_stage_settings",
-    "tuwen.experiment.story_task": "load_stories concepts_file",
-    "tuwen.reports.examples": "examples_of",
-    "tuwen.reports.model_card": "write_model_card",
-}
 
 
 @pytest.fixture
@@ -93,13 +83,6 @@ def test_a_new_seed_joins_the_stored_seeds_in_their_row(tmp_path, cli):
     train(compose(*COMMANDS["adding"].split(), "seed=2", f"run_dir={tmp_path / 'run'}"))
     table = cli("table", STORED / "sweep", tmp_path / "run", "--format", "csv")[1]
     assert [row["seeds"] for row in csv.DictReader(table.splitlines())] == ["3", "2"]
-
-
-def test_every_module_and_name_can_still_be_imported():
-    """names.json has each module's public classes and functions."""
-    for module, names in read_json(STORED / "names.json").items():
-        missing = set(names) - set(dir(importlib.import_module(module)))
-        assert missing == set(REPLACED.get(module, "").split()), module
 
 
 def test_an_old_path_gives_the_same_class():

@@ -10,6 +10,7 @@ from helpers import load_data, make_photos, write
 from safetensors.torch import load_file, save_file
 
 import tuwen
+from tuwen.captioning.checking import CaptionChecker
 from tuwen.captioning.ensemble import Ensemble
 from tuwen.storage.locks import locked_output
 
@@ -72,3 +73,25 @@ def test_a_file_among_its_photos_is_a_dataset(english_run, unfinished, cli):
     assert cli("caption", english_run, "photos", "--out", "photos/captions.csv")[0] == 0
     assert images("photos/captions.csv") == ["0.png", "1.png", "2.png"]
     assert sum(map(len, load_data("folder", "photos").photos_of().values())) == 3
+
+
+def test_a_checker_that_cannot_be_loaded_fails_before_any_caption(english_run, unfinished, cli):
+    command = ["caption", english_run, "photos", "--out", "out.csv", "--check"]
+    status, printed, message = cli(*command, "--clip-model", "./absent")
+    assert (status, printed) == (1, "") and "absent" in message
+    assert os.listdir() == ["photos"]
+
+
+def test_captions_that_were_made_outlast_a_check_that_fails(
+    english_run, unfinished, cli, monkeypatch
+):
+    def fail(*_):
+        raise tuwen.UserError("The checker is gone.")
+
+    monkeypatch.setattr(CaptionChecker, "load", lambda *_: None)
+    monkeypatch.setattr(CaptionChecker, "__call__", fail)
+    command = ["caption", english_run, "photos", "--check", "--out", "out.csv"]
+    assert cli(*command)[0] == 1 and images() == ["photos/0.png"]
+    monkeypatch.setattr(CaptionChecker, "__call__", lambda *_: {"fit": 1, "doubtful": False})
+    assert cli(*command)[0] == 0
+    assert Path("out.csv").read_text().count(",False") == 3

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from tuwen.captioning.batches import Encoder, record_encoders
 from tuwen.captioning.networks.tagger import Tagger
 from tuwen.captioning.pipeline import Caption, Captioner, Explanation
 from tuwen.data.records import Record
+from tuwen.data.training_photos import UNKNOWN, TrainingPhotos
 from tuwen.decoding.attention import replay
 from tuwen.decoding.decoder import Decoder
 from tuwen.decoding.search import Search
@@ -37,6 +38,7 @@ class DecoderCaptioner(Captioner):
     tokenizer: Tokenizer
     search: Search
     tagger: Tagger | None = None
+    training_photos: TrainingPhotos = field(default=UNKNOWN, repr=False)  # as its folder lists them
 
     def to(self, device: torch.device) -> Self:
         for network in filter(None, [self.backbone, self.decoder, self.tagger]):

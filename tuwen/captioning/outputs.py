@@ -18,7 +18,7 @@ from tuwen.vision.photo_names import coco_number
 from tuwen.vision.photos import PHOTO_SUFFIXES
 
 Line = dict[str, Any]  # as `tuwen caption --json` prints it
-MARKS = ("doubtful", "cut")
+MARKS = ("doubtful", "cut", "partly_checked")
 
 
 def caption_line(photo: Path, found: Sequence[Caption]) -> Line:

@@ -191,7 +191,9 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
             split: caption_habits([each.words for each in found.captions], self.corpus.sentences)
             for split, found in evaluations.items()
         }
-        return {"search": asdict(model.search), **self.reports} | (
+        cut = {split: found.cut for split, found in evaluations.items()}
+        cut |= {"training": self.corpus.cut} if self.corpus else {}
+        return {"search": asdict(model.search), "cut": cut, **self.reports} | (
             {"habits": habits} if habits else {}
         )
 

@@ -27,6 +27,7 @@ def caption(
     length_penalty: options.LengthPenalty = None,
     max_length: options.MaxLength = None,
     no_repeat_ngram: options.NoRepeatNgram = None,
+    repetition_penalty: options.RepetitionPenalty = None,
     sample: options.Sample = None,
     temperature: options.Temperature = None,
     top_k: options.TopK = None,
@@ -34,6 +35,7 @@ def caption(
     seed: options.Seed = None,
     batch_size: Annotated[int, Option(min=1)] = 16,
     device: Device = "auto",
+    device_map: options.DeviceMap = None,
     precision: options.Precision = None,
     allow_custom_code: AllowCustomCode = False,
     consensus: options.Consensus = None,
@@ -66,6 +68,7 @@ def caption(
     from tuwen.hardware import has_fast_bfloat16, pick_device
     from tuwen.storage.fingerprints import model_fingerprint
     from tuwen.storage.loading import load_model
+    from tuwen.text.chinese import language_of
 
     require(check or not clip_model, "--clip-model needs --check.")
     if explain:
@@ -99,7 +102,7 @@ def caption(
             asked |= {"seed": seed, "precision": dtype, "check": [check, clip_model], **given}
             identity = model_fingerprint(model, **asked)
             journal = held.enter_context(journal_of(out, listed, identity, overwrite))
-        captioner = load_model(model, device, allow_custom_code, precision, kind="captioner")
+        captioner = load_model(model, device, allow_custom_code, precision, "captioner", device_map)
         captioner, readers = captioner.prompted(prompt, tiling), []
         require(
             hasattr(captioner, "read_regions") or not (regions or explain),
@@ -108,6 +111,10 @@ def caption(
         if regions:
             backbones = captioner.read_regions(regions).region_backbones()
             readers = [backbone.preprocessing for backbone in backbones]
+
+        if check:  # now, so that a checker that cannot be loaded costs no captions
+            words = captioner.vocabulary.words if hasattr(captioner, "vocabulary") else []
+            checker.load(language_of(words or [prompt or ""]))
 
         done = {path: line for path in listed if journal and (line := journal.line_of(path))}
         for line in done.values():
@@ -133,5 +140,5 @@ def _show(line: dict[str, Any], as_json: bool) -> None:
         f"{line['image']}\t{each['caption']}" + "\tcut" * each.get("cut", False)
         for each in line.get("candidates", [line])
     ]
-    rows[0] += "\tdoubtful" * line.get("doubtful", False)
+    rows[0] += "".join(f"\t{mark}" for mark in ("doubtful", "partly_checked") if line.get(mark))
     print(json_line(line) if as_json else "\n".join(rows), flush=True)

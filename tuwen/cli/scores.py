@@ -10,9 +10,11 @@ from tuwen.cli.options import (
     Concepts,
     ConfigDir,
     Device,
+    DeviceMap,
     Graphs,
     Json,
     Model,
+    Precision,
     Prompt,
     Regions,
     Subset,
@@ -20,7 +22,7 @@ from tuwen.cli.options import (
     Tokenizer,
 )
 from tuwen.errors import UserError, require
-from tuwen.storage.files import json_line, require_new
+from tuwen.storage.files import json_line, require_new, require_suffix
 
 Fields = Annotated[
     list[str] | None,
@@ -98,7 +100,7 @@ def score(
         "--network, --weights and --size need --images.",
     )
     if per_photo:
-        require_new(per_photo, "--per-photo")
+        _require_free(per_photo)
     from tuwen.metrics.score_files import score_files
 
     found = score_files(
@@ -147,13 +149,25 @@ def evaluate(
     prompt: Prompt = None,
     tiling: Tiling = None,
     per_photo: PerPhoto = None,
+    precision: Precision = None,
+    device_map: DeviceMap = None,
 ) -> None:
     """Run a model over a dataset, and score it."""
     from tuwen.experiment.evaluate import evaluate_model
 
     if per_photo:
-        require_new(per_photo, "--per-photo")
-    more = (concepts, graphs, swap_concepts, regions, config_dir, prompt, tiling)
+        _require_free(per_photo)
+    more = (
+        concepts,
+        graphs,
+        swap_concepts,
+        regions,
+        config_dir,
+        prompt,
+        tiling,
+        precision,
+        device_map,
+    )
     found = evaluate_model(model, settings or [], split, out, device, allow_custom_code, *more)
     _print(found, json, per_photo)
 
@@ -166,10 +180,15 @@ def _named(options: list[str] | None) -> dict[str, list[str]]:
     return named
 
 
+def _require_free(per_photo: Path) -> None:
+    require_suffix(per_photo, "--per-photo", [".jsonl", ""])
+    require_new(per_photo, "--per-photo")
+
+
 def _print(scores: Any, as_json: bool, per_photo: Path | None = None) -> None:
     from tuwen.reports.score_sheet import score_sheet
 
     print(json_line(scores.to_json()) if as_json else score_sheet(scores))
     if per_photo:
         require(scores.per_photo, "These scores are of the whole set, so there are none per photo.")
-        scores.write_per_photo(per_photo)
+        scores.write_per_photo(per_photo, replace=False)

@@ -41,8 +41,10 @@ def evaluate_model(
     config_dir: Path | None = None,
     prompt: str | None = None,
     tiling: bool | None = None,
+    precision: str | None = None,
+    device_map: str | None = None,
 ) -> Scores:
-    """The arguments from `concepts` on, but for `config_dir`, go to the model's task."""
+    """The arguments from `concepts` to `tiling`, but for `config_dir`, go to the model's task."""
     require_choice("--split", split, [*SPLITS, "all"])
     if out:
         require_folder(out, "--out", "predictions, metrics.json and a report")
@@ -52,7 +54,9 @@ def evaluate_model(
         require_choice("A setting here", key.partition(".")[0], ["data", "search", "scoring"])
     folder, description = describe_model(model)
     is_stored = (folder / DESCRIPTION).is_file()
-    loaded = load_model(folder if is_stored else model, device, allow_custom_code)
+    loaded = load_model(
+        folder if is_stored else model, device, allow_custom_code, precision, device_map=device_map
+    )
     loader = loader_of(description, allow_custom_code)
     task_class: Any = import_stored("task", loader.task, allow_custom_code)
     run = run_of(folder)
@@ -85,7 +89,9 @@ def evaluate_model(
             return evaluation.scores
         metrics = metrics_of({split: evaluation.scores}, **task.facts(loaded, {split: evaluation}))
         name = (folder.resolve().parent if run else Path(model).resolve()).name
-        asked = {key: str(value) for key, value in options.items() if value}
+        asked = {
+            key: str(value) for key, value in (options | {"precision": precision}).items() if value
+        }
         # With this, `tuwen table` gives the model a row of its own.
         identity = model_fingerprint(model, bfloat16=has_fast_bfloat16(chosen), **asked)
         settings = {"format_version": run_folder.FORMAT_VERSION, "run_dir": str(out.absolute())}

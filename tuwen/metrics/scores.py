@@ -36,8 +36,9 @@ class Scores:
         beside = {"baselines": self.baselines, "breakdowns": self.breakdowns}
         return {**self.values, **{k: v for k, v in beside.items() if v}, "protocol": self.protocol}
 
-    def write_per_photo(self, file: Path) -> None:
-        write_json_lines(file, ({"image": name, **own} for name, own in self.per_photo.items()))
+    def write_per_photo(self, file: Path, replace: bool = True) -> None:
+        lines = ({"image": name, **own} for name, own in self.per_photo.items())
+        write_json_lines(file, lines, replace=replace)
 
     def summary(self) -> str:
         return "  ".join(

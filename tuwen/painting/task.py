@@ -98,6 +98,7 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
             self.reports = {"text_encoder": stage.report} if stage.report else {}
         model.text_encoder.eval().requires_grad_(False).to(setup.device)
         captions = [text for record in training for text in record.captions]
+        self.reports["cut"] = {"training": sum(bool(model.unread_words(text)) for text in captions)}
         sentences = cached_sentences(model.text_encoder, captions).float()
         if stage and stage.settings.standardize:
             model.centre = sentences.mean(0)

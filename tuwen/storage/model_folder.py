@@ -1,6 +1,7 @@
 """What every kind of `model/` folder shares: JSON and safetensors, with no pickle and no path."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import safetensors.torch
 from torch import Tensor
 
 from tuwen.errors import UserError, require
-from tuwen.storage.files import atomically, read_json, write_json, write_text
+from tuwen.storage.files import atomically, json_text, read_json, write_text
 from tuwen.storage.model_hub import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -16,7 +17,6 @@ from tuwen.storage.model_hub import (
     download_model,
     is_repository_id,
 )
-from tuwen.storage.stages import file_fingerprint, fingerprint
 
 FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -45,25 +45,19 @@ def write_model(
     weights: dict[str, Tensor],
     texts: dict[str, str] | None = None,
 ) -> None:
-    """The description comes last, since it marks the folder as a model."""
-    for name, text in (texts or {}).items():
-        write_text(folder / name, text)
-    with atomically(weights_file(folder, description)) as partial:
-        # Copied, since safetensors refuses shared memory.
-        copies = {name: tensor.cpu().contiguous().clone() for name, tensor in weights.items()}
+    """No file is replaced until all are written. The description, which marks a model, is last."""
+    # Copied, since safetensors refuses shared memory.
+    copies = {name: tensor.cpu().contiguous().clone() for name, tensor in weights.items()}
+    about = {"format_version": FORMAT_VERSION, "kind": kind, **description}
+    with ExitStack() as staged:  # which renames them in reverse order
+        for name, text in {DESCRIPTION: json_text(about), **(texts or {})}.items():
+            write_text(staged.enter_context(atomically(folder / name)), text)
+        partial = staged.enter_context(atomically(weights_file(folder, description)))
         partial.write_bytes(safetensors.torch.save(copies))
-    write_json(
-        folder / DESCRIPTION, {"format_version": FORMAT_VERSION, "kind": kind, **description}
-    )
 
 
 def weights_file(folder: Path, description: dict[str, Any]) -> Path:
     return folder / Path(description.get("weights", WEIGHTS)).name
-
-
-def model_fingerprint(folder: Path, description: dict[str, Any]) -> str:
-    weights = weights_file(folder, description)
-    return fingerprint([description, weights.is_file() and file_fingerprint(weights)])
 
 
 def describe_model(path: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:

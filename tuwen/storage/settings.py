@@ -20,6 +20,7 @@ INCIDENTAL = (
     *("data.question", "data.fields.", "data.images"),
     *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
     *("allow_changed_code", "kept_defaults."),
+    "model.gradient_checkpointing",
     "init_lr",  # optimizer.lr records its effect
     *("data.group_copies", "data.seen_photos"),  # the data's fingerprint records theirs
 )
@@ -36,6 +37,7 @@ UNRECORDED: dict[str, Any] = {
     "search.begin_with": None,
     "search.must_include": [],
     "search.must_exclude": [],
+    "search.repetition_penalty": 1.0,
     "scoring.scores": [],
     **dict.fromkeys(["scoring.clip_model", "scoring.instances"]),
     "model.discriminator": "one_way",
@@ -63,6 +65,11 @@ UNRECORDED: dict[str, Any] = {
 }
 # The same, of settings whose default is now another. Such a run resumes as it began.
 NEW_DEFAULTS = {"model.gates": False, "data.group_copies": False, "data.seen_photos": "score"}
+# Today's defaults of vlm_lora that were others in the runs which cut every caption at 64 tokens.
+VLM_DEFAULTS = {
+    "search.max_length": 1000,
+    **dict.fromkeys(["model.max_tokens", "search.no_repeat_ngram", "search.repetition_penalty"]),
+}
 EARLIER_BACKBONES = {f"{name}.IMAGENET1K_V1": name for name in ("resnet101", "resnet152")}
 
 
@@ -81,6 +88,9 @@ def as_it_began(stored: Any, now: Any) -> dict[str, Any]:
         recorded.get("backbone.name") == earlier
     ):
         old["backbone.name"] = earlier
+    if "model.max_tokens" in recorded and "search.repetition_penalty" not in recorded:
+        began = UNRECORDED | recorded
+        old |= {name: began[name] for name, new in VLM_DEFAULTS.items() if today.get(name) == new}
     has_init_lr = today.get("init_from") and today.get("optimizer.lr", 0) == today.get("init_lr")
     if has_init_lr and "init_lr" not in recorded:
         old["optimizer.lr"] = recorded.get("optimizer.lr")

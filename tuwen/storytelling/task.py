@@ -17,7 +17,7 @@ from tuwen.reports.examples import Example, example_rows
 from tuwen.storage.model_folder import Stored
 from tuwen.storytelling import stages
 from tuwen.storytelling.bart_storyteller import BartStoryteller, encode_sequences
-from tuwen.storytelling.batches import StoryDataset, StoryExample
+from tuwen.storytelling.batches import StoryDataset, StoryExample, count_cut
 from tuwen.storytelling.evaluation import StoryEvaluation, story_evaluator
 from tuwen.storytelling.generation import require_room
 from tuwen.storytelling.inputs import InputBuilder
@@ -78,6 +78,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         )
         require_counts(max_words=self.max_words)
         self._encoded: tuple[list[list[Scene]], Vectors] | None = None  # from `parts` to `datasets`
+        self._cut: dict[str, int] = {}  # of the training sentences
 
     @classmethod
     def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
@@ -171,6 +172,8 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
             known, self._with_files(model, data).perception, model.knowledge
         )
         inputs, count = model.build_inputs, model.network.max_photos
+        taught = [*sequences["train"], *data.without_photos]
+        self._cut["training"] = count_cut(taught, inputs.tokens, self.max_words)
         examples: dict[str, list[StoryExample]] = {"train": [], "val": []}
         for sequence, own in zip(known, scenes, strict=True):
             told = [inputs.tokens.encode_story(s[:count], self.max_words) for s in sequence.stories]
@@ -200,7 +203,8 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
     def facts(
         self, model: Storyteller, evaluations: Mapping[str, StoryEvaluation]
     ) -> dict[str, object]:
-        return {"search": asdict(model.search), **self.reports}
+        cut = {split: found.cut for split, found in evaluations.items()} | self._cut
+        return {"search": asdict(model.search), "cut": cut, **self.reports}
 
     def write_report(
         self,

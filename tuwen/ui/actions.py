@@ -40,7 +40,8 @@ class Actions:
             preview, lines, sheets = _preview(str(photo), PREVIEW, folder), [], []
             for name in names:
                 found = self.shelf.open("captioner", name).explain(photo)
-                lines.append(f"{name}: " * (len(names) > 1) + found.caption.text)
+                text = found.caption.text + " [cut]" * found.caption.is_cut
+                lines.append(f"{name}: " * (len(names) > 1) + text)
                 if found.has_weights:
                     sheets.append(draw_explanation(str(photo), found, name))
             stem = f"{preview.stem}-attention"
@@ -58,7 +59,8 @@ class Actions:
             self._require(photos := self._album(album or []), "no photo")
             previews = [_preview(photo, PREVIEW, folder) for photo in photos]
             story = self.shelf.open("storyteller", name).story(photos, self._seed(seed))
-            return story.text, list(zip(previews, story.sentences, strict=True))
+            told = [text + " [cut]" * (n in story.cut) for n, text in enumerate(story.sentences)]
+            return story.text + " [cut]" * bool(story.cut), list(zip(previews, told, strict=True))
 
     def draw(self, name: str, prompt: str, count: int, seed: int | None) -> Gallery:
         with self._explained(), self.results.new() as folder:

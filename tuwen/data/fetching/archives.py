@@ -10,6 +10,7 @@ from zipfile import BadZipFile, ZipFile
 
 from tuwen.console import progress
 from tuwen.errors import UserError, first_line, listing, require
+from tuwen.storage.files import atomically
 
 _DAMAGED = (BadZipFile, gzip.BadGzipFile, tarfile.TarError, zlib.error, EOFError)
 
