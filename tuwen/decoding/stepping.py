@@ -61,9 +61,10 @@ def finish_captions(
         scores = (totals[ends] / words.shape[1] ** search.length_penalty).tolist()
         captions = words[parents[ends], 1:].tolist()
         cut = [False] * len(scores) if goes_on is None else goes_on[parents[ends]].tolist()
-        for (row, beam), *found in zip(ends.nonzero().tolist(), captions, scores, cut, strict=True):
+        hypotheses = map(Hypothesis, captions, scores, cut)
+        for (row, beam), found in zip(ends.nonzero().tolist(), hypotheses, strict=True):
             group = finished[going[row]][beam * search.groups // ends.shape[1]]
-            group.append(Hypothesis(*found))
+            group.append(found)
             group.sort(key=lambda hypothesis: -hypothesis.score)
         totals = totals.masked_fill(ends, -torch.inf)
 

@@ -13,13 +13,17 @@ from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.storage.tensor_cache import Tensors
 
-# It only stops a model that would never end.
+# The limit only stops a model that would never end.
 GREEDY = {"beam_size": 1, "max_length": 1000}
 _FOR_WORDS = ("groups", "diversity", "consensus", "begin_with", "must_include", "must_exclude")
 # Of a checkpoint's generation_config.json. `NextToken` does the work of the first three, and the
 # next three would stop a caption with no sign of it.
-_TURNED_OFF = {"do_sample": False, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
-_TURNED_OFF |= dict.fromkeys(["forced_eos_token_id", "max_time", "stop_strings"])
+_TURNED_OFF = {
+    "do_sample": False,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    **dict.fromkeys(["forced_eos_token_id", "max_time", "stop_strings"]),
+}
 _LEFT_ON = (
     *("min_length", "min_new_tokens", "early_stopping", "exponential_decay_length_penalty"),
     *("bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias"),
