@@ -56,7 +56,7 @@ def whole_texts(prompter: Any, record: Record) -> dict[str, torch.Tensor]:
 
 def built(config: Any) -> tuple[Any, list[Record]]:
     module, data = instantiate(config.model), instantiate(config.data)
-    module.assemble(**module.task.parts(Setup(data, CPU, load_or_train), module.network_settings))
+    module.build(Setup(data, CPU, load_or_train))
     module.pipeline.to(CPU)
     return module, data.photos_of()["train"]
 

@@ -49,7 +49,7 @@ def searching(decoder: Decoder, encoded: Features) -> Work:
 def training(decoder: Decoder, encoded: Features, texts: list[list[int]], bfloat16: bool) -> Work:
     captions = padded([[START, *words, END] for words in texts])
     owners = torch.arange(PHOTOS).repeat_interleave(CAPTIONS_EACH)
-    optimizer = Optimization(torch.optim.Adam).build(decoder.train().parameters(), [])
+    optimizer = Optimization(torch.optim.Adam).build(decoder.train())
 
     @fast_float32(torch.device("cpu"))
     def step() -> None:

@@ -20,14 +20,14 @@ class PictureSamples(Callback):
 
     def on_fit_start(self, trainer: Trainer, module: Any) -> None:
         for prompt in self.prompts or []:
-            module.painter.check(prompt)
+            module.pipeline.check(prompt)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         path = self.folder / f"epoch-{trainer.current_epoch + 1:05}.png"
         if trainer.sanity_checking or not trainer.is_global_zero:
             return
         prompts = self.prompts or module.shown_prompts[: self.count]
-        pictures = module.painter.sample(prompts, range(len(prompts)))
+        pictures = module.pipeline.sample(prompts, range(len(prompts)))
         with atomically(path) as partial:
             contact_sheet(list(pictures), prompts).save(partial)
         for logger in trainer.loggers:

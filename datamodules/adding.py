@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset, default_collate
 
-from datamodules.evaluated import EvaluatedDataModule
 from tuwen.errors import require, require_counts
 from tuwen.experiment.repeatable import RepeatableLoader
 from tuwen.storage.stages import fingerprint
 
 
-class AddingDataModule(EvaluatedDataModule):
+class AddingDataModule(LightningDataModule):
     def __init__(
         self,
         name: str,

@@ -1,15 +1,14 @@
 """Files -> records -> batches. A dataset's own class says only how to read its files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from torch.utils.data import DataLoader
+from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader, Dataset
 
-from datamodules.evaluated import EvaluatedDataModule
-from tuwen.captioning.batches import PhotoReader, caption_datasets
 from tuwen.console import note
 from tuwen.data.copies import Item, hashes_of, photos_in, with_copies_together
 from tuwen.data.records import SPLITS, Record
@@ -17,14 +16,12 @@ from tuwen.data.splits import CheckedSplits, check_splits
 from tuwen.data.stories import PhotoSequence
 from tuwen.data.training_photos import NONE, Identity, TrainingPhotos
 from tuwen.errors import UserError, listing, require, require_choice, require_counts
-from tuwen.experiment.repeatable import RepeatableLoader, leave_process_group
 from tuwen.hardware import loader_workers
 from tuwen.storage.stages import fingerprint
 from tuwen.text.chinese import language_of
-from tuwen.text.corpus import Corpus
 
 
-class CaptionDataModule(EvaluatedDataModule, ABC):
+class CaptionDataModule(LightningDataModule, ABC):
     """conf/data/_defaults.yaml explains the settings."""
 
     default_name = ""  # in a score's protocol
@@ -68,7 +65,7 @@ class CaptionDataModule(EvaluatedDataModule, ABC):
         self.uncaptioned_names: Sequence[str] = ()
         self.bad_rows: list[str] = []  # what is wrong with each row that was skipped
         self.checked = CheckedSplits({}, {})
-        self.is_told = False  # `checked` holds the photos of stories, with no captions
+        self.holds_stories = False  # `checked` holds the photos of stories, with no captions
 
     @abstractmethod
     def read(self) -> list[Record]:
@@ -106,12 +103,12 @@ class CaptionDataModule(EvaluatedDataModule, ABC):
 
     def photos_of(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]:
         """At least these splits, which are read once."""
-        is_held = not self.is_told and set(splits) <= self.checked.records.keys()
+        is_held = not self.holds_stories and set(splits) <= self.checked.records.keys()
         return self.checked.records if is_held else self.load(splits)
 
     def load(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]:
         """Read the dataset and check every photo of these splits."""
-        records, self.is_told = self.read(), False
+        records, self.holds_stories = self.read(), False
         if self.language == "auto":
             self.language = language_of(text for record in records for text in record.captions)
         chosen = [record for records in self.choose(records, splits).values() for record in records]
@@ -167,32 +164,17 @@ class CaptionDataModule(EvaluatedDataModule, ABC):
         training = [photo for photo in photos if photo.split == "train"]
         return TrainingPhotos.of([Identity(hashes_of(training))])
 
-    def connect(
-        self, corpus: Corpus, photos: PhotoReader, labels: Mapping[str, list[str]] | None = None
-    ) -> None:
-        """Batches of your own making, in place of those that a module would make."""
-        self.datasets = caption_datasets(self, corpus, photos, labels)
+    # A module encodes records into batches of its own. These loaders give the records themselves.
 
-    def train_dataloader(self) -> DataLoader[Any]:
+    def train_dataloader(self) -> DataLoader[Record]:
         return self._loader("train", self.batch_size)
 
-    def val_dataloader(self) -> DataLoader[Any]:
+    def val_dataloader(self) -> DataLoader[Record]:
         return self._loader("val", self.eval_batch_size)
 
-    def _loader(self, split: str, batch_size: int) -> DataLoader[Any]:
-        trainer = self.trainer
-        if not (trainer or self.datasets):  # with no model to encode them, a batch is of records
-            records: Any = self.photos_of()[split]
-            return DataLoader(records, batch_size, split == "train", collate_fn=list)
-        dataset = (self.datasets or self.module.datasets)[split]
-        batch_size *= getattr(dataset, "batches_at_once", 1)
-        options: dict[str, Any] = {
-            "num_workers": self.num_workers,
-            "persistent_workers": self.num_workers > 0,
-            "worker_init_fn": leave_process_group,
-            "pin_memory": trainer is not None and trainer.strategy.root_device.type == "cuda",
-        }
-        if split == "train" and trainer:
-            return RepeatableLoader(dataset, batch_size, dataset.collate, trainer, **options)
-        options["shuffle"] = split == "train"
-        return DataLoader(dataset, batch_size, collate_fn=dataset.collate, **options)
+    def test_dataloader(self) -> DataLoader[Record]:
+        return self._loader("test", self.eval_batch_size)
+
+    def _loader(self, split: str, batch_size: int) -> DataLoader[Record]:
+        records = cast(Dataset[Record], self.photos_of()[split])
+        return DataLoader(records, batch_size, shuffle=split == "train", collate_fn=list)

@@ -39,7 +39,7 @@ class StoryDataModule(CaptionDataModule):
         self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
     ) -> dict[str, list[PhotoSequence]]:
         """At least these splits, which are read once."""
-        is_held = self.is_told and set(splits) <= self.sequences.keys()
+        is_held = self.holds_stories and set(splits) <= self.sequences.keys()
         if is_held and needs_photos == self.has_photos:
             return dict(self.sequences)
         return self.load_stories(splits, needs_photos)
@@ -48,7 +48,7 @@ class StoryDataModule(CaptionDataModule):
         self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
     ) -> dict[str, list[PhotoSequence]]:
         """With `bad_files=skip`, a story goes when any of its photos is missing or broken."""
-        every, self.is_told, self.has_photos = self.read_stories(), True, needs_photos
+        every, self.holds_stories, self.has_photos = self.read_stories(), True, needs_photos
         if self.language == "auto":
             self.language = language_of(text for sequence in every for text in sequence.references)
         listed = self.choose(every, splits)
@@ -87,14 +87,14 @@ class StoryDataModule(CaptionDataModule):
         ]
 
     def training_photos(self) -> TrainingPhotos:
-        if not self.is_told:
+        if not self.holds_stories:
             return super().training_photos()
         sequences = [*self.sequences.get("train", []), *self.without_photos]
         return TrainingPhotos.of(self.identify(sequences))
 
     def official_training_photos(self) -> TrainingPhotos:
         photos = super().official_training_photos()
-        if not (self.has_official_split and self.is_told):
+        if not (self.has_official_split and self.holds_stories):
             return photos
         training = [sequence for sequence in self.read_stories() if sequence.split == "train"]
         return photos | TrainingPhotos.of(self.identify(training))

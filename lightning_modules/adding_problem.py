@@ -9,22 +9,18 @@ from lightning_modules.task_module import TaskModule
 from tuwen.captioning.adding import AddingData, AddingModel, AddingTask
 from tuwen.captioning.networks.adding import Adder
 from tuwen.captioning.networks.indrnn import clamp_recurrent_weights
-from tuwen.training.optimization import Optimization
 from tuwen.training.task import Setup
 
 
 class AddingProblem(TaskModule[AddingModel]):
     task_type = AddingTask
 
-    def assemble(self, optimization: Optimization, **network: Any) -> None:
-        self.optimization = optimization
+    def build(self, setup: Setup[AddingData]) -> None:
+        network = {"length": setup.data.length, **self.settings}
         self.restore(AddingModel(Adder(**network), network))
 
     def restore(self, pipeline: AddingModel) -> None:
         self.pipeline, self.adder = pipeline, pipeline.adder
-
-    def build_datasets(self, setup: Setup[AddingData]) -> dict[str, Any]:
-        return {}  # the datamodule's own need nothing of the model
 
     def training_step(self, batch: list[Tensor], batch_index: int) -> Tensor:
         return self._error(batch, "train/loss")

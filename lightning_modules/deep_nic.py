@@ -3,7 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+from torch.nn import functional as F
+from torch.optim import Optimizer
+
 from lightning_modules.captioning import CaptioningModule
+from lightning_modules.text_generation import Tokens
 from tuwen.captioning.networks.deep_nic import DeepNICDecoder
 from tuwen.captioning.networks.indrnn import clamp_recurrent_weights
 from tuwen.captioning.parts import Parts
@@ -12,6 +17,8 @@ from tuwen.text.word_vectors import embedding_table, train_word2vec
 
 
 class DeepNIC(CaptioningModule):
+    """conf/model/deep_nic.yaml explains the settings. Those not named here are the decoder's."""
+
     def assemble(
         self,
         parts: Parts,
@@ -38,6 +45,16 @@ class DeepNIC(CaptioningModule):
             decoder.embedding.requires_grad_(tune_word2vec)
         self.use_decoder(parts, decoder)
 
+    def loss(self, tokens: Tokens) -> Tensor:
+        """The negative log-likelihood of each next word, given the photo and the words before."""
+        smoothing = self.task.label_smoothing  # 0 in the paper
+        return F.cross_entropy(tokens.logits, tokens.targets, label_smoothing=smoothing)
+
+    def build_optimizer(self) -> Optimizer:
+        """The paper's is SGD at 0.2, on the decoder alone: Inception and word2vec stay frozen."""
+        return self.optimization.build(self, pretrained=self.backbone.parameters())
+
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        """IndRNN's recurrent weights are bounded after each update, so gradients cannot explode."""
         super().optimizer_step(*args, **kwargs)
         clamp_recurrent_weights(self.decoder)

@@ -4,10 +4,12 @@ The text encoder is a cached stage; what trains here is the generator and the di
 """
 
 import copy
+import inspect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -15,25 +17,26 @@ from pytorch_lightning.strategies import ParallelStrategy
 from torch import Tensor, nn
 from torchmetrics import CatMetric
 
-from lightning_modules.base import scheduled
-from lightning_modules.task_module import TaskModule, pipeline_alias
+from lightning_modules.task_module import TaskModule
 from tuwen.console import note
 from tuwen.data.description import PhotoData
 from tuwen.errors import require, require_choice, require_counts, require_fractions
+from tuwen.experiment.trainers import with_scheduler
 from tuwen.metrics.distances import frechet_distance
 from tuwen.metrics.picture_networks import PictureNetwork
-from tuwen.painting.batches import PromptDataset
+from tuwen.painting.batches import PictureDataset, PromptDataset
 from tuwen.painting.collapse import describe_collapse
 from tuwen.painting.diff_augment import AUGMENTATIONS, diff_augment
 from tuwen.painting.gan_painter import GanPainter
 from tuwen.painting.losses import OneWayLosses, ProjectedLosses, background_loss
 from tuwen.painting.networks.discriminator import Discriminator
+from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
 from tuwen.painting.penalty import one_way_penalty
+from tuwen.painting.stages import TextEncoderSettings, TextEncoderStage, training_set
 from tuwen.painting.task import PictureTask
-from tuwen.targets import Settings
+from tuwen.targets import Settings, make
 from tuwen.training.ema import update_ema
-from tuwen.training.optimization import Optimization
 from tuwen.training.seeds import seed_all
 from tuwen.training.task import Setup
 
@@ -56,21 +59,26 @@ class Drawn(NamedTuple):
 class DFGANCBAM(TaskModule[GanPainter]):
     """conf/model/dfgan_cbam.yaml explains the settings."""
 
-    task_type, painter = PictureTask, pipeline_alias()
+    task_type = PictureTask
     task: PictureTask
+    judge: PictureNetwork  # whose features give the validation distance
     real_features: Tensor  # of the validation photos
     shown_prompts: Sequence[str] = ()
     part_size: int | None = None  # a batch's gradient is accumulated over parts of this size
+    _encoder_stage: TextEncoderStage | None = None  # until the text encoder is trained
 
-    def __init__(self, *parts: Any, task: Any = None, **settings: Any) -> None:
-        super().__init__(*parts, task=task, **settings)
-        self.automatic_optimization = False
+    def build(self, setup: Setup[PhotoData]) -> None:
+        settings = make("text_encoder", self.task.text_encoder, TextEncoderSettings)
+        self.judge = self.task.judge(setup.device).network
+        self._encoder_stage = TextEncoderStage(settings, self.task.text, setup.data)
+        self.assemble(self._encoder_stage, **self.settings)
+
+    def restore(self, pipeline: GanPainter) -> None:
+        self.assemble(pipeline, **self.settings)
 
     def assemble(
         self,
-        painter: GanPainter,
-        optimization: Optimization,
-        judge: PictureNetwork | None,
+        start: TextEncoderStage | GanPainter,
         discriminator_width: int = 64,
         discriminator_lr_scale: float = 4.0,
         kl_weight: float = 1.0,
@@ -82,7 +90,10 @@ class DFGANCBAM(TaskModule[GanPainter]):
         projection: Settings | None = None,
         matching_weight: float = 0.0,
         background_weight: float = 0.0,
+        **generator: object,
     ) -> None:
+        """Around a new generator of the remaining settings, or around a checkpoint's painter."""
+        painter = start if isinstance(start, GanPainter) else self._new_painter(start, generator)
         require_choice("model.discriminator", discriminator, ["one_way", "projected"])
         is_projected = discriminator == "projected"
         require(
@@ -103,8 +114,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
         require(not isinstance(augment, str), "model.augment is a list, such as [translation].")
         for name in augment:
             require_choice("model.augment", name, AUGMENTATIONS)
-        self.generator, self.optimization = painter.generator, optimization
-        self.judge = cast(PictureNetwork, judge)  # a restored module gets it with its data
+        self.generator, self.automatic_optimization = painter.generator, False
         sizes = painter.text_encoder.size, self.generator.image_size, discriminator_width
         self.discriminator: Any
         self.losses: OneWayLosses | ProjectedLosses
@@ -122,27 +132,44 @@ class DFGANCBAM(TaskModule[GanPainter]):
         self.background_weight = background_weight
         self.average, self.augment, self.drawn = average, augment, CatMetric("disable")
 
-    def restore(self, pipeline: GanPainter) -> None:
-        own = {k: v for k, v in self.network_settings.items() if k not in pipeline.settings}
-        self.assemble(pipeline, self.optimization, None, **own)
+    def _new_painter(self, stage: TextEncoderStage, settings: Settings) -> GanPainter:
+        encoder, given = stage.encoder, stage.settings.name or stage.settings.file
+        # Defaults are recorded too, so that changing one never changes a stored model.
+        arguments = inspect.signature(Generator).bind(encoder.size, **settings)
+        arguments.apply_defaults()
+        seed_all(self.task.seed)
+        generator, recorded = Generator(**arguments.arguments), dict(arguments.arguments)
+        teacher = Path(given or self.task.backbone["name"]).name
+        return GanPainter(encoder, generator, recorded, torch.zeros(encoder.size), 1, teacher)
 
-    def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, Any]:
-        judge, held_out = self.task.judge(setup.device), setup.data.photos_of()["val"]
-        self.shown_prompts = [prompt.text for prompt in judge.prompts(held_out, "val")]
-        training = self.task.training_set(self.pipeline, setup)
-        if self.pipeline.adversary():
-            seed_all(self.task.seed)
+    def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, PictureDataset | PromptDataset]:
+        """Runs the stages: the text encoder, its sentence vectors and the resized photos."""
+        task, painter, photos = self.task, self.pipeline, setup.data.photos_of()
+        scoring, stage, self._encoder_stage = task.judge(setup.device), self._encoder_stage, None
+        for split in ("val", "test"):
+            scoring.warm_cache(painter, photos[split], split)
+        if stage:
+            stage.train(setup, task.backbone, task.backbone_lr_scale)
+            self.reports |= {"text_encoder": stage.report} if stage.report else {}
+        painter.text_encoder.eval().requires_grad_(False).to(setup.device)
+        standardizes = bool(stage and stage.settings.standardize)
+        training = training_set(painter, setup.data, standardizes, task.crop_room)
+        training.batches_at_once, self.part_size = (
+            task.accumulate_grad_batches,
+            setup.data.batch_size,
+        )
+        captions = (text for record in photos["train"] for text in record.captions)
+        self.cut_training_texts = sum(bool(painter.unread_words(text)) for text in captions)
+        if painter.adversary():
+            seed_all(task.seed)
             rows = torch.randperm(len(training))[:CALIBRATION_PHOTOS].tolist()
-            self.discriminator.calibrate(
-                training.collate(rows)[0].to(self.generator.start.weight.device)
-            )
-        self.judge = self.judge or judge.network
-        self.real_features = judge.real_features(held_out, self.pipeline.image_size, self.judge)
-        self.part_size = setup.data.batch_size
-        return {
-            "train": training,
-            "val": PromptDataset(self.pipeline.sentences(self.shown_prompts)),
-        }
+            device = self.generator.start.weight.device
+            self.discriminator.calibrate(training.collate(rows)[0].to(device))
+        if not hasattr(self, "judge"):  # a restored module gets it with its data
+            self.judge = scoring.network
+        self.real_features = scoring.real_features(photos["val"], painter.image_size, self.judge)
+        self.shown_prompts = [prompt.text for prompt in scoring.prompts(photos["val"], "val")]
+        return {"train": training, "val": PromptDataset(painter.sentences(self.shown_prompts))}
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
         count = len(batch[0])
@@ -230,8 +257,8 @@ class DFGANCBAM(TaskModule[GanPainter]):
         """Averaged weights need batch statistics of their own."""
         if not (self.averaged and self.pipeline.settings.get("batch_norm")):
             return
-        datasets = self.datasets or cast(Any, self.trainer).datamodule.datasets
-        self.averaged.measure_batch_statistics(datasets["train"].sentences)
+        training = cast(PictureDataset, self.datasets["train"])
+        self.averaged.measure_batch_statistics(training.sentences)
 
     def on_train_end(self) -> None:
         self.on_validation_start()
@@ -254,11 +281,12 @@ class DFGANCBAM(TaskModule[GanPainter]):
 
     def build_optimizers(self) -> list[torch.optim.Optimizer]:
         networks = (self.generator, self.discriminator)
-        optimizers = [self.optimization.build(network.parameters(), []) for network in networks]
+        optimizers = [self.optimization.build(network) for network in networks]
         optimizers[1].param_groups[0]["lr"] *= self.discriminator_lr_scale
         return optimizers
 
     def configure_optimizers(self) -> Any:
         return [
-            scheduled(each, self.optimization, self.trainer) for each in self.build_optimizers()
+            with_scheduler(each, self.optimization, self.trainer)
+            for each in self.build_optimizers()
         ]

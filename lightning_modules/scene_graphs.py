@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lightning_modules.base import OptimizedModule
+from lightning_modules.stage_module import StageModule
 from tuwen.storytelling.graph_batches import GraphBatch
 from tuwen.storytelling.networks.message_passing import RelationPredictor
 from tuwen.training.optimization import Optimization
 
 
-class RelationModule(OptimizedModule):
+class RelationModule(StageModule):
     def __init__(self, predictor: RelationPredictor, optimization: Optimization) -> None:
         super().__init__(optimization)
         self.predictor = predictor

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lightning_modules.base import OptimizedModule
+from lightning_modules.stage_module import StageModule
 from tuwen.captioning.networks.tagger import Tagger
 from tuwen.training.optimization import Optimization
 from tuwen.vision.features import Features
 
 
-class TaggerModule(OptimizedModule):
+class TaggerModule(StageModule):
     def __init__(self, tagger: Tagger, optimization: Optimization, frequencies: Tensor) -> None:
         super().__init__(optimization, tagger.backbone)
         self.hidden, self.output = tagger.hidden, tagger.output

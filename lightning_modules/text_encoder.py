@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.base import OptimizedModule
+from lightning_modules.stage_module import StageModule
 from tuwen.painting.damsm import matching_loss, sentence_scores, word_scores
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder
 from tuwen.text.vocabulary import PAD
@@ -14,7 +14,7 @@ from tuwen.vision.features import Features
 Batch = tuple[Features | Tensor, Tensor, Tensor]  # photos, captions and groups
 
 
-class TextEncoderModule(OptimizedModule):
+class TextEncoderModule(StageModule):
     backbone: Backbone
 
     def __init__(

@@ -3,56 +3,111 @@
 The image side is a cached stage; what trains here is an adapter on the text side.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
-from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from lightning_modules.task_module import pipeline_alias
-from lightning_modules.text_generation import TextGenerationModule
-from tuwen.captioning.vlm.answers import answer_logits
-from tuwen.captioning.vlm.batches import VLMBatch, VLMDataset
+from lightning_modules.task_module import TaskModule
+from lightning_modules.text_generation import Tokens, ValidationScores, log_cross_entropy
+from tuwen.captioning.vlm.batches import VLMBatch, VLMDataset, vlm_datasets
 from tuwen.captioning.vlm.captioner import VLMCaptioner
-from tuwen.captioning.vlm.generation import generate_captions
-from tuwen.captioning.vlm.storage import with_own_pattern
+from tuwen.captioning.vlm.storage import build_vlm, trainable, with_own_pattern
 from tuwen.captioning.vlm.task import VLMTask
 from tuwen.data.description import PhotoData
-from tuwen.errors import require
-from tuwen.training.optimization import Optimization
+from tuwen.decoding.search import Search
+from tuwen.errors import UserError, require
+from tuwen.metrics.gathered import Outcome
+from tuwen.metrics.tokens import choose_tokenizer
+from tuwen.pretrained.answers import answer_logits
+from tuwen.pretrained.generation import default_search, generate_answers
+from tuwen.pretrained.lora import Lora
+from tuwen.storage.files import read_json
+from tuwen.storage.loading import load_model
+from tuwen.storage.model_folder import DESCRIPTION
+from tuwen.storage.model_hub import ADAPTER_WEIGHTS
+from tuwen.targets import Settings, make
+from tuwen.training.seeds import seed_all
 from tuwen.training.task import Setup
 
 
-class VLMLoRA(TextGenerationModule[VLMCaptioner]):
+class VLMLoRA(TaskModule[VLMCaptioner]):
     """conf/model/vlm_lora.yaml explains the settings."""
 
-    task_type, captioner = VLMTask, pipeline_alias()
+    task_type = VLMTask
     task: VLMTask
+
+    def build(self, setup: Setup[PhotoData]) -> None:
+        captions = [text for record in setup.data.photos_of()["train"] for text in record.captions]
+        tokenizer = choose_tokenizer(self.task.scoring_tokenizer, captions)
+        self.assemble(setup.device, **self.settings)
+        self.scores.tokenizer = tokenizer
 
     def assemble(
         self,
-        captioner: VLMCaptioner,
-        optimization: Optimization,
-        label_smoothing: float = 0.0,
-        scoring_tokenizer: str = "auto",
-        max_tokens: int | None = None,
-        gradient_checkpointing: bool = False,
+        device: torch.device,
+        base: str | Path = "HuggingFaceTB/SmolVLM-256M-Instruct",
+        revision: str | None = None,
+        allow_remote_code: bool = False,
+        prompt: str | None = None,
+        tiling: bool | None = None,
+        precision: str | None = None,
+        lora: Settings | None = None,
+        max_tokens: int | None = None,  # which `build_datasets` reads
+        gradient_checkpointing: bool = False,  # and `restore`
     ) -> None:
-        self.use_objective(optimization, label_smoothing, scoring_tokenizer)
-        self.pipeline, self.network, self.max_tokens = captioner, captioner.network, max_tokens
-        if gradient_checkpointing:
+        task, adapter = self.task, make("model.lora", lora, Lora)
+        search = {name: value for name, value in task.search.items() if value is not None}
+        make("search", search, Search)  # a mistake is refused before a download
+        wanted = {"name": str(base), "revision": revision}
+        if task.exported and (file := Path(task.exported, DESCRIPTION)).is_file():  # a resume
+            wanted = read_json(file)["base"] | {"name": str(base)}
+            if (weights := file.with_name(ADAPTER_WEIGHTS)).is_file():
+                adapter = adapter.as_trained(safetensors.torch.load_file(weights))
+        if task.init_from:
+            start = load_model(task.init_from, device, allow_remote_code, precision, "captioner")
+            require(
+                isinstance(start, VLMCaptioner),
+                f"init_from={task.init_from} is not an adapter or a vision-language model.",
+            )
+            start = start.prompted(prompt, tiling)
+        else:
+            asked = {"base": wanted, "device": device, "prompt": prompt, "tiling": bool(tiling)}
+            start = build_vlm(asked, {}, Path(), allow_remote_code, precision)
+        seed_all(task.seed)
+        if not (model := trainable(start, adapter)):
+            raise UserError(
+                f"init_from={task.init_from} is not an adapter with these model.lora settings. "
+                "Give the rank, alpha and targets in its adapter_config.json. Only plain LoRA on "
+                "the text side trains further."
+            )
+        model.search = make("search", default_search(model.network) | search, Search)
+        self.restore(model)
+
+    def restore(self, pipeline: VLMCaptioner) -> None:
+        self.pipeline, self.network = pipeline, pipeline.network
+        self.scores = ValidationScores(self.task.scoring_tokenizer)
+        if self.settings.get("gradient_checkpointing"):
             self.network.activation_checkpointing_enable()
             # Only the older, reentrant kind needs them, and the cached image side must have none.
             self.network.disable_input_require_grads()
 
-    def restore(self, pipeline: VLMCaptioner) -> None:
-        objective = self.task.label_smoothing, self.task.scoring.get("tokenizer", "auto")
-        names = self.network_settings.keys() & {"max_tokens", "gradient_checkpointing"}
-        own = {name: self.network_settings[name] for name in names}
-        self.assemble(pipeline, self.optimization, *objective, **own)
+    def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, VLMDataset]:
+        model, max_tokens = self.pipeline.to(setup.device), self.settings.get("max_tokens")
+        datasets, self.cut_training_texts = vlm_datasets(model, setup.data, max_tokens)
+        return datasets
 
-    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+    def training_step(self, batch: VLMBatch, batch_index: int) -> Tensor:
+        tokens = Tokens(*answer_logits(self.pipeline.prompter, batch.photos, batch.answers))
+        loss = F.cross_entropy(*tokens[:2], label_smoothing=self.task.label_smoothing)
+        return log_cross_entropy(self, loss, tokens)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
         require(
             self.network.dtype != torch.float16 or self.trainer.precision == "16-mixed",
             "With model.precision=float16, small gradients vanish unless the loss is scaled. Add "
@@ -60,13 +115,19 @@ class VLMLoRA(TextGenerationModule[VLMCaptioner]):
         )
         return super().configure_optimizers()
 
-    def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, VLMDataset]:
-        return self.task.datasets(self.pipeline, setup, self.max_tokens)
+    def validation_step(self, batch: VLMBatch, batch_index: int) -> dict[str, list[Outcome]]:
+        prompter = self.pipeline.prompter
+        tokens = Tokens(*answer_logits(prompter, batch.photos, batch.answers))
+        found = generate_answers(prompter, batch.photos, self.pipeline.search)
+        return self.scores.add(batch, [best.text for best, *_ in found], tokens)
+
+    def on_validation_epoch_end(self) -> None:
+        self.scores.log_to(self)
 
     def compilable_parts(self) -> Iterable[nn.Module]:
         return getattr(self.network.get_decoder(), "layers", [])
 
-    def frozen_weights(self) -> dict[str, Any]:
+    def frozen_weights(self) -> Mapping[str, Tensor]:
         weights = self.network.state_dict(prefix="network.")
         return {name: weight for name, weight in weights.items() if "lora_" not in name}
 
@@ -77,13 +138,3 @@ class VLMLoRA(TextGenerationModule[VLMCaptioner]):
         # A 4-bit layer saves its scales beside its weight, and cannot load them.
         for name in [name for name in checkpoint["state_dict"] if ".weight." in name]:
             del checkpoint["state_dict"][name]
-
-    def encode(self, batch: VLMBatch) -> None:
-        """A batch comes with its image tokens."""
-
-    def next_tokens(self, batch: VLMBatch, encoded: None) -> tuple[Tensor, Tensor, Tensor]:
-        return answer_logits(self.pipeline.prompter, batch.photos, batch.answers)
-
-    def generate(self, batch: VLMBatch, encoded: None) -> list[str]:
-        found = generate_captions(self.pipeline.prompter, batch.photos, self.pipeline.search)
-        return [best.text for best, *_ in found]

@@ -12,13 +12,13 @@ from tuwen.captioning import report
 from tuwen.reports.rendering import render
 from tuwen.storage.files import write_text
 from tuwen.storage.loading import load_model
-from tuwen.storage.model_folder import SHIPPED
+from tuwen.storage.model_folder import SHIPPED_MODELS
 
 DATASETS = {"en": "flickr8k", "zh": "flickr8k_cn"}
 
 
 def ship(name: str, root: Path, run: Path) -> None:
-    data, folder = [f"data={DATASETS[name]}", f"data.root={root}"], SHIPPED[name]
+    data, folder = [f"data={DATASETS[name]}", f"data.root={root}"], SHIPPED_MODELS[name]
     train_and_pack(["experiment=best_captioner", *data], run, folder)
     metrics = packed_metrics(folder, data, "val", "test")
     card = report.caption_card(name, load_model(folder), metrics, folder=name)

@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 from helpers import load_data, make_photos, write
+from torch.utils.data import DataLoader
 
 from tuwen import UserError
-from tuwen.captioning.batches import PhotoReader
+from tuwen.captioning.batches import PhotoReader, caption_datasets
 from tuwen.data.records import Record, split_by_name
 from tuwen.text.corpus import Corpus
 from tuwen.vision.preprocessing import Preprocessing
@@ -180,10 +181,11 @@ def test_every_caption_stays_with_its_photo(tmp_path, unit):
     )
     data = load_data("folder", tmp_path, f"data.batch_unit={unit}", "data.batch_size=2")
     corpus = Corpus([row.split(",")[1] for row in rows], "en", min_count=1)
-    data.connect(corpus, PhotoReader(Preprocessing(8, [0] * 3, [1] * 3)))
+    photos = PhotoReader(Preprocessing(8, [0] * 3, [1] * 3))
+    dataset = caption_datasets(data, corpus, photos, None)["train"]
     seen = [
         f"{batch.names[owner]},{' '.join(corpus.vocabulary.decode(caption[1:3]))},train\n"
-        for batch in data.train_dataloader()
+        for batch in DataLoader(dataset, 2, shuffle=True, collate_fn=dataset.collate)
         for owner, caption in zip(batch.owners, batch.captions, strict=True)
     ]
     assert sorted(seen) == sorted(rows)

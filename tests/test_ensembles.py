@@ -27,7 +27,7 @@ def test_a_words_probability_is_the_mean_of_the_members(runs):
     words = torch.tensor([[START, 5, 6], [START, 7, 4], [START, 4, 4]])
 
     def memory_of(model):
-        features, _ = model.see(lambda backbone: backbone.encode(pixels))
+        features, _ = model.encode(lambda backbone: backbone.encode(pixels))
         return select(model.decoder.prepare(features), torch.tensor([0, 1, 1]))
 
     mean = sum(m.decoder(memory_of(m), words).softmax(1) for m in members) / 3

@@ -11,7 +11,7 @@ from helpers import PROJECT, make_photos, run_python
 from vlm_families import save_peft_adapter
 
 import tuwen
-from tuwen.captioning.vlm.tiny import tiny_vlm
+from tuwen.pretrained.tiny import tiny_vlm
 
 COMMIT = "1" * 40
 STORED = PROJECT / "tests/fixtures/format_1/deep_nic/model"

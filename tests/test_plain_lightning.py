@@ -26,11 +26,9 @@ from tuwen import UserError
 from tuwen.captioning.stages import TaggerSettings
 from tuwen.captioning.task import CaptionTask
 from tuwen.experiment.building import plain
-from tuwen.experiment.stage_training import load_or_train
 from tuwen.painting.stages import TextEncoderSettings
 from tuwen.storage.loading import require_trusted
 from tuwen.storytelling.stages import ConceptSettings, KnowledgeSettings, RelationSettings
-from tuwen.training.task import Setup
 
 TINY = {"source": "tuwen", "name": "tiny_cnn", "pretrained": False}
 QUICK_TASK = {"text": {"min_count": 1}, "scoring": {"tokenizer": "space", "meteor": False}}
@@ -76,10 +74,10 @@ def test_paths_may_be_text_or_paths_and_a_runs_checkpoint_loads(tmp_path, englis
     network = {"depth": 1, "word_size": 2, "embedding_file": vectors}
     model = DeepNIC(task=CaptionTask(backbone=TINY, **QUICK_TASK), **network)
     own_trainer(fast_dev_run=True).fit(model, FolderDataModule(root=tmp_path))
-    assert set(model.captioner.vocabulary.words) == {"a", "dog", "cat"}
+    assert set(model.pipeline.vocabulary.words) == {"a", "dog", "cat"}
 
     best = DeepNIC.load_from_checkpoint(english_run / "checkpoints/best.ckpt")
-    assert best.captioner.caption(photos) == tuwen.load(english_run).caption(photos)
+    assert best.pipeline.caption(photos) == tuwen.load(english_run).caption(photos)
 
 
 def test_a_datamodule_alone_gives_records():
@@ -88,13 +86,24 @@ def test_a_datamodule_alone_gives_records():
     assert [record.split for record in next(iter(data.train_dataloader()))] == ["train"] * 4
 
 
-def test_a_module_from_parts_trains_under_an_own_trainer():
-    built, data = instantiated()
-    setup = Setup(data, torch.device("cpu"), load_or_train)
-    module = DeepNIC(built.task.parts(setup, {})["parts"], "learned", depth=1, hidden_size=8)
-    before = module.decoder.output.weight.clone()
-    own_trainer(max_steps=1, limit_val_batches=0).fit(module, data)
-    assert not torch.equal(module.decoder.output.weight, before)
+def test_one_datamodule_serves_two_modules_in_turn():
+    (first, data), (second, _) = instantiated(), instantiated("text.min_count=30")
+    for module in (first, second, first):
+        own_trainer(max_steps=1, limit_val_batches=1).fit(module, data)
+    assert len(second.pipeline.vocabulary) < len(first.pipeline.vocabulary)
+    assert next(iter(data.train_dataloader()))[0].split == "train"
+
+
+def test_a_bug_in_a_users_module_keeps_its_traceback_and_a_wrong_setting_is_named():
+    class Buggy(DeepNIC):
+        def assemble(self, parts, width=1):
+            len(width)
+
+    task, data = instantiated()[0].task, DemoDataModule(photos=40)
+    with pytest.raises(TypeError, match="has no len"):
+        own_trainer().fit(Buggy(task=task), data)
+    with pytest.raises(UserError, match=r"model settings are wrong.*'wide'"):
+        own_trainer().fit(Buggy(task=task, wide=2), data)
 
 
 def test_an_earlier_releases_checkpoint_says_how_to_open_it(tmp_path):

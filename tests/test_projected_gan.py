@@ -114,9 +114,9 @@ def test_a_copy_of_a_training_photo_finds_it_and_the_adversary_may_not_score():
     module, data = prepared(*BEST)
     judge, training = PictureJudge(torch.device("cpu"), "tiny"), data.photos_of()["train"]
     assert judge.nearest(middle_square(training[7].picture, 32), training) == training[7]
-    module.painter.projected_through = "vit_small_patch14_dinov2"
+    module.pipeline.projected_through = "vit_small_patch14_dinov2"
     with pytest.raises(UserError, match="would flatter"):
-        PictureJudge(torch.device("cpu"), "dinov2").evaluate(module.painter, training, [], {})
+        PictureJudge(torch.device("cpu"), "dinov2").evaluator(module.pipeline, training, [], {})
 
 
 @pytest.mark.parametrize(

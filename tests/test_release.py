@@ -9,16 +9,12 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
-from helpers import PROJECT, compose, prepared, read_history, read_json, read_predictions
+from helpers import PROJECT, compose, read_history, read_json, read_predictions
 from PIL import Image
 
 import tuwen
-from lightning_modules.deep_nic import DeepNIC
 from tuwen.data.shapes import generate_shapes
-from tuwen.experiment.stage_training import load_or_train
 from tuwen.experiment.train import train
-from tuwen.training.task import Setup
 
 STORED = PROJECT / "tests/fixtures/release_0.1.0"
 COMMANDS, OUTPUTS = read_json(STORED / "commands.json"), read_json(STORED / "outputs.json")
@@ -83,26 +79,6 @@ def test_a_new_seed_joins_the_stored_seeds_in_their_row(tmp_path, cli):
     train(compose(*COMMANDS["adding"].split(), "seed=2", f"run_dir={tmp_path / 'run'}"))
     table = cli("table", STORED / "sweep", tmp_path / "run", "--format", "csv")[1]
     assert [row["seeds"] for row in csv.DictReader(table.splitlines())] == ["3", "2"]
-
-
-def test_an_old_path_gives_the_same_class():
-    from tuwen.networks.decoder import Decoder
-    from tuwen.pipelines.captioner import Captioner
-
-    model = tuwen.load(STORED / "finished", "cpu")
-    assert type(model) is Captioner and isinstance(model.decoder, Decoder)
-
-
-def test_a_subclass_may_override_and_call_a_step_by_its_released_name():
-    class Shouting(DeepNIC):
-        def write(self, batch, seen):
-            return [caption.upper() for caption in super().write(batch, seen)]
-
-    built, data = prepared()
-    module = Shouting(task=built.task, depth=1, hidden_size=8)
-    module.prepare(Setup(data, torch.device("cpu"), load_or_train))
-    batch = (dataset := module.eval().datasets["val"]).collate([dataset[0]])
-    assert module.generate(batch, module.look(batch))[0].isupper()
 
 
 @pytest.mark.slow

@@ -14,12 +14,14 @@ from tuwen import UserError
 from tuwen.captioning.networks.transformer import TransformerDecoder
 from tuwen.decoding.search import Search
 from tuwen.experiment.wiring import without_wiring
-from tuwen.storage.model_folder import SHIPPED, find_model
+from tuwen.storage.model_folder import SHIPPED_MODELS, find_model
 from tuwen.text.chinese import language_of
 from tuwen.text.vocabulary import Vocabulary
-from tuwen.ui.shelf import Shelf
+from tuwen.ui.registry import ModelRegistry
 from tuwen.vision.features import Features, FeatureShape
 from tuwen.vision.preprocessing import Preprocessing
+
+SHIPPED = {name: SHIPPED_MODELS[name] for name in ("en", "zh")}
 
 
 @pytest.mark.parametrize("name", ["en", "zh"])
@@ -68,7 +70,7 @@ def test_the_users_own_model_of_that_name_comes_first(tmp_path, monkeypatch):
 
 def test_the_page_offers_them_when_it_is_given_no_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert Shelf().folders["captioner"] == SHIPPED | {"everyday": find_model("everyday")}
+    assert ModelRegistry().folders["captioner"] == SHIPPED | {"everyday": find_model("everyday")}
 
 
 @pytest.mark.parametrize("size", [(500, 375), (333, 500), (4000, 900), (100, 160)])
@@ -108,7 +110,7 @@ def test_vist_is_the_papers_pipeline_with_trained_adapters_and_writes_prose():
     assert len(words) == len(weights["concept_embeddings"])
     card = (folder / "README.md").read_text(encoding="utf-8")
     assert all(part in card for part in ("tuwen story vist ", "Huang", "Visual Genome"))
-    assert Shelf().folders["storyteller"]["vist"] == folder
+    assert ModelRegistry().folders["storyteller"]["vist"] == folder
 
 
 def test_birds_is_small_is_the_recipes_model_and_has_cubs_terms():
@@ -138,4 +140,4 @@ def test_birds_needs_no_folder_and_names_a_prompt_that_it_cannot_read(cli, tmp_p
     status, out, _ = cli("draw", "birds", "a small yellow bird with black wings")
     assert status == 0 and Image.open(out.strip()).size == (64, 64)
     assert "knows no word of 'submarine'" in cli("draw", "birds", "submarine")[2]
-    assert list(Shelf().folders["painter"]) == ["birds"]
+    assert list(ModelRegistry().folders["painter"]) == ["birds"]

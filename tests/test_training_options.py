@@ -131,7 +131,7 @@ def test_fused_updates_equal_plain_ones(kind):
         torch.manual_seed(0)
         layer = torch.nn.Conv2d(3, 4, 3)
         factory = partial(kind, lr=0.01, weight_decay=0.1, **chosen)
-        optimizer = Optimization(factory).build(layer.parameters(), [])
+        optimizer = Optimization(factory).build(layer)
         assert bool(optimizer.param_groups[0]["fused"]) == (not chosen)
         for _ in range(5):
             optimizer.zero_grad()

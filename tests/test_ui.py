@@ -23,10 +23,10 @@ import tuwen
 from tuwen import UserError
 from tuwen.captioning.ensemble import Ensemble
 from tuwen.captioning.pipeline import Caption, Explanation
-from tuwen.captioning.vlm.tiny import tiny_vlm
+from tuwen.pretrained.tiny import tiny_vlm
 from tuwen.storage.model_hub import announce_download
 from tuwen.ui.page import MAX_MEGABYTES, serving
-from tuwen.ui.shelf import Shelf
+from tuwen.ui.registry import ModelRegistry
 
 pytestmark = pytest.mark.slow
 
@@ -107,7 +107,7 @@ def test_an_album_gets_its_story(page, address, runs, tmp_path):
 def test_a_long_story_is_whole_and_in_view(page, address, tmp_path, monkeypatch, width):
     sentences = ["the whole family walked down to the lake and watched the boats go by " * 2] * 8
     story = SimpleNamespace(text=" ".join(sentences), sentences=sentences)
-    monkeypatch.setattr(Shelf, "open", lambda *_: SimpleNamespace(story=lambda *_: story))
+    monkeypatch.setattr(ModelRegistry, "open", lambda *_: SimpleNamespace(story=lambda *_: story))
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(address)
     page.get_by_role("tab", name="Tell a story").click()
@@ -127,7 +127,7 @@ def test_the_last_photo_dropped_is_the_one_captioned(page, address, tmp_path, mo
         may_end.wait(60)
         return Explanation(Caption(Path(photo).name, [], 0), None, None, None)
 
-    monkeypatch.setattr(Shelf, "open", lambda *_: SimpleNamespace(explain=explain))
+    monkeypatch.setattr(ModelRegistry, "open", lambda *_: SimpleNamespace(explain=explain))
     first, second = make_photos(tmp_path, ["first.png", "second.png"])
     page.goto(address)
     drop(page, first)
@@ -144,8 +144,10 @@ def test_the_last_photo_dropped_is_the_one_captioned(page, address, tmp_path, mo
 def test_a_download_is_announced_on_the_page(page, address, tmp_path, monkeypatch):
     file = SimpleNamespace(filename="model.safetensors", will_download=True, file_size=812.7e6)
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: [file])
-    shelved = Shelf.open
-    monkeypatch.setattr(Shelf, "open", lambda *a: announce_download("lab/large") or shelved(*a))
+    shelved = ModelRegistry.open
+    monkeypatch.setattr(
+        ModelRegistry, "open", lambda *a: announce_download("lab/large") or shelved(*a)
+    )
     page.goto(address)
     upload(page, make_photos(tmp_path, ["a.png"]))
     expect(page.get_by_text("Downloading lab/large once: 813 MB.")).to_be_visible()
@@ -186,10 +188,10 @@ def test_a_busy_port_and_a_restart_are_explained(page, runs):
 
 def test_a_model_that_is_trained_again_is_opened_again(runs, tmp_path):
     shutil.copytree(runs / "english", tmp_path / "mine")
-    shelf = Shelf(tmp_path)
-    assert shelf.open("captioner", "mine") is (before := shelf.open("captioner", "mine"))
+    registry = ModelRegistry(tmp_path)
+    assert registry.open("captioner", "mine") is (before := registry.open("captioner", "mine"))
     shutil.copytree(runs / "中文", tmp_path / "mine", dirs_exist_ok=True)
-    assert shelf.open("captioner", "mine").vocabulary.words != before.vocabulary.words
+    assert registry.open("captioner", "mine").vocabulary.words != before.vocabulary.words
 
 
 def test_a_prompt_is_drawn_and_its_unknown_words_are_named(page, address):
@@ -253,13 +255,13 @@ def test_the_command_leaves_no_upload_when_it_is_stopped(runs, tmp_path):
 
 def test_the_shelf_lists_whole_models_and_opens_no_other(english_run, tmp_path):
     with pytest.raises(UserError, match="holds no model"):
-        Shelf(tmp_path)
+        ModelRegistry(tmp_path)
     Ensemble([tuwen.load(english_run)] * 2).save(tmp_path / "both")
     write(tmp_path / "other/model.json", {"format": "layers-model"})
-    assert list(Shelf(tmp_path).folders["captioner"]) == ["both"]
-    assert list(Shelf(english_run / "model").folders["captioner"]) == [english_run.name]
+    assert list(ModelRegistry(tmp_path).folders["captioner"]) == ["both"]
+    assert list(ModelRegistry(english_run / "model").folders["captioner"]) == [english_run.name]
     with pytest.raises(UserError, match="Choose from: both"):
-        Shelf(tmp_path).open("captioner", str(english_run))
+        ModelRegistry(tmp_path).open("captioner", str(english_run))
 
 
 def test_a_pretrained_model_captions_over_http(runs, tmp_path):

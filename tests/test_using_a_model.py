@@ -9,7 +9,7 @@ import tuwen
 from tuwen import UserError
 from tuwen.captioning.storage import store_captioner
 from tuwen.data import photo_files
-from tuwen.released import LOADERS
+from tuwen.storage.migrations import LOADERS
 from tuwen.storage.model_folder import write_model
 
 

@@ -16,11 +16,11 @@ from vlm_families import FAMILIES, MORE_FAMILIES, TEXT, VISION, blip, save_famil
 
 import tuwen
 from tuwen import UserError
-from tuwen.captioning.vlm import stages
-from tuwen.captioning.vlm.answers import answer_logits
-from tuwen.captioning.vlm.prompter import DEFAULT_PROMPT
-from tuwen.captioning.vlm.tiny import tiny_vlm
 from tuwen.data.records import Record
+from tuwen.pretrained import stages
+from tuwen.pretrained.answers import answer_logits
+from tuwen.pretrained.prompter import DEFAULT_PROMPT
+from tuwen.pretrained.tiny import tiny_vlm
 from tuwen.storage.stages import file_fingerprint
 from tuwen.vision.backbone import Backbone
 

@@ -5,7 +5,7 @@ import torch
 import transformers as t
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from tuwen.captioning.vlm.tiny import CHAT, WORDS
+from tuwen.pretrained.tiny import CHAT, WORDS
 
 SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
 TEXT = SIZES | {"num_hidden_layers": 2, "initializer_range": 0.3}

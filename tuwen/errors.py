@@ -2,9 +2,13 @@
 
 import difflib
 import importlib.util
+import re
 import sys
+import traceback
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+
+from tuwen.own_code import OUR_PACKAGES, is_installed
 
 
 class UserError(Exception):
@@ -76,10 +80,25 @@ def exit_on_user_error() -> Iterator[None]:
 
 
 @contextmanager
-def blaming(group: str, *also: type[Exception]) -> Iterator[None]:
-    """Around building something from settings, which the user chose."""
-    wrong: tuple[type[Exception], ...] = (TypeError, ValueError, *also)
+def as_config_error(
+    group: str, settings: Iterable[str] = (), also: tuple[type[Exception], ...] = ()
+) -> Iterator[None]:
+    """Around building something from `settings`. A bug in a user's code keeps its traceback."""
     try:
         yield
-    except wrong as error:
+    except (TypeError, ValueError, *also) as error:
+        unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+        if _arose_in_own_code(error) and not (unknown and unknown[1] in settings):
+            raise
         raise UserError(f"The {group} settings are wrong: {first_line(error)}") from None
+
+
+def _arose_in_own_code(error: BaseException) -> bool:
+    """In a module outside tuwen and its libraries, or in the body of a paper's `assemble`."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames]
+    known = {*OUR_PACKAGES, *sys.stdlib_module_names}
+    return frames[-1].f_code.co_name == "assemble" or any(
+        package not in known and not is_installed(frame.f_code.co_filename)
+        for package, frame in zip(packages, frames, strict=True)
+    )

@@ -28,6 +28,8 @@ def keep_all_kernels() -> None:
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
     if name == "auto":
+        if torch.backends.mps.is_available():
+            return torch.device("mps")
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         return torch.empty(0, device=name).device

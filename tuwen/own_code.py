@@ -5,6 +5,11 @@ import sys
 from pathlib import Path
 
 INSTALLED_IN = str(Path(__file__).parents[1])
+OUR_PACKAGES = ("tuwen", "lightning_modules", "datamodules", "callbacks")
+
+
+def is_installed(file: str | Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & {*Path(file).parts})
 
 
 def search_working_folder() -> None:

@@ -5,18 +5,18 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-from tuwen.errors import blaming
+from tuwen.errors import as_config_error
 
 Settings = Mapping[str, Any]
 
 
 def maker(group: str, settings: Settings | None, default: Any = None) -> partial[Any]:
-    with blaming(group, ImportError, AttributeError):
+    with as_config_error(group, also=(ImportError, AttributeError)):
         target = (settings or {}).get("_target_")
         arguments = {key: value for key, value in (settings or {}).items() if key[0] != "_"}
         return partial(resolve_name(target) if target else default, **arguments)
 
 
 def make(group: str, settings: Settings | None, default: Any = None, **given: object) -> Any:
-    with blaming(group):
+    with as_config_error(group, settings or ()):
         return maker(group, settings, default)(**given)

@@ -38,6 +38,6 @@ class GRUDecoder(Decoder):
 
 
 class GRUCaptioner(CaptioningModule):
-    def assemble(self, parts: Parts, *given: Any, **network: Any) -> None:
+    def assemble(self, parts: Parts, **network: Any) -> None:
         words, shape = len(parts.corpus.vocabulary), parts.backbone.shape
-        self.use_decoder(parts, GRUDecoder(words, shape, *given, **network))
+        self.use_decoder(parts, GRUDecoder(words, shape, **network))

@@ -6,8 +6,8 @@ from helpers import PROJECT
 from PIL import Image
 
 import tuwen
-from tuwen.captioning.vlm.tiny import tiny_vlm
 from tuwen.data.records import Record
+from tuwen.pretrained.tiny import tiny_vlm
 from tuwen.storage.stages import file_fingerprint
 
 

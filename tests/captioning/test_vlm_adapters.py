@@ -19,10 +19,10 @@ from vlm_families import save_peft_adapter
 
 import tuwen
 from tuwen import UserError
-from tuwen.captioning.vlm.lora import Lora
 from tuwen.captioning.vlm.storage import store_adapter
-from tuwen.captioning.vlm.tiny import tiny_vlm
 from tuwen.data.records import Record
+from tuwen.pretrained.lora import Lora
+from tuwen.pretrained.tiny import tiny_vlm
 from tuwen.storage.model_folder import write_model
 from tuwen.storage.stages import file_fingerprint
 

@@ -11,7 +11,7 @@ from vlm_families import save_family
 import tuwen
 from tuwen import UserError
 from tuwen.captioning.vlm.task import VLMTask
-from tuwen.captioning.vlm.tiny import tiny_vlm
+from tuwen.pretrained.tiny import tiny_vlm
 from tuwen.storage.model_folder import SHIPPED_MODELS
 
 

@@ -14,7 +14,7 @@ import tuwen
 from tuwen.captioning.pipeline import Caption, Explanation
 from tuwen.storage.model_folder import SHIPPED_MODELS
 from tuwen.ui.page import serving
-from tuwen.ui.shelf import Shelf
+from tuwen.ui.registry import ModelRegistry
 
 pytestmark = pytest.mark.slow
 
@@ -111,7 +111,7 @@ def test_a_photo_has_its_own_address_in_each_tab_and_leaves_with_a_failure(
         def explain(self, photo):
             return Explanation(Caption("a photo", [], 0), None, None, None)
 
-    monkeypatch.setattr(Shelf, "open", lambda *_: Captioner())
+    monkeypatch.setattr(ModelRegistry, "open", lambda *_: Captioner())
     (photo,), addresses = make_photos(tmp_path, ["dog.jpg"]), set()
     for tab in (page.context.new_page(), page):
         tab.goto(address)
@@ -127,4 +127,4 @@ def test_a_photo_has_its_own_address_in_each_tab_and_leaves_with_a_failure(
 def test_two_models_with_one_folder_name_are_both_offered(tmp_path):
     more = [str(shutil.copytree(SHIPPED_MODELS["birds"], tmp_path / n / "model")) for n in "ab"]
     (tmp_path / "runs").mkdir()
-    assert [*Shelf(tmp_path / "runs", more=more).folders["painter"].values()] == more
+    assert [*ModelRegistry(tmp_path / "runs", more=more).folders["painter"].values()] == more

@@ -17,7 +17,7 @@ from tuwen.storage.loading import Loader
 from tuwen.storage.model_folder import WEIGHTS, Stored
 from tuwen.targets import Settings
 from tuwen.training.evaluator import Evaluation, Evaluator
-from tuwen.training.task import Plan, Setup, Task
+from tuwen.training.task import Plan, Task
 
 
 @runtime_checkable
@@ -50,9 +50,6 @@ class AddingTask(Task[AddingData, AddingModel, Evaluation]):
     def plan(self, data: AddingData, monitor: str) -> Plan:
         require_choice("monitor", monitor, ["val/mse"])
         return Plan(f"{data.counts['train']:,} sequences of {data.length}", monitor)
-
-    def parts(self, setup: Setup[AddingData], network: Settings) -> dict[str, Any]:
-        return {"optimization": self.optimization(), "length": setup.data.length, **network}
 
     def store(self, model: AddingModel) -> Stored:
         description = {"loader": f"{__name__}.LOADER", "network": model.settings}

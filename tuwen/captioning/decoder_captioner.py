@@ -19,8 +19,8 @@ from tuwen.decoding.attention import replay
 from tuwen.decoding.decoder import Decoder
 from tuwen.decoding.search import Search
 from tuwen.decoding.seeding import EVALUATION_SEED, photo_seeds
-from tuwen.errors import require, require_counts
-from tuwen.text.chinese import has_han, require_language
+from tuwen.errors import require_counts
+from tuwen.text.chinese import has_han, language_of, require_language
 from tuwen.text.tokenizers import Tokenizer
 from tuwen.text.vocabulary import Vocabulary
 from tuwen.vision.backbone import Backbone
@@ -50,12 +50,20 @@ class DecoderCaptioner(Captioner):
         return [backbone for backbone in own if isinstance(backbone, RegionBackbone)]
 
     def read_regions(self, path: str | os.PathLike[str]) -> Self:
-        """For a model trained with `backbone=regions`: where its photos' features are."""
-        require(self.region_backbones(), "This model reads pixels, not ready-made regions.")
+        if not self.region_backbones():
+            return super().read_regions(path)
         files = RegionFiles(Path(path).expanduser())
         for backbone in self.region_backbones():
             backbone.preprocessing.files = files
         return self
+
+    def require_inputs(self, photo: Path) -> None:
+        for backbone in self.region_backbones():
+            if backbone.preprocessing.files:
+                backbone.preprocessing(photo)
+
+    def language(self) -> str:
+        return language_of(self.vocabulary.words)
 
     def candidates(
         self,
@@ -116,9 +124,6 @@ class DecoderCaptioner(Captioner):
         tagger = self.tagger
         labels = tagger.words(tagger.probabilities(encode(tagger.backbone))) if tagger else None
         return self.with_labels(encode(self.backbone), labels), labels
-
-    def see(self, encode: Encoder) -> tuple[Features, list[list[str]] | None]:  # as released
-        return self.encode(encode)
 
     def for_records(self, records: Sequence[Record]) -> Callable[[Sequence[int]], list[Caption]]:
         encoder_of = record_encoders(records)

@@ -1,7 +1,9 @@
 """Photo in, caption out: what any captioner offers, whatever its network and its tokens."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, overload
 
 from torch import Tensor
@@ -9,7 +11,7 @@ from torch import Tensor
 from tuwen.data.records import Record
 from tuwen.decoding.search import Search
 from tuwen.decoding.seeding import EVALUATION_SEED
-from tuwen.errors import require
+from tuwen.errors import UserError, require
 from tuwen.storage.loading import Pipeline
 from tuwen.vision.photos import ONE_PHOTO, Photo
 
@@ -64,6 +66,17 @@ class Captioner(Pipeline, Protocol):
         require(prompt is None, "--prompt is for a vision-language model. Try --begin-with.")
         require(not tiling, "--tiling is for a vision-language model.")
         return self
+
+    def read_regions(self, path: str | os.PathLike[str]) -> Self:
+        """For a model trained with `backbone=regions`: where its photos' features are."""
+        raise UserError("This model reads pixels, not ready-made regions.")
+
+    def require_inputs(self, photo: Path) -> None:
+        """Refuses a photo that lacks something besides its pixels, such as its regions."""
+
+    def language(self) -> str | None:
+        """That of its captions, "en" or "zh", if it is known beforehand."""
+        return None
 
     def explain(self, photo: Photo, caption: Caption | None = None) -> Explanation:
         return Explanation(caption or next(self.candidates(photo))[0], None, None, None)

@@ -8,31 +8,24 @@ from typing import Any, Self, cast
 
 import torch
 
-from tuwen.captioning.batches import CaptionDataset, PhotoReader, caption_datasets
 from tuwen.captioning.decoder_captioner import DecoderCaptioner
 from tuwen.captioning.evaluation import (
     CaptionEvaluation,
     caption_evaluator,
     evaluate,
-    label_probabilities,
 )
-from tuwen.captioning.habits import caption_habits
-from tuwen.captioning.parts import Parts
 from tuwen.captioning.pipeline import Caption, Captioner
 from tuwen.captioning.report import caption_card, caption_examples, write_report
 from tuwen.captioning.self_critical import SelfCritical
-from tuwen.captioning.stages import TaggerSettings, TaggerStage
 from tuwen.captioning.storage import store_captioner
 from tuwen.console import note
 from tuwen.data.description import PhotoData
 from tuwen.decoding.search import Search
-from tuwen.errors import require
-from tuwen.metrics.tokens import choose_tokenizer
+from tuwen.errors import require, require_fractions
 from tuwen.storage.loading import load_model
 from tuwen.storage.model_folder import Stored
 from tuwen.storage.model_hub import is_repository_id
 from tuwen.targets import Settings, make
-from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
 from tuwen.training.evaluator import Evaluator
 from tuwen.training.monitors import choose_monitor
@@ -62,12 +55,16 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.corpus: Corpus | None = None
-        self.starts_trained = bool(self.init_from)
+        require_fractions(label_smoothing=self.label_smoothing)
+        require_fractions(scheduled_sampling=self.scheduled_sampling)
         require(
             not self.scheduled_sampling or any((limit or 0) > 0 for limit in self.trainer_limits),
             "scheduled_sampling grows towards the last step. Set trainer.max_epochs or max_steps.",
         )
+
+    @property
+    def starts_trained(self) -> bool:
+        return bool(self.init_from)
 
     @classmethod
     def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
@@ -84,30 +81,12 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
         paths = {"backbone.path": str(Path(str(path)).expanduser().absolute())} if path else {}
         return Plan(f"{len(records['train']):,} photos", monitor, paths)
 
-    def parts(self, setup: Setup[PhotoData], network: Settings) -> dict[str, Any]:
-        data, start = setup.data, self._starting_model() if self.init_from else None
-        captions = [text for record in data.photos_of()["train"] for text in record.captions]
-        search = make("search", self.search, Search)
-        scoring = choose_tokenizer(self.scoring.get("tokenizer", "auto"), captions)
-        backbone = make("backbone", self.backbone, Backbone)
+    def build_backbone(self) -> Backbone:
+        backbone: Backbone = make("backbone", self.backbone, Backbone)
         has_weights = self.backbone.get("pretrained", True) or self.backbone.get("weights")
         if not has_weights and backbone.source not in ("tuwen", regions.SOURCE):
             note(f"{backbone.name} starts from random weights, as backbone.pretrained is false.")
-        given = {"captions": captions, "language": data.language}
-        corpus = make("text", self.text, Corpus, vocabulary=start and start.vocabulary, **given)
-        search.steering(corpus.vocabulary, corpus.tokenizer)  # refuses an unknown word
-        self.corpus, critic = corpus, self.critic(corpus, search, data)
-        rest = self.label_smoothing, scoring, self.scheduled_sampling, critic, start
-        parts = Parts(backbone, corpus, search, self.optimization(), *rest, str(self.init_from))
-        return {"parts": parts, **network}
-
-    def parts_of(self, model: DecoderCaptioner) -> Parts:
-        """With no data at hand."""
-        text = {**self.text, "tokenizer": model.tokenizer.name, "grow_vocabulary": False}
-        language = language_of(model.vocabulary.words)
-        corpus = Corpus([], language, vocabulary=model.vocabulary, **text)
-        rest = self.label_smoothing, self.scoring.get("tokenizer", "auto"), self.scheduled_sampling
-        return Parts(model.backbone, corpus, model.search, self.optimization(), *rest)
+        return backbone
 
     def optimization(self) -> Optimization:
         plain, critic = super().optimization(), self.self_critical
@@ -137,40 +116,13 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
             "self_critical", self.self_critical, SelfCritical, references=references, **sizes
         )
 
-    def datasets(
-        self, model: DecoderCaptioner, corpus: Corpus, setup: Setup[PhotoData]
-    ) -> dict[str, CaptionDataset]:
-        """Runs the stages. Training reads predicted labels too, since they are all it will get."""
-        data, backbone, stage = setup.data, model.to(setup.device).backbone, None
-        splits = data.photos_of()
-        records = [*splits["train"], *splits["val"]]
-        if isinstance(backbone, regions.RegionBackbone):
-            self._find_regions(model)
-            paths = [record.path for record in (*records, *splits["test"])]
-            backbone.preprocessing.require_files().require_all(paths)
-        if model.decoder.uses_labels and not model.tagger:
-            settings = make("tagger", self.tagger, TaggerSettings)
-            stage = TaggerStage(settings, backbone, self.backbone, data)
-        photos = PhotoReader(backbone.preprocessing)
-        if not backbone.finetune:
-            photos = PhotoReader.cached(backbone, records)
-        if stage:
-            model.tagger = stage.train(setup.device, setup.train_stage)
-            self.reports["tagger"] = stage.report()
-        labels = {}
-        if tagger := model.tagger:
-            known = [stage.probabilities[split] for split in ("train", "val")] if stage else []
-            words = tagger.words(torch.cat(known or [label_probabilities(tagger, records)]))
-            labels = {record.fingerprint: own for record, own in zip(records, words, strict=True)}
-        return caption_datasets(data, corpus, photos, labels)
-
     def store(self, model: Captioner) -> Stored:
         return store_captioner(cast(DecoderCaptioner, model))
 
     def evaluator(
         self, model: Captioner, data: PhotoData, split: str, device: torch.device
     ) -> Evaluator[Caption, CaptionEvaluation]:
-        self._find_regions(model)
+        self.find_regions(model)
         records = data.photos_of([split])[split]
         model.require_language(data.language, data.name)
         return caption_evaluator(model, records, data.protocol(split), **self.standard_scoring)
@@ -178,8 +130,8 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
     def describe_start(self, model: Captioner, setup: Setup[PhotoData]) -> dict[str, object]:
         if not self.init_from:
             return {}
-        tokenizer = self.scoring.get("tokenizer", "auto")
-        scores = evaluate(model, setup.data.photos_of()["val"], {}, tokenizer, False).scores
+        photos = setup.data.photos_of()["val"]
+        scores = evaluate(model, photos, {}, self.scoring_tokenizer, False).scores
         note(f"val before training: {scores.summary()}")
         name = Path(str(self.init_from).removesuffix("/model")).name
         return {"started_from": {"name": name, "val": scores.values}}
@@ -187,27 +139,22 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
     def facts(
         self, model: Captioner, evaluations: Mapping[str, CaptionEvaluation]
     ) -> dict[str, object]:
-        habits = self.corpus and {
-            split: caption_habits([each.words for each in found.captions], self.corpus.sentences)
-            for split, found in evaluations.items()
-        }
         cut = {split: found.cut for split, found in evaluations.items()}
-        cut |= {"training": self.corpus.cut} if self.corpus else {}
-        return {"search": asdict(model.search), "cut": cut, **self.reports} | (
-            {"habits": habits} if habits else {}
-        )
+        return {"search": asdict(model.search), "cut": cut}
 
     write_report, model_card = staticmethod(write_report), staticmethod(caption_card)
     examples = staticmethod(caption_examples)
 
-    def _find_regions(self, model: Captioner) -> None:
+    def find_regions(self, model: Captioner) -> None:
         if path := self.backbone.get("path"):  # a stored model holds none
             cast(DecoderCaptioner, model).read_regions(path)
 
-    def _starting_model(self) -> DecoderCaptioner:
+    def starting_model(self) -> DecoderCaptioner | None:
+        if not self.init_from:
+            return None
         is_own = not self.module_class.startswith("lightning_modules.")
         is_trusted = is_own and not is_repository_id(self.init_from)
-        start = load_model(self.init_from or "", "cpu", is_trusted, kind="captioner")
+        start = load_model(self.init_from, "cpu", is_trusted, kind="captioner")
         require(
             isinstance(start, DecoderCaptioner),
             f"init_from={self.init_from} is a vision-language model. Use experiment=vlm_lora.",

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+import tuwen
 from tuwen.cli import options
 from tuwen.cli.options import AllowCustomCode, Device, Json, Model
 from tuwen.console import note, progress
@@ -67,8 +68,6 @@ def caption(
     from tuwen.data.photo_files import list_photos, readable
     from tuwen.hardware import has_fast_bfloat16, pick_device
     from tuwen.storage.fingerprints import model_fingerprint
-    from tuwen.storage.loading import load_model
-    from tuwen.text.chinese import language_of
 
     require(check or not clip_model, "--clip-model needs --check.")
     if explain:
@@ -102,25 +101,20 @@ def caption(
             asked |= {"seed": seed, "precision": dtype, "check": [check, clip_model], **given}
             identity = model_fingerprint(model, **asked)
             journal = held.enter_context(journal_of(out, listed, identity, overwrite))
-        captioner = load_model(model, device, allow_custom_code, precision, "captioner", device_map)
-        captioner, readers = captioner.prompted(prompt, tiling), []
-        require(
-            hasattr(captioner, "read_regions") or not (regions or explain),
-            "--regions and --explain do not apply to a vision-language model.",
-        )
+        loading = device, allow_custom_code, precision, device_map
+        captioner = tuwen.load(model, *loading, kind="captioner").prompted(prompt, tiling)
         if regions:
-            backbones = captioner.read_regions(regions).region_backbones()
-            readers = [backbone.preprocessing for backbone in backbones]
-
+            captioner = captioner.read_regions(regions)
         if check:  # now, so that a checker that cannot be loaded costs no captions
-            words = captioner.vocabulary.words if hasattr(captioner, "vocabulary") else []
-            checker.load(language_of(words or [prompt or ""]))
+            checker.load(captioner.language() or "en")
 
         done = {path: line for path in listed if journal and (line := journal.line_of(path))}
         for line in done.values():
             deliver(line, is_new=False)
         left = [path for path in listed if path not in done]
-        paths, good = tee(readable(progress(left, "captions", len(left)), bad, *readers))
+        paths, good = tee(
+            readable(progress(left, "captions", len(left)), bad, captioner.require_inputs)
+        )
         candidates = captioner.candidates(good, batch_size, seed, **given)
         for path, found in zip(paths, candidates, strict=True):
             deliver(caption_line(path, found), is_new=True)

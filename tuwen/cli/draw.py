@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import tuwen
 from tuwen.cli import options
 from tuwen.console import note, progress
 from tuwen.errors import require
@@ -35,14 +36,13 @@ def draw(
     """Draw pictures from text."""
     from tuwen.painting.outputs import picture_line, read_prompts, save_picture
     from tuwen.reports.contact_sheet import contact_sheet
-    from tuwen.storage.loading import load_model
     from tuwen.storage.pictures import save_new_png
 
     require_folder(out, "--out", "PNG files")
     texts = [*(prompts or []), *(read_prompts(file, encoding) if file else [])]
     total, kept = count * (interpolate or len(texts)), []
     require(not sheet or total <= MAX_ON_A_SHEET, f"A sheet holds up to {MAX_ON_A_SHEET} pictures.")
-    painter = load_model(model, device, allow_custom_code, kind="painter")
+    painter = tuwen.load(model, device, allow_custom_code, kind="painter")
     pictures = painter.pictures(texts, seed, count, truncation, interpolate)
     for picture in progress(pictures, "pictures", total, unit="picture"):
         path = save_picture(picture, out)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
+import tuwen
 from tuwen.cli import options
 from tuwen.console import note
 from tuwen.storage.files import json_line
@@ -39,13 +40,11 @@ def story(
     """Tell the story of some photos."""
     from tuwen.data.photo_files import story_photos
     from tuwen.data.stories import sequence_id
-    from tuwen.storage.loading import load_model
 
     paths = story_photos(photos)
-    teller = load_model(model, device, allow_custom_code, precision, kind="storyteller")
-    told = teller.with_files(concepts, graphs).story(
-        paths, seed, raw, **options.search_settings(context)
-    )
+    teller = tuwen.load(model, device, allow_custom_code, precision, kind="storyteller")
+    teller = (teller.without_prose() if raw else teller).with_files(concepts, graphs)
+    told = teller.story(paths, seed or 0, **options.search_settings(context))
     if told.cut:
         names = ", ".join(paths[number].name for number in told.cut)
         note(f"The sentence was cut before its end for: {names}. Raise --max-length.")

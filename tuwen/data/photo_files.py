@@ -27,17 +27,16 @@ def location(photo: Path) -> str:
 
 
 def readable(
-    photos: Iterable[Path], bad: list[BadPhotoError], *readers: Callable[[Path], object]
+    photos: Iterable[Path], bad: list[BadPhotoError], check: Callable[[Path], None]
 ) -> Iterator[Path]:
     """Each as it is asked for. What is wrong with the others is added to `bad`.
 
-    `readers` read whatever else a photo needs, such as its row of features.
+    `check` refuses one that lacks something else, such as its row of features.
     """
     for photo in photos:
         try:
             load_photo(photo, at_least=8)
-            for read in readers:
-                read(photo)
+            check(photo)
         except UserError as error:
             bad.append(BadPhotoError(photo, getattr(error, "reason", str(error))))
         else:

@@ -29,6 +29,10 @@ class PhotoSequence:
         return tuple(join_sentences(story) for story in self.stories)
 
 
+def stories_in(sequences: Iterable[PhotoSequence]) -> list[tuple[str, ...]]:
+    return [story for sequence in sequences for story in sequence.stories]
+
+
 def require_story_length(photos: int) -> None:
     require(1 <= photos <= MAX_PHOTOS, f"A story takes 1 to {MAX_PHOTOS} photos, not {photos}.")
 

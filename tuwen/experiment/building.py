@@ -11,11 +11,11 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tuwen.errors import blaming
+from tuwen.errors import as_config_error
 
 
 def factory(group: str, config: DictConfig) -> partial[Any]:
-    with blaming(group, OmegaConfBaseException):
+    with as_config_error(group, also=(OmegaConfBaseException,)):
         try:
             return instantiate(config, _partial_=True, _convert_="all", _recursive_=False)
         except InstantiationException as error:
@@ -24,7 +24,7 @@ def factory(group: str, config: DictConfig) -> partial[Any]:
 
 def build(group: str, config: DictConfig, **given: Any) -> Any:
     """`given` bypasses Hydra, which would copy it and turn its dataclasses into configs."""
-    with blaming(group, MisconfigurationException):
+    with as_config_error(group, map(str, config), (MisconfigurationException,)):
         return factory(group, config)(**given)
 
 

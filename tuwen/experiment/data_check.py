@@ -7,7 +7,7 @@ from pathlib import Path
 from tuwen.data.description import PhotoData, StoryData
 from tuwen.data.records import SPLITS
 from tuwen.data.survey import Survey, photos_with_sentences, survey
-from tuwen.errors import blaming, require, require_choice
+from tuwen.errors import as_config_error, require, require_choice
 from tuwen.experiment.building import build, plain
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.wiring import task_class
@@ -38,17 +38,17 @@ def check_data(
     config = ConfigLoader(config_dir).compose(settings)
     data = build("data", config.data, bad_files="skip", overfit=False)
     require(isinstance(data, PhotoData), f"data={data.name} has no photos to check.")
-    is_told = task_class(config).data_type is StoryData
-    require(not is_told or hasattr(data, "read_stories"), f"data={data.name} has no stories.")
-    splits = data.choose(data.read_stories() if is_told else data.read(), SPLITS)
+    holds_stories = task_class(config).data_type is StoryData
+    require(not holds_stories or hasattr(data, "read_stories"), f"data={data.name} has no stories.")
+    splits = data.choose(data.read_stories() if holds_stories else data.read(), SPLITS)
     chosen = [item for split in SPLITS for item in splits[split]]
-    records = photos_with_sentences(chosen) if is_told else chosen
+    records = photos_with_sentences(chosen) if holds_stories else chosen
     captions = [text for record in records if record.split == "train" for text in record.captions]
     require(captions, "The train split is empty. Give it some photos.")
     language = language_of(captions) if data.language == "auto" else data.language
     start = config.init_from and load_model(config.init_from, "cpu", kind="captioner")
     vocabulary = getattr(start, "vocabulary", None)  # a pretrained model can spell any word
-    with blaming("text"):
+    with as_config_error("text"):
         corpus = Corpus(captions, language, vocabulary=vocabulary, **plain(config.text))
     found = replace(
         survey(records, corpus, data.uncaptioned),

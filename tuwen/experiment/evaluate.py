@@ -10,7 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from tuwen.console import note
 from tuwen.data.records import SPLITS
-from tuwen.errors import blaming, require, require_choice
+from tuwen.errors import as_config_error, require, require_choice
 from tuwen.experiment import run_folder
 from tuwen.experiment.building import build, changed, plain
 from tuwen.experiment.composition import ConfigLoader
@@ -65,7 +65,7 @@ def evaluate_model(
     data = build("data", config.data)
     if names := [key.removeprefix("search.") for key in keys if key.startswith("search.")]:
         require(hasattr(loaded, "search"), f"A {loader.kind} has no search settings.")
-        with blaming("search"):
+        with as_config_error("search"):
             loaded.search = loaded.search.changed(**{name: config.search[name] for name in names})
 
     # The files that describe the run's photos say nothing of other data.

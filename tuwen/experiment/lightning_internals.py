@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 from pytorch_lightning.strategies.launchers import _MultiProcessingLauncher
@@ -44,6 +44,19 @@ def _means(trainer: Trainer) -> Iterator[tuple[str, Any]]:
     for name, logged in trainer.fit_loop.epoch_loop._results.items():
         if logged.is_tensor and logged.meta.on_epoch and logged.meta.is_mean_reduction:
             yield name, logged
+
+
+def attached_datamodule(trainer: Trainer) -> Any:
+    return getattr(trainer, "datamodule", None)
+
+
+def load_batches_from(module: LightningModule, for_training: bool) -> None:
+    """Batches depend on the model, so its loaders replace the datamodule's, but not given ones."""
+    trainer = module.trainer
+    training = trainer.fit_loop, trainer.fit_loop.epoch_loop.val_loop, trainer.validate_loop
+    for loop in [trainer.test_loop, trainer.predict_loop, *(training if for_training else ())]:
+        if isinstance(loop._data_source.instance, LightningDataModule):
+            loop._data_source.instance = module
 
 
 def count_batches(trainer: Trainer) -> int | float:

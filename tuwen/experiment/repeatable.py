@@ -7,14 +7,25 @@ each get a seed of their own, whatever the number of loader workers.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 import torch
+from pytorch_lightning import Trainer
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from tuwen.experiment.lightning_internals import batches_done
+from tuwen.data.description import PhotoData
+from tuwen.experiment.lightning_internals import attached_datamodule, batches_done
+from tuwen.targets import Settings
 from tuwen.training.seeds import seed_all
+
+
+class Examples(Protocol):
+    """A module's dataset."""
+
+    def __len__(self) -> int: ...
+
+    def collate(self, examples: Any, /) -> object: ...
 
 
 class Order(NamedTuple):
@@ -91,3 +102,19 @@ class RepeatableLoader(DataLoader[Any]):
         for batch, seed in super().__iter__():
             seed_all(seed)
             yield batch
+
+
+def batch_loader(examples: Examples, split: str, trainer: Trainer) -> DataLoader[object]:
+    """In the sizes that the trainer's datamodule gives."""
+    data: PhotoData = attached_datamodule(trainer)
+    size = data.batch_size if split == "train" else data.eval_batch_size
+    size *= getattr(examples, "batches_at_once", 1)
+    options: Settings = {
+        "num_workers": data.num_workers,
+        "persistent_workers": data.num_workers > 0,
+        "worker_init_fn": leave_process_group,
+        "pin_memory": trainer.strategy.root_device.type == "cuda",
+    }
+    if split == "train":
+        return RepeatableLoader(examples, size, examples.collate, trainer, **options)
+    return DataLoader(cast(Dataset[object], examples), size, collate_fn=examples.collate, **options)

@@ -33,8 +33,7 @@ def write_results(
     scores = {split: evaluation.scores for split, evaluation in module.evaluations.items()}
     for split, found in scores.items():
         note(f"{split}: {found.summary()}")
-    more = task.facts(model, module.evaluations)
-    metrics = metrics_of(scores, **more, model=facts, resumed_at=list(resumed_at))
+    metrics = metrics_of(scores, **module.facts(), model=facts, resumed_at=list(resumed_at))
     if card := task.model_card(config.name, model, metrics):
         write_text(folder / "model/README.md", card)
     write_outputs(folder, config.name, task, model, test := module.evaluations["test"], metrics)

@@ -1,10 +1,9 @@
 """One run, from its config to its folder. Given a folder that it has begun, it resumes there."""
 
-import inspect
 import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
@@ -15,7 +14,7 @@ from tuwen.console import note
 from tuwen.data.held_out import held_out
 from tuwen.errors import UserError, first_line, require
 from tuwen.experiment import run_folder
-from tuwen.experiment.building import build, changed, factory, plain
+from tuwen.experiment.building import build, changed, plain
 from tuwen.experiment.checkpoints import LastCheckpoint, step_of
 from tuwen.experiment.lightning_internals import start_processes
 from tuwen.experiment.lineage import inherited_photos
@@ -32,7 +31,7 @@ from tuwen.storage.files import read_json, writing_to
 from tuwen.storage.fingerprints import input_fingerprints
 from tuwen.storage.settings import as_it_began, as_typed, deciding_settings, flatten
 from tuwen.targets import Settings
-from tuwen.training.task import Plan, Setup, Task
+from tuwen.training.task import AnyTask, Plan, Setup
 
 
 def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
@@ -117,7 +116,7 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
 def _follow(
     trainer: Trainer,
     config: DictConfig,
-    task: Task[Any, Any, Any],
+    task: AnyTask,
     setup: Setup[Any],
     processes: Processes,
 ) -> None:
@@ -131,19 +130,15 @@ def _follow(
         _fit_and_test(trainer, module, setup.data, config)
 
 
-def prepare_module(config: DictConfig, task: Task[Any, Any, Any], setup: Setup[Any]) -> Any:
+def prepare_module(config: DictConfig, task: AnyTask, setup: Setup[Any]) -> Any:
     """It does now what `setup` would, so that a wrong setting leaves no folder behind."""
-    make = factory("model", config.model)
     with refusing_huge_layers():
-        if "task" in inspect.signature(make.func).parameters:
-            module = build("model", config.model, task=task)
-        else:
-            module = cast(Any, make.func).from_parts(setup, **make.keywords | {"task": task})
+        module = build("model", config.model, task=task)
         module.prepare(setup)
     return module
 
 
-def _decided(config: DictConfig, task: Task[Any, Any, Any], plan: Plan, data: Any) -> Settings:
+def _decided(config: DictConfig, task: AnyTask, plan: Plan, data: Any) -> Settings:
     """The settings that follow from the data and the machine."""
     return {
         "monitor": plan.monitor,
@@ -169,7 +164,7 @@ def _fit_and_test(trainer: Trainer, module: Any, data: Any, config: DictConfig) 
         raise UserError(f"The trainer settings are wrong: {first_line(error)}") from None
     require(exported.exists(), "Training ended before any validation. Train for longer.")
     module.load_export(exported)
-    trainer.test(module, [module.evaluation_loader(s) for s in ("val", "test")], verbose=False)
+    trainer.test(module, [module.test_dataloader(s) for s in ("val", "test")], verbose=False)
 
 
 def _best_epoch(trainer: Any) -> dict[str, int]:

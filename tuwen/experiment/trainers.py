@@ -1,6 +1,7 @@
 """Lightning's trainer, in a precision that suits the machine."""
 
 import logging
+import math
 import re
 import sys
 import warnings
@@ -12,13 +13,17 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.plugins import MixedPrecision
 from pytorch_lightning.plugins.environments import ClusterEnvironment
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch.optim import Optimizer
 
 from tuwen.errors import require, require_counts, require_extra
 from tuwen.experiment.building import build, changed
 from tuwen.experiment.checkpoints import AtomicCheckpointIO
 from tuwen.experiment.compiling import Compile
+from tuwen.experiment.lightning_internals import count_batches
 from tuwen.experiment.slurm import require_a_task_for_each_device, slurm_environment
-from tuwen.hardware import has_fast_bfloat16
+from tuwen.hardware import has_fast_bfloat16, pick_device
+from tuwen.training.optimization import Optimization
 
 # Advice that does not apply: each of these is meant.
 _NEEDLESS_WARNINGS = [
@@ -49,12 +54,10 @@ def automatic_precision(accelerator: str) -> Any:
 
 
 def _device(accelerator: str) -> torch.device:
-    if accelerator != "cpu" and torch.backends.mps.is_available():
-        return torch.device("mps")
-    return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
+    return pick_device("cpu" if accelerator == "cpu" else "auto")
 
 
-def _require_sound(settings: DictConfig) -> None:
+def _validate_settings(settings: DictConfig) -> None:
     """What Lightning accepts at first, and fails on once training has started."""
     counts = ("accumulate_grad_batches", "num_nodes")
     require_counts(**{name: settings.get(name, 1) for name in counts})
@@ -72,7 +75,7 @@ def _require_sound(settings: DictConfig) -> None:
 
 def automatic_settings(settings: DictConfig, has_unused_parameters: bool) -> dict[str, object]:
     """What `auto` stands for on this machine, by dotted name."""
-    _require_sound(settings)
+    _validate_settings(settings)
     chosen: dict[str, object] = {}
     is_distributed = settings.strategy == "ddp" or (
         settings.strategy == "auto" and (settings.devices, settings.get("num_nodes", 1)) != (1, 1)
@@ -124,3 +127,11 @@ def precision_and_plugins(
         mixed = MixedPrecision("16-mixed", "cpu", torch.GradScaler("cpu"))
         return {"precision": None, "plugins": [*plugins, mixed]}
     return {"precision": precision, "plugins": plugins}
+
+
+def with_scheduler(
+    optimizer: Optimizer, optimization: Optimization, trainer: Trainer
+) -> OptimizerLRSchedulerConfig:
+    per_epoch = math.ceil(count_batches(trainer) / trainer.accumulate_grad_batches)
+    schedule = optimization.scheduler(optimizer, per_epoch, trainer.estimated_stepping_batches)
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

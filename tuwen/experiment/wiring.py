@@ -6,7 +6,7 @@ from typing import Any, cast
 from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
-from tuwen.errors import blaming, require_choice
+from tuwen.errors import as_config_error, require_choice
 from tuwen.storage.settings import flatten
 
 CONF = Path(__file__).parents[2] / "conf"
@@ -36,5 +36,5 @@ def derived_settings(config: DictConfig) -> list[str]:
 
 
 def task_class(config: DictConfig) -> Any:
-    with blaming("task", ImportError):
+    with as_config_error("task", also=(ImportError,)):
         return get_class(with_wiring(config).model.task._target_)

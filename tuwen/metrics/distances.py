@@ -15,7 +15,6 @@ from tuwen.metrics.scores import Scores
 
 KERNEL_SUBSET, SCORE_SPLITS, NEIGHBOURS = 1000, 10, 3
 _ALONE: dict[str, Any] = {"sync_on_compute": False}  # a process is given all the features
-PictureScores = Scores  # its released name
 
 
 def score_features(network: PictureNetwork, real: Tensor, fake: Tensor) -> Scores:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from tuwen.errors import blaming, require
+from tuwen.errors import as_config_error, require
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder
 from tuwen.storage.pickles import read_plain_pickle
 from tuwen.storage.weight_files import read_weights
@@ -28,7 +28,7 @@ def read_attngan_encoder(file: Path, vocabulary: Path, max_words: int) -> LSTMTe
     encoder = LSTMTextEncoder(words, "english", max_words, *sizes, reads_as_attngan=True)
     state = {name.replace("rnn.", "lstm."): weight for name, weight in weights.items()}
     state["embedding.weight"] = torch.cat([table.new_zeros(len(SPECIAL_TOKENS), sizes[0]), table])
-    with blaming("text_encoder", RuntimeError):
+    with as_config_error("text_encoder", also=(RuntimeError,)):
         encoder.load_state_dict(state)
     return encoder
 

@@ -93,7 +93,7 @@ class PictureJudge:
             [record.key for record in records], lambda key: middle_square(pictures[key], size), size
         )
 
-    def rehearse(self, painter: Painter, records: Sequence[Record], split: str) -> None:
+    def warm_cache(self, painter: Painter, records: Sequence[Record], split: str) -> None:
         """Downloads and caches all that needs no picture, so that it cannot fail after training."""
         self._require_impartial(painter)
         prompts = self.prompts(records, split)[: self.matched_samples]
@@ -123,9 +123,6 @@ class PictureJudge:
             return self._scored(painter, drawn, fake, records, training, protocol)
 
         return Evaluator(len(prompts), lambda r: [*self.network.features(draw(r))], predict, score)
-
-    def evaluate(self, *arguments: Any) -> PictureEvaluation:
-        return self.evaluator(*arguments).run()
 
     def _scored(
         self,

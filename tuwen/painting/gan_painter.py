@@ -14,7 +14,7 @@ from tuwen.errors import require
 from tuwen.hardware import inference_batch_size
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder, TextEncoder
-from tuwen.painting.pipeline import Painter, require_prompt, require_sound
+from tuwen.painting.pipeline import Painter, require_prompt, validate_arguments
 from tuwen.text.chinese import require_language
 
 TEXTS_AT_ONCE = 256
@@ -48,7 +48,7 @@ class GanPainter(Painter):
         steps: int | None = None,
     ) -> Iterator[Image.Image]:
         texts = [prompts] if isinstance(prompts, str) else list(prompts)
-        require_sound(len(texts), seed, count, truncation, steps)
+        validate_arguments(len(texts), seed, count, truncation, steps)
         for text in texts:
             self.check(text)
         # One at a time throughout: a batch's size changes the last digits of what it computes.

@@ -95,7 +95,7 @@ def require_prompt(prompt: str) -> None:
     )
 
 
-def require_sound(
+def validate_arguments(
     prompts: int, seed: int, count: int, truncation: float | None, steps: int | None
 ) -> None:
     require(prompts, "Give at least one prompt.")

@@ -16,8 +16,8 @@ from tuwen.data.description import PhotoData
 from tuwen.errors import require, require_choice, require_counts
 from tuwen.metrics.retrieval import r_precision
 from tuwen.painting.attngan_encoder import read_attngan_encoder
-from tuwen.painting.batches import MatchingDataset, group_numbers
-from tuwen.painting.gan_painter import encode_texts
+from tuwen.painting.batches import MatchingDataset, PictureDataset, group_numbers
+from tuwen.painting.gan_painter import GanPainter, encode_texts
 from tuwen.painting.networks.text_encoders import (
     LSTMTextEncoder,
     PretrainedTextEncoder,
@@ -32,6 +32,7 @@ from tuwen.training.seeds import seed_all
 from tuwen.training.task import Setup
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.feature_cache import cache_features
+from tuwen.vision.pixel_cache import cache_pixels
 
 _NOT_TRAINED_BY = ("standardize", "file", "vocabulary")
 
@@ -143,6 +144,22 @@ def _retrieval(module: Any, loader: Any) -> dict[str, float]:
     to_photo, _ = r_precision(texts, photos, groups, wordings)
     figures = {"photo_to_text": to_text, "text_to_photo": to_photo} if candidates > 1 else {}
     return {"pairs": len(records), "candidates": candidates, **figures}
+
+
+def training_set(
+    painter: GanPainter, data: PhotoData, standardizes: bool, crop_room: float
+) -> PictureDataset:
+    """With `standardizes`, the painter takes its sentences' mean and spread from these captions."""
+    records, size = data.photos_of()["train"], painter.image_size
+    captions = [text for record in records for text in record.captions]
+    sentences = cached_sentences(painter.text_encoder, captions).float()
+    if standardizes:
+        painter.centre = sentences.mean(0)
+        painter.spread = (sentences - painter.centre).square().mean().sqrt().item() or 1.0
+    sentences = sentences.sub_(painter.centre).div_(painter.spread).half()
+    kept_size = round(size * crop_room) if data.augment else size
+    pixels = cache_pixels({record.key: record.picture for record in records}, kept_size)
+    return PictureDataset(records, pixels, sentences, size, data.augment)
 
 
 def cached_sentences(encoder: TextEncoder, captions: list[str]) -> Tensor:

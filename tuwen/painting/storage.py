@@ -15,14 +15,10 @@ from tuwen.painting.networks.text_encoders import (
 )
 from tuwen.storage.files import json_text, read_json
 from tuwen.storage.loading import Loader
-from tuwen.storage.model_folder import Stored, write_model
+from tuwen.storage.model_folder import Stored
 from tuwen.storage.stages import weights_fingerprint
 
 VOCABULARY = "vocabulary.json"
-
-
-def save_painter(painter: GanPainter, folder: Path) -> None:
-    write_model(folder, *store_painter(painter))
 
 
 def store_painter(painter: GanPainter) -> Stored:

@@ -1,6 +1,5 @@
 """Drawing pictures from text as a task."""
 
-import inspect
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -11,23 +10,19 @@ from torch import Tensor
 from tuwen.data.description import PhotoData
 from tuwen.errors import require, require_choice
 from tuwen.hardware import keep_all_kernels
-from tuwen.painting.batches import PictureDataset
 from tuwen.painting.evaluation import PictureEvaluation, PictureJudge
 from tuwen.painting.gan_painter import GanPainter
-from tuwen.painting.networks.generator import Generator
 from tuwen.painting.pipeline import Painter
 from tuwen.painting.report import TEMPLATES, write_picture_report
-from tuwen.painting.stages import TextEncoderSettings, TextEncoderStage, cached_sentences
 from tuwen.painting.storage import store_painter
 from tuwen.reports.examples import COUNT, Example
 from tuwen.reports.rendering import render
 from tuwen.storage.model_folder import Stored
 from tuwen.targets import Settings, make
 from tuwen.training.evaluator import Evaluator
-from tuwen.training.seeds import seed_all
-from tuwen.training.task import Plan, Setup, Task
+from tuwen.training.task import Plan, Task
 from tuwen.vision.backbone import INCEPTION
-from tuwen.vision.pixel_cache import cache_pixels, middle_square
+from tuwen.vision.pixel_cache import middle_square
 
 CROP_ROOM = 76 / 64  # DF-GAN's
 
@@ -50,15 +45,10 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
         super().__post_init__()
         require(1 <= self.crop_room <= 2, "crop_room is from 1, for whole photos, to 2.")
         keep_all_kernels()
-        self._stage: TextEncoderStage | None = None  # from `parts` to `training_set`
-        self._judges: dict[torch.device, PictureJudge] = {}
 
     def judge(self, device: torch.device) -> PictureJudge:
-        if device not in self._judges:
-            self._judges[device] = make(
-                "scoring", self.standard_scoring, PictureJudge, device=device
-            )
-        return self._judges[device]
+        judge: PictureJudge = make("scoring", self.standard_scoring, PictureJudge, device=device)
+        return judge
 
     @staticmethod
     def is_lower_better(monitor: str) -> bool:
@@ -72,42 +62,6 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
         distance = "val/fid" if network == "inception" else f"val/fd_{network}"
         require_choice("monitor", monitor, ["auto", distance])
         return Plan(f"{len(data.photos_of()['train']):,} photos", distance)
-
-    def parts(self, setup: Setup[PhotoData], network: Settings) -> dict[str, Any]:
-        judge = self.judge(setup.device).network
-        settings = make("text_encoder", self.text_encoder, TextEncoderSettings)
-        self._stage = TextEncoderStage(settings, self.text, setup.data)
-        encoder, rest = self._stage.encoder, dict(network)
-        arguments = list(inspect.signature(Generator).parameters.values())[1:]
-        own = {each.name: rest.pop(each.name, each.default) for each in arguments}
-        own["sentence_size"] = encoder.size
-        seed_all(self.seed)
-        generator = make("model", own, Generator)
-        teacher = Path(settings.name or settings.file or self.backbone["name"]).name
-        painter = GanPainter(encoder, generator, own, torch.zeros(encoder.size), 1, teacher)
-        return {"painter": painter, "optimization": self.optimization(), "judge": judge, **rest}
-
-    def training_set(self, model: GanPainter, setup: Setup[PhotoData]) -> PictureDataset:
-        """Runs the stages."""
-        data, stage, self._stage = setup.data, self._stage, None
-        training, size = data.photos_of()["train"], model.image_size
-        for split in ("val", "test"):
-            self.judge(setup.device).rehearse(model, data.photos_of()[split], split)
-        if stage:
-            stage.train(setup, self.backbone, self.backbone_lr_scale)
-            self.reports = {"text_encoder": stage.report} if stage.report else {}
-        model.text_encoder.eval().requires_grad_(False).to(setup.device)
-        captions = [text for record in training for text in record.captions]
-        self.reports["cut"] = {"training": sum(bool(model.unread_words(text)) for text in captions)}
-        sentences = cached_sentences(model.text_encoder, captions).float()
-        if stage and stage.settings.standardize:
-            model.centre = sentences.mean(0)
-            model.spread = (sentences - model.centre).square().mean().sqrt().item() or 1.0
-        sentences = sentences.sub_(model.centre).div_(model.spread).half()
-        kept_size = round(size * self.crop_room) if data.augment else size
-        pixels = cache_pixels({record.key: record.picture for record in training}, kept_size)
-        rest = size, data.augment, self.accumulate_grad_batches
-        return PictureDataset(training, pixels, sentences, *rest)
 
     def store(self, model: Painter) -> Stored:
         return store_painter(cast(GanPainter, model))

@@ -22,7 +22,6 @@ ENCODING_REMEDY = (
     "Windows; --encoding in `tuwen draw`, and that or --candidate-encoding in `tuwen score`)."
 )
 
-MAX_JSON_DEPTH = 100
 # Whoever types one of these expects a file. Any other dot, as in lr0.01, may be part of a name.
 FILE_SUFFIX = re.compile(
     r"\.(png|jpe?g|gif|webp|bmp|tiff?|avif|heic|svg|eps|pdf|mp4|html?|md|tex|txt|[ct]sv|jsonl?"
@@ -62,26 +61,12 @@ def parse_json(text: str, place: object) -> Any:
             )
         return mapping
 
-    too_deep = f"{place} is nested too deeply: tuwen reads at most {MAX_JSON_DEPTH} levels."
     try:
-        data = json.loads(text, object_pairs_hook=without_repeats)
+        return json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise UserError(f"{place} is not valid JSON: {error}.") from None
     except RecursionError:
-        raise UserError(too_deep) from None
-    if _depth(data) > MAX_JSON_DEPTH:  # the parser's own limit differs with Python's version
-        raise UserError(too_deep)
-    return data
-
-
-def _depth(data: object) -> int:
-    level: list[Any] = [[data]]
-    depth = -1
-    while level:
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [value for values in inner for value in values if type(value) in (dict, list)]
-        depth += 1
-    return depth
+        raise UserError(f"{place} is nested too deeply to be data that tuwen reads.") from None
 
 
 def read_json(path: Path, encoding: str = "utf-8") -> Any:

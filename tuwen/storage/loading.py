@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
@@ -16,8 +16,8 @@ from torch import Tensor
 from tuwen.errors import UserError, first_line, require
 from tuwen.hardware import pick_device
 from tuwen.own_code import search_working_folder
-from tuwen.released import LOADERS
 from tuwen.storage.files import write_text
+from tuwen.storage.migrations import LOADERS, current_path
 from tuwen.storage.model_folder import (
     FORMAT_VERSION,
     PRETRAINED_LOADER,
@@ -48,7 +48,7 @@ def load_model(
     allow_custom_code: bool = False,
     precision: str | None = None,
     kind: str | None = None,
-    device_map: str | dict[str, Any] | None = None,
+    device_map: str | Mapping[str, str | int] | None = None,
 ) -> Any:
     """With `kind`, a model of any other is refused."""
     (folder, description), chosen = describe_model(path), pick_device(device)
@@ -118,7 +118,7 @@ def import_stored(role: str, path: str, allow_custom_code: bool) -> object:
 
 def _import(role: str, path: str) -> object:
     try:
-        return resolve_name(":".join(path.rsplit(".", 1)))
+        return resolve_name(":".join(current_path(path).rsplit(".", 1)))
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"Cannot import the {role} {path}: {first_line(error)}\n"

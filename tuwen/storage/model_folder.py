@@ -24,7 +24,6 @@ SHIPPED_MODELS = {
     name: Path(__file__).parents[1] / "shipped" / name
     for name in ("en", "zh", "everyday", "vist", "birds")
 }
-SHIPPED = {name: SHIPPED_MODELS[name] for name in ("en", "zh")}  # the captioner of each language
 # For a model that transformers stored, which names no loader.
 PRETRAINED_LOADER = "tuwen.captioning.vlm.storage.LOADER"
 

@@ -3,11 +3,9 @@
 import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 from tuwen.console import note
 from tuwen.errors import UserError, first_line
@@ -82,7 +80,12 @@ def announce_download(name: str) -> None:
 
 def _announced_weights(repository: str, commit: str | None = None) -> str:
     """The pattern of their files."""
-    files = _dry_run(repository, commit)
+    from huggingface_hub import snapshot_download
+
+    try:
+        files = snapshot_download(repository, revision=commit, dry_run=True, ignore_patterns="*/*")
+    except Exception:  # offline, the cache may have everything; if not, the download says why
+        files = []
     pattern = next((p for p in _WEIGHTS if any(fnmatch(f.filename, p) for f in files)), _WEIGHTS[0])
     new = [file for file in files if file.will_download and fnmatch(file.filename, pattern)]
     if megabytes := math.ceil(sum(file.file_size or 0 for file in new) / 1e6):
@@ -90,18 +93,3 @@ def _announced_weights(repository: str, commit: str | None = None) -> str:
         if listener := download_listener.get():
             listener(repository, megabytes)
     return pattern
-
-
-def _dry_run(repository: str, commit: str | None) -> list[Any]:
-    """A mirror may serve a repository's files and not list them."""
-    from huggingface_hub import hf_hub_download, snapshot_download
-    from huggingface_hub.errors import HfHubHTTPError
-
-    try:
-        return snapshot_download(repository, revision=commit, dry_run=True, ignore_patterns="*/*")
-    except Exception as error:  # offline, the cache may have everything
-        has_answered = isinstance(error.__cause__ or error, HfHubHTTPError)
-    for name in _UNSHARDED if has_answered else ():
-        with suppress(Exception):
-            return [hf_hub_download(repository, name, revision=commit, dry_run=True)]
-    return []

@@ -12,10 +12,9 @@ from contextlib import suppress
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from tuwen.own_code import INSTALLED_IN
+from tuwen.own_code import INSTALLED_IN, OUR_PACKAGES, is_installed
 from tuwen.storage.stages import file_fingerprint, fingerprint
 
-OUR_PACKAGES = ("tuwen", "lightning_modules", "datamodules", "callbacks")
 # Our own configs name their classes, and a run may resume under a later version of them.
 _LIBRARIES = ("torch", "pytorch_lightning", "pytorch_optimizer")
 
@@ -34,7 +33,7 @@ def code_fingerprints(targets: Iterable[str], with_edits: bool = True) -> dict[s
         waiting.append(module.rpartition(".")[0])
         if not (file := _source_of(module)):
             continue
-        is_own = package in named or not {"site-packages", "dist-packages"} & {*file.parts}
+        is_own = package in named or not is_installed(file)
         if package in OUR_PACKAGES or is_own:
             waiting += _imports(module, file)
         if file in edited if package in OUR_PACKAGES else is_own:

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from tuwen.errors import UserError, first_line, require
-from tuwen.released import current_path
 from tuwen.storage.files import read_text
+from tuwen.storage.migrations import current_path
 
 FORMAT_VERSION = 1  # the latest config.yaml that this reads
 # Where a run was kept, and how it was watched and saved, change no result.

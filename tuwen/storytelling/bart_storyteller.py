@@ -68,6 +68,9 @@ class BartStoryteller(Storyteller):
             perception.graphs_file = ByPhoto(Path(graphs).expanduser(), parse_graph, encoding)
         return replace(self, perception=perception)
 
+    def without_prose(self) -> Self:
+        return replace(self, prose=False)
+
     def story(
         self, photos: Photo | Iterable[Photo], seed: int = 0, raw: Any = False, **search: Any
     ) -> Story:
@@ -114,8 +117,6 @@ class BartStoryteller(Storyteller):
     ) -> list[list[str]]:
         stories = self._generate_tokens(inputs, search or self.search, seed)
         return [self.build_inputs.tokens.decode_story(story) for story in stories]
-
-    write = generate  # as released
 
     @torch.no_grad()
     def _generate_tokens(self, inputs: StoryInputs, search: Search, seed: int) -> list[list[int]]:

@@ -74,6 +74,23 @@ class StoryDataset(Dataset[StoryExample]):
         return example.scenes
 
 
+def story_datasets(
+    sequences: Sequence[PhotoSequence],
+    scenes: Sequence[Sequence[Scene]],
+    vectors: Vectors,
+    inputs: InputBuilder,
+    max_photos: int,
+    max_tokens: int,
+) -> dict[str, StoryDataset]:
+    """Validation cuts a story that has more photos than any in training."""
+    examples: dict[str, list[StoryExample]] = {"train": [], "val": []}
+    for sequence, own in zip(sequences, scenes, strict=True):
+        stories = [inputs.tokens.encode_story(s[:max_photos], max_tokens) for s in sequence.stories]
+        for group in [[story] for story in stories] if sequence.split == "train" else [stories]:
+            examples[str(sequence.split)].append(StoryExample(sequence, own[:max_photos], group))
+    return {split: StoryDataset(each, inputs, vectors) for split, each in examples.items()}
+
+
 def count_cut(sequences: Sequence[PhotoSequence], tokens: StoryTokens, max_tokens: int) -> int:
     """The sentences that training does not read to their end."""
     sentences = (text for sequence in sequences for story in sequence.stories for text in story)

@@ -1,7 +1,7 @@
 """A storyteller on a split of photo sequences."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from tuwen.console import note
@@ -9,7 +9,6 @@ from tuwen.data.stories import PhotoSequence
 from tuwen.metrics.samples import Sample, Told
 from tuwen.metrics.stories import score_stories
 from tuwen.storage.files import write_json, write_json_lines
-from tuwen.storytelling.bart_storyteller import BartStoryteller
 from tuwen.storytelling.pipeline import Story, Storyteller
 from tuwen.training.evaluator import Evaluation, Evaluator
 
@@ -64,18 +63,6 @@ def story_evaluator(
 
     generate = teller.for_sequences(sequences)
     return Evaluator(len(sequences), generate, predict, score)
-
-
-def evaluate_stories(
-    teller: BartStoryteller,
-    sequences: Sequence[PhotoSequence],
-    protocol: Mapping[str, object],
-    tokenizer: str = "auto",
-    meteor: bool = True,
-    swap_concepts: bool = False,
-) -> StoryEvaluation:
-    teller = replace(teller, swaps_concepts=swap_concepts)
-    return story_evaluator(teller, sequences, protocol, tokenizer, meteor).run()
 
 
 def _prediction(sequence: PhotoSequence, story: Story) -> dict[str, object]:

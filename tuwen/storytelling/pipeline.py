@@ -1,11 +1,13 @@
 """Photos in, story out: what any storyteller offers, whatever its network and its tokens."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from tuwen.data.stories import PhotoSequence, join_sentences
 from tuwen.decoding.search import Search
+from tuwen.errors import require
 from tuwen.storage.loading import Pipeline
 from tuwen.storytelling.scene import Scene
 from tuwen.vision.photos import Photo
@@ -43,6 +45,19 @@ class Storyteller(Pipeline, Protocol):
     def tell(self, photos: Photo | Iterable[Photo], **settings: Any) -> str:
         """The story of one to ten paths or Pillow images. The settings are those of `story`."""
         return self.story(photos, **settings).text
+
+    def with_files(
+        self,
+        concepts: str | os.PathLike[str] | None = None,
+        graphs: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """This model, reading its photos' concepts or scene graphs from files."""
+        require(not (concepts or graphs), "This storyteller reads no concepts and no scene graphs.")
+        return self
+
+    def without_prose(self) -> Self:
+        """This model, keeping the tokens of its training text where it would tidy them."""
+        return self
 
     def for_sequences(
         self, sequences: Sequence[PhotoSequence]

@@ -10,7 +10,7 @@ from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.storage.files import json_text, read_json, read_text
 from tuwen.storage.loading import Loader
-from tuwen.storage.model_folder import Stored, write_model
+from tuwen.storage.model_folder import Stored
 from tuwen.storage.stages import weights_fingerprint
 from tuwen.storytelling.bart_storyteller import BartStoryteller
 from tuwen.storytelling.inputs import InputBuilder
@@ -25,10 +25,6 @@ from tuwen.vision.stored_backbones import build_backbone, describe_backbone
 
 TOKENIZER, TRIPLES, VOCABULARY = "tokenizer.json", "triples.json", "vocabulary.json"
 PREDICTOR_SETTINGS = ("objects", "predicates", "hidden_size", "iterations", "relations_per_region")
-
-
-def save_storyteller(teller: BartStoryteller, folder: Path) -> None:
-    write_model(folder, *store_storyteller(teller))
 
 
 def store_storyteller(teller: BartStoryteller) -> Stored:

@@ -5,19 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
 from tuwen.console import note
-from tuwen.errors import (
-    UserError,
-    first_line,
-    require,
-    require_choice,
-    require_counts,
-    require_fractions,
-)
+from tuwen.errors import as_config_error, require, require_choice, require_counts, require_fractions
 
 
 @dataclass(frozen=True)
@@ -73,13 +66,12 @@ class Optimization:
     schedule: Schedule = Schedule()
     pretrained_lr_scale: float = 1.0
 
-    def build(self, own: Iterable[Tensor], pretrained: Iterable[Tensor]) -> Optimizer:
-        tuned = [parameter for parameter in pretrained if parameter.requires_grad]
-        groups = [[parameter for parameter in own if parameter.requires_grad], tuned]
-        try:
-            optimizer = self.optimizer([{"params": group} for group in groups if group])
-        except (TypeError, ValueError) as error:
-            raise UserError(f"The optimizer settings are wrong: {first_line(error)}") from None
+    def build(self, network: nn.Module, pretrained: Iterable[Tensor] = ()) -> Optimizer:
+        """For the weights that train. Those of them that are `pretrained` have their own rate."""
+        tuned = dict.fromkeys(weight for weight in pretrained if weight.requires_grad)
+        own = [w for w in network.parameters() if w.requires_grad and w not in tuned]
+        with as_config_error("optimizer"):
+            optimizer = self.optimizer([{"params": [*group]} for group in (own, tuned) if group])
         if tuned:
             optimizer.param_groups[-1]["lr"] *= self.pretrained_lr_scale
         _fuse(optimizer)

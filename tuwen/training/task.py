@@ -1,7 +1,7 @@
 """A task: all that a run asks of captioning, storytelling, painting, or a task of your own.
 
-It takes plain settings, makes a Lightning module's parts from the data, and says how the trained
-model is stored, evaluated and reported. conf/tasks.yaml gives each its settings.
+It holds a run's settings, keeps no state between calls, and says how the trained model is stored,
+evaluated and reported. conf/tasks.yaml gives each its settings.
 """
 
 from abc import ABC, abstractmethod
@@ -51,7 +51,6 @@ class Task(ABC, Generic[Data, Model, Result]):
     data_type: ClassVar[type]  # what the datamodule must offer
     accumulates_by_itself: ClassVar[bool] = False  # gradients, in place of the trainer
     evaluation_choices: ClassVar[tuple[str, ...]] = ()  # of conf/, which bring its scoring settings
-    starts_trained = False  # if so, a run keeps its starting model until an epoch beats it
 
     def __post_init__(self) -> None:
         require_counts(0, seed=self.seed)
@@ -59,7 +58,12 @@ class Task(ABC, Generic[Data, Model, Result]):
             require(not value, f"{name} does not apply to {type(self).__name__}.")
         self.further = FurtherScores(**{k: v for k, v in self.scoring.items() if k in SETTINGS})
         self.standard_scoring = {k: v for k, v in self.scoring.items() if k not in SETTINGS}
-        self.reports: dict[str, object] = {}  # of its stages, for metrics.json
+        self.scoring_tokenizer: str = self.scoring.get("tokenizer", "auto")
+
+    @property
+    def starts_trained(self) -> bool:
+        """If so, a run keeps its starting model until an epoch beats it."""
+        return False
 
     @classmethod
     def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
@@ -79,9 +83,9 @@ class Task(ABC, Generic[Data, Model, Result]):
     def plan(self, data: Data, monitor: str) -> Plan:
         """Reads the data, and runs no stage."""
 
-    @abstractmethod
-    def parts(self, setup: Setup[Data], network: Settings) -> dict[str, Any]:
-        """The arguments of the module's `assemble`, from the data and the network's settings."""
+    def parts(self, setup: Setup[Data], network: Settings) -> Settings:
+        """For a module with no `build` of its own: the arguments of its `assemble`."""
+        return network
 
     @abstractmethod
     def store(self, model: Model) -> Stored: ...
@@ -130,7 +134,7 @@ class Task(ABC, Generic[Data, Model, Result]):
 
     def facts(self, model: Model, evaluations: Mapping[str, Result]) -> dict[str, object]:
         """What metrics.json sets beside the scores."""
-        return self.reports
+        return {}
 
     def write_report(
         self, folder: Path, title: str, model: Model, evaluation: Result, metrics: dict[str, Any]
@@ -142,3 +146,6 @@ class Task(ABC, Generic[Data, Model, Result]):
 
     def examples(self, model: Model, evaluation: Result) -> list[Example]:
         return []
+
+
+AnyTask = Task[Any, Any, Any]

@@ -11,16 +11,18 @@ import numpy as np
 from PIL import Image
 
 from tuwen.captioning.attention_picture import draw_explanation
+from tuwen.captioning.pipeline import Captioner
 from tuwen.console import note
 from tuwen.data.stories import MAX_PHOTOS
 from tuwen.errors import UserError
 from tuwen.painting.outputs import NAME_CHARACTERS, save_picture
-from tuwen.painting.pipeline import MAX_SEED
+from tuwen.painting.pipeline import MAX_SEED, Painter
 from tuwen.storage.files import DISK_FULL
 from tuwen.storage.model_hub import download_listener
 from tuwen.storage.pictures import save_new_png
+from tuwen.storytelling.pipeline import Storyteller
+from tuwen.ui.registry import ModelRegistry
 from tuwen.ui.results import ResultFolders
-from tuwen.ui.shelf import Shelf
 from tuwen.vision.photos import BadPhotoError, load_thumbnail
 
 PREVIEW, THUMBNAIL = 512, 128
@@ -29,7 +31,7 @@ Gallery = list[tuple[Path, str]]
 
 @dataclass
 class Actions:
-    shelf: Shelf
+    registry: ModelRegistry
     words: dict[str, str]
     results: ResultFolders
 
@@ -39,7 +41,8 @@ class Actions:
             self._require(photo, "no photo")
             preview, lines, sheets = _preview(str(photo), PREVIEW, folder), [], []
             for name in names:
-                found = self.shelf.open("captioner", name).explain(photo)
+                captioner: Captioner = self.registry.open("captioner", name)
+                found = captioner.explain(str(photo))
                 text = found.caption.text + " [cut]" * found.caption.is_cut
                 lines.append(f"{name}: " * (len(names) > 1) + text)
                 if found.has_weights:
@@ -58,14 +61,15 @@ class Actions:
         with self._explained(), self.results.new() as folder:
             self._require(photos := self._album(album or []), "no photo")
             previews = [_preview(photo, PREVIEW, folder) for photo in photos]
-            story = self.shelf.open("storyteller", name).story(photos, self._seed(seed))
+            teller: Storyteller = self.registry.open("storyteller", name)
+            story = teller.story(photos, self._seed(seed))
             told = [text + " [cut]" * (n in story.cut) for n, text in enumerate(story.sentences)]
             return story.text + " [cut]" * bool(story.cut), list(zip(previews, told, strict=True))
 
     def draw(self, name: str, prompt: str, count: int, seed: int | None) -> Gallery:
         with self._explained(), self.results.new() as folder:
             self._require((prompt or "").strip(), "no prompt")
-            painter = self.shelf.open("painter", name)
+            painter: Painter = self.registry.open("painter", name)
             words = dict(painter.words(prompt))
             self._require(any(words.values()), "no known word")
             pictures = painter.draw(prompt, seed=self._seed(seed, count), count=count)

@@ -18,8 +18,8 @@ from tuwen.errors import UserError, require, require_choice
 from tuwen.painting.pipeline import MAX_PROMPT_CHARACTERS
 from tuwen.ui.actions import Actions
 from tuwen.ui.password import USER, RequirePassword, is_loopback, new_password
+from tuwen.ui.registry import ModelRegistry
 from tuwen.ui.results import ResultFolders
-from tuwen.ui.shelf import Shelf
 from tuwen.ui.wording import LANGUAGES, wording
 
 MAX_MEGABYTES, MAX_PICTURES, KEEP_SECONDS, LAYOUT_MS = 25, 16, 3600, 200
@@ -46,7 +46,7 @@ def serving(
     If other machines can reach it, it asks for a new password, which is printed.
     """
     require_choice("--language", language := language.lower(), LANGUAGES)
-    shelf, words = Shelf(folder, device, more), wording(language)
+    registry, words = ModelRegistry(folder, device, more), wording(language)
     password = new_password() if share or not is_loopback(host) else None
     guards = [Middleware(RequirePassword, password, words["no password"])] if password else []
     with TemporaryDirectory(prefix="tuwen-ui-") as uploads:
@@ -56,7 +56,7 @@ def serving(
         # Gradio calls itself at the start, which a proxy would not pass on.
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         os.environ["no_proxy"] = ",".join(filter(None, [direct, "localhost", host.strip("[]")]))
-        page = _page(Actions(shelf, words, ResultFolders(Path(uploads, "results"))), language)
+        page = _page(Actions(registry, words, ResultFolders(Path(uploads, "results"))), language)
         try:
             _, local, shared = page.launch(
                 server_name=host,
@@ -95,7 +95,7 @@ def _page(actions: Actions, language: str) -> gr.Blocks:
         gr.Markdown("# tuwen 图文")
         for kind, fill in tabs.items():
             # The first is chosen: en or zh, whichever the page speaks.
-            if names := sorted(actions.shelf.folders[kind], key=lambda name: name != language):
+            if names := sorted(actions.registry.folders[kind], key=lambda name: name != language):
                 with gr.Tab(actions.words[kind]), gr.Row():
                     fill(actions, actions.words, names)
     return page

@@ -136,3 +136,8 @@ class Backbone(nn.Module):
             "architecture": None if self.is_published else self.trunk.architecture,
             "preprocessing": asdict(self.preprocessing),
         }
+
+
+def frozen_weights(backbone: Backbone | None) -> dict[str, Tensor]:
+    """Under their names in a module's checkpoint, which leaves them out."""
+    return backbone.state_dict(prefix="backbone.") if backbone and not backbone.finetune else {}

@@ -6,9 +6,14 @@ from typing import NamedTuple
 
 from torch.utils.data import Dataset
 
-from tuwen.captioning.vlm.answers import Answers
-from tuwen.captioning.vlm.stages import InputReader
+from tuwen.captioning.vlm.captioner import VLMCaptioner
+from tuwen.console import note
+from tuwen.data.description import PhotoData
 from tuwen.data.records import Record
+from tuwen.errors import require_counts
+from tuwen.pretrained.answers import Answers
+from tuwen.pretrained.prompter import blank_photo
+from tuwen.pretrained.stages import InputReader
 from tuwen.storage.tensor_cache import Tensors
 
 
@@ -34,3 +39,30 @@ class VLMDataset(Dataset[int]):
         records, answers = zip(*(self.rows[row] for row in rows), strict=True)
         names, references = [r.name for r in records], [r.captions for r in records]
         return VLMBatch(names, references, [*map(self.read, records)], [*answers])
+
+
+def vlm_datasets(
+    model: VLMCaptioner, data: PhotoData, max_tokens: int | None
+) -> tuple[dict[str, VLMDataset], int]:
+    """Runs the stage of the image side, and counts the training captions that are cut.
+
+    A caption that is cut gets no end, which would teach stopping early.
+    """
+    limit = model.prompter.room(model.prompter.inputs(blank_photo()))
+    cause = f"the {limit:,} tokens that the model has room for"
+    if max_tokens is not None:
+        require_counts(max_tokens=max_tokens)
+        if max_tokens < limit:
+            limit, cause = max_tokens, f"model.max_tokens={max_tokens}"
+    splits, datasets, cut = data.photos_of(), {}, {}
+    read = model.input_reader([record for records in splits.values() for record in records])
+    for split in ("train", "val"):
+        rows = [(record, model.prompter.answers(record.captions)) for record in splits[split]]
+        cut[split] = sum(len(each) > limit for _, answers in rows for each in answers)
+        if cut[split]:
+            note(f"{cut[split]:,} {split} captions are cut to {cause}.")
+        rows = [(record, [each[:limit] for each in answers]) for record, answers in rows]
+        if (split, data.batch_unit) == ("train", "caption"):
+            rows = [(record, [each]) for record, answers in rows for each in answers]
+        datasets[split] = VLMDataset(rows, read)
+    return datasets, cut["train"]

@@ -8,15 +8,16 @@ from typing import Any, Self
 import torch
 
 from tuwen.captioning.pipeline import Caption, Captioner
-from tuwen.captioning.vlm.base_model import BaseModel
-from tuwen.captioning.vlm.generation import generate_arguments, generate_captions
-from tuwen.captioning.vlm.lora import Lora
-from tuwen.captioning.vlm.prompter import Prompter
-from tuwen.captioning.vlm.stages import InputReader, input_reader
 from tuwen.data.records import Record
 from tuwen.decoding.search import Search
 from tuwen.decoding.seeding import EVALUATION_SEED, photo_seeds
 from tuwen.errors import require_counts
+from tuwen.pretrained.base_model import BaseModel
+from tuwen.pretrained.generation import Answer, generate_answers, generate_arguments
+from tuwen.pretrained.lora import Lora
+from tuwen.pretrained.prompter import Prompter
+from tuwen.pretrained.stages import InputReader, input_reader
+from tuwen.text.chinese import language_of
 from tuwen.vision.photos import Photo, each_photo
 
 
@@ -75,7 +76,7 @@ class VLMCaptioner(Captioner):
         remaining = iter(each_photo(photos))
         while batch := list(islice(remaining, batch_size)):
             inputs, seeds = [*map(self.prompter.inputs, batch)], photo_seeds(batch, settings, seed)
-            yield from generate_captions(self.prompter, inputs, settings, seeds)
+            yield from map(_captions, generate_answers(self.prompter, inputs, settings, seeds))
 
     def input_reader(self, records: Sequence[Record]) -> InputReader:
         self.network.eval()
@@ -90,10 +91,13 @@ class VLMCaptioner(Captioner):
         def caption(rows: Sequence[int]) -> list[Caption]:
             inputs = [read(records[n]) for n in rows]
             seeds = photo_seeds([records[n].path for n in rows], self.search, EVALUATION_SEED)
-            found = generate_captions(self.prompter, inputs, self.search, seeds)
-            return [best for best, *_ in found]
+            found = generate_answers(self.prompter, inputs, self.search, seeds)
+            return [_captions(answers)[0] for answers in found]
 
         return caption
+
+    def language(self) -> str | None:
+        return language_of([self.prompter.prompt]) if self.prompter.prompt else None
 
     def summary(self) -> dict[str, str]:
         base, lora = self.base, self.lora
@@ -103,3 +107,7 @@ class VLMCaptioner(Captioner):
             "prompt": self.prompter.prompt or "none",
             "tiling": "on" if self.prompter.tiling else "off",
         }
+
+
+def _captions(answers: Sequence[Answer]) -> list[Caption]:
+    return [Caption(text, text.split(), score, is_cut) for text, score, is_cut in answers]

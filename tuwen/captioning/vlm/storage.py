@@ -7,16 +7,16 @@ from typing import Any
 
 from torch import Tensor
 
-from tuwen.captioning.vlm.base_model import BaseModel, load_base
 from tuwen.captioning.vlm.captioner import VLMCaptioner
-from tuwen.captioning.vlm.generation import default_search
-from tuwen.captioning.vlm.lora import Lora
-from tuwen.captioning.vlm.peft_folder import has_processor, with_peft_adapter
-from tuwen.captioning.vlm.placement import Placement
-from tuwen.captioning.vlm.prompter import Prompter
 from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.hardware import pick_device
+from tuwen.pretrained.base_model import BaseModel, load_base
+from tuwen.pretrained.generation import default_search
+from tuwen.pretrained.lora import Lora
+from tuwen.pretrained.peft_folder import has_processor, load_peft_adapter
+from tuwen.pretrained.placement import Placement
+from tuwen.pretrained.prompter import Prompter
 from tuwen.storage.files import json_text
 from tuwen.storage.loading import Loader
 from tuwen.storage.model_folder import Stored
@@ -79,7 +79,7 @@ def build_vlm(
         "--precision 4bit.",
     )
     if is_peft:
-        captioner = with_peft_adapter(captioner, folder)
+        captioner.adapter, captioner.image_side = load_peft_adapter(network, base.name, folder)
     elif description.get("lora"):
         captioner = captioner.adapted(Lora(**description["lora"]).as_trained(weights))
         load_adapter(captioner, weights)

@@ -11,29 +11,17 @@ import torch
 from tuwen.captioning.evaluation import CaptionEvaluation, caption_evaluator
 from tuwen.captioning.pipeline import Caption
 from tuwen.captioning.report import caption_card, caption_examples, write_report
-from tuwen.captioning.vlm.batches import VLMDataset
 from tuwen.captioning.vlm.captioner import VLMCaptioner
-from tuwen.captioning.vlm.generation import GREEDY, checkpoint_rules, default_search
-from tuwen.captioning.vlm.lora import Lora
-from tuwen.captioning.vlm.prompter import blank_photo
-from tuwen.captioning.vlm.storage import build_vlm, load_adapter, store_adapter, trainable
-from tuwen.console import note
+from tuwen.captioning.vlm.storage import load_adapter, store_adapter
 from tuwen.data.description import PhotoData
-from tuwen.data.records import SPLITS
-from tuwen.decoding.search import Search
-from tuwen.errors import UserError, require, require_counts
-from tuwen.metrics.tokens import choose_tokenizer
-from tuwen.storage.files import read_json
-from tuwen.storage.loading import load_model
-from tuwen.storage.model_folder import DESCRIPTION, Stored
+from tuwen.errors import require_fractions
+from tuwen.pretrained.generation import GREEDY, checkpoint_rules
+from tuwen.storage.model_folder import Stored
 from tuwen.storage.model_hub import ADAPTER_WEIGHTS
-from tuwen.targets import Settings, make
+from tuwen.targets import Settings
 from tuwen.training.evaluator import Evaluator
 from tuwen.training.monitors import choose_monitor
-from tuwen.training.seeds import seed_all
-from tuwen.training.task import Plan, Setup, Task
-
-SMOL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+from tuwen.training.task import Plan, Task
 
 
 @dataclass(kw_only=True)
@@ -48,11 +36,15 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
     prompt: str | None = None  # this and `tiling` replace the model's own, in evaluation
     tiling: bool | None = None
 
-    data_type, starts_trained = PhotoData, True
+    data_type = PhotoData
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._cut: dict[str, int] = {}  # of the training captions
+        require_fractions(label_smoothing=self.label_smoothing)
+
+    @property
+    def starts_trained(self) -> bool:
+        return True
 
     @classmethod
     def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
@@ -65,67 +57,6 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
         records = data.photos_of()
         monitor = choose_monitor(monitor, [record.captions for record in records["val"]])
         return Plan(f"{len(records['train']):,} photos", monitor)
-
-    def parts(self, setup: Setup[PhotoData], network: Settings) -> dict[str, Any]:
-        own = dict(network)
-        captions = [text for record in setup.data.photos_of()["train"] for text in record.captions]
-        scoring = choose_tokenizer(self.scoring.get("tokenizer", "auto"), captions)
-        search = {name: value for name, value in self.search.items() if value is not None}
-        make("search", search, Search)  # a mistake is refused before a download
-        lora = make("model.lora", own.pop("lora", {}), Lora)
-        base = {"name": str(own.pop("base", SMOL_VLM)), "revision": own.pop("revision", None)}
-        if self.exported and (file := Path(self.exported, DESCRIPTION)).is_file():
-            base = read_json(file)["base"] | {"name": base["name"]}
-            if (weights := file.with_name(ADAPTER_WEIGHTS)).is_file():
-                lora = lora.as_trained(safetensors.torch.load_file(weights))
-        asked = {name: own.pop(name) for name in own.keys() & {"prompt", "tiling", "precision"}}
-        is_trusted = own.pop("allow_remote_code", False)
-        if self.init_from:
-            model = load_model(
-                self.init_from, setup.device, is_trusted, asked.get("precision"), "captioner"
-            )
-            require(
-                isinstance(model, VLMCaptioner),
-                f"init_from={self.init_from} is not an adapter or a vision-language model.",
-            )
-            model = model.prompted(asked.get("prompt"), asked.get("tiling"))
-        else:
-            description = {"base": base, "device": setup.device, **asked}
-            model = build_vlm(description, {}, Path(), is_trusted, None)
-        seed_all(self.seed)
-        if not (model := trainable(model, lora)):
-            raise UserError(
-                f"init_from={self.init_from} is not an adapter with these model.lora settings. "
-                "Give the rank, alpha and targets in its adapter_config.json. Only plain LoRA on "
-                "the text side trains further."
-            )
-        model.search = make("search", default_search(model.network) | search, Search)
-        objective = {"label_smoothing": self.label_smoothing, "scoring_tokenizer": scoring}
-        return {"captioner": model, "optimization": self.optimization(), **objective, **own}
-
-    def datasets(
-        self, model: VLMCaptioner, setup: Setup[PhotoData], max_tokens: int | None
-    ) -> dict[str, VLMDataset]:
-        """Runs the stage. A caption that is cut gets no end, which would teach stopping early."""
-        limit = model.prompter.room(model.prompter.inputs(blank_photo()))
-        cause = f"the {limit:,} tokens that the model has room for"
-        if max_tokens is not None:
-            require_counts(max_tokens=max_tokens)
-            if max_tokens < limit:
-                limit, cause = max_tokens, f"model.max_tokens={max_tokens}"
-        splits, datasets = setup.data.photos_of(), {}
-        read = model.to(setup.device).input_reader([r for split in SPLITS for r in splits[split]])
-        for split in ("train", "val"):
-            rows = [(record, model.prompter.answers(record.captions)) for record in splits[split]]
-            if long := sum(len(each) > limit for _, answers in rows for each in answers):
-                note(f"{long:,} {split} captions are cut to {cause}.")
-            if split == "train":
-                self._cut["training"] = long
-            rows = [(record, [each[:limit] for each in answers]) for record, answers in rows]
-            if (split, setup.data.batch_unit) == ("train", "caption"):
-                rows = [(record, [each]) for record, answers in rows for each in answers]
-            datasets[split] = VLMDataset(rows, read)
-        return datasets
 
     def store(self, model: VLMCaptioner) -> Stored:
         return store_adapter(model)
@@ -168,7 +99,7 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
         for split, found in evaluations.items():
             if found.untuned:
                 cut[f"{split}, untuned"] = sum(caption.is_cut for caption in found.untuned)
-        return {"search": asdict(model.search), "base_model": about, "cut": cut | self._cut}
+        return {"search": asdict(model.search), "base_model": about, "cut": cut}
 
     write_report, model_card = staticmethod(write_report), staticmethod(caption_card)
     examples = staticmethod(caption_examples)

@@ -48,8 +48,6 @@ class Discriminator(nn.Module):
         """[pictures, channels, 4, 4], which can then be judged against any sentence."""
         return self.trunk(pictures.contiguous(memory_format=torch.channels_last))
 
-    look = encode  # as released
-
     def judge(self, features: Tensor, sentences: Tensor) -> Tensor:
         everywhere = sentences[:, :, None, None].expand(-1, -1, 4, 4)
         return self.head(torch.cat([features, everywhere], dim=1)).flatten().float()

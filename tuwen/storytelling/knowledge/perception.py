@@ -89,8 +89,6 @@ class Perception:
             scenes = [self._related(s, vectors) for s in progress(scenes, "relations", len(scenes))]
         return scenes, vectors
 
-    see = encode  # as released
-
     def _related(self, scene: Scene, vectors: Vectors) -> Scene:
         if self.predictor is None:
             return replace(scene, relations=geometric_relations(scene.regions))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tuwen.captioning.vlm import tiny
-from tuwen.captioning.vlm.placement import Placement, keep_differentiable
 from tuwen.errors import listing, require
+from tuwen.pretrained import tiny
+from tuwen.pretrained.placement import Placement, keep_differentiable
 from tuwen.storage.files import read_json, read_text, write_text
 from tuwen.storage.hub import loading, quiet_transformers
 from tuwen.storage.model_hub import (

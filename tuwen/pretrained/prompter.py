@@ -8,8 +8,8 @@ from typing import Any
 
 from PIL import Image
 
-from tuwen.captioning.vlm.inputs import model_arguments
 from tuwen.errors import require
+from tuwen.pretrained.inputs import model_arguments
 from tuwen.storage.tensor_cache import Tensors
 from tuwen.vision.photos import Photo, load_photo
 

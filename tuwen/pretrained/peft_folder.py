@@ -1,9 +1,9 @@
 """An adapter that peft saved with no help from tuwen."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from tuwen.captioning.vlm.captioner import VLMCaptioner
+from torch import nn
+
 from tuwen.errors import UserError, first_line, require
 from tuwen.storage.files import read_json
 from tuwen.storage.model_hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS
@@ -18,8 +18,8 @@ def has_processor(folder: Path) -> bool:
     return has_tokenizer and any((folder / name).is_file() for name in _PROCESSOR_FILES)
 
 
-def with_peft_adapter(captioner: VLMCaptioner, folder: Path) -> VLMCaptioner:
-    """It may be of any kind that changes the model's layers, on the image side too."""
+def load_peft_adapter(network: nn.Module, name: str, folder: Path) -> tuple[nn.Module, object]:
+    """The adapter, and what identifies it. It may change any layers, on the image side too."""
     import peft  # slow to import
 
     config = peft.PeftConfig.from_pretrained(str(folder))
@@ -34,14 +34,12 @@ def with_peft_adapter(captioner: VLMCaptioner, folder: Path) -> VLMCaptioner:
     )
     try:
         adapter = peft.PeftModel.from_pretrained(
-            captioner.network, folder, torch_device="cpu", strict_adapter_check="error"
+            network, folder, torch_device="cpu", strict_adapter_check="error"
         )
     except (RuntimeError, ValueError) as error:
         raise UserError(
-            f"The adapter in {folder} does not fit {captioner.base.name}: {first_line(error):.300}"
+            f"The adapter in {folder} does not fit {name}: {first_line(error):.300}"
             "\nCorrect base_model_name_or_path in its adapter_config.json."
         ) from None
     weights = file_fingerprint(folder / ADAPTER_WEIGHTS)
-    return replace(
-        captioner, adapter=adapter, image_side=[weights, read_json(folder / ADAPTER_CONFIG)]
-    )
+    return adapter, [weights, read_json(folder / ADAPTER_CONFIG)]

@@ -5,7 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from tuwen.errors import UserError, blaming, require, require_counts, require_fractions, suggestion
+from tuwen.errors import (
+    UserError,
+    as_config_error,
+    require,
+    require_counts,
+    require_fractions,
+    suggestion,
+)
 
 IMAGE_SIDE = "vision|visual|image|connector|projector|qformer"  # in layers' names
 QUERY_AND_VALUE = ("q_proj", "v_proj", "query", "value")  # a model has one pair or the other
@@ -63,7 +70,7 @@ class Lora:
             lora_dropout=self.dropout,
             target_modules=rf"(?!.*({IMAGE_SIDE}))(.*\.)?({names})",
         )
-        with blaming("model.lora"):
+        with as_config_error("model.lora"):
             return peft.get_peft_model(network, config)
 
 

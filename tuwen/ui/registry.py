@@ -15,7 +15,7 @@ from tuwen.storage.model_hub import is_repository_id
 KINDS, KEPT_IN_MEMORY = ("captioner", "storyteller", "painter"), 4
 
 
-class Shelf:
+class ModelRegistry:
     """With no `root`, it has the models under runs/ and those that come with tuwen.
 
     `more` are further models, as `tuwen.load` takes them.

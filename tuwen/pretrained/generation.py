@@ -1,16 +1,15 @@
-"""Captions from transformers' own `generate`, under tuwen's search settings."""
+"""Answers from transformers' own `generate`, under tuwen's search settings."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from tuwen.captioning.pipeline import Caption
-from tuwen.captioning.vlm.inputs import alike, model_arguments
-from tuwen.captioning.vlm.next_token import NextToken
-from tuwen.captioning.vlm.prompter import Prompter
 from tuwen.decoding.search import Search
 from tuwen.errors import require
+from tuwen.pretrained.inputs import alike, model_arguments
+from tuwen.pretrained.next_token import NextToken
+from tuwen.pretrained.prompter import Prompter
 from tuwen.storage.tensor_cache import Tensors
 
 # The limit only stops a model that would never end.
@@ -30,6 +29,12 @@ _LEFT_ON = (
     *("encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "forced_bos_token_id"),
     *("guidance_scale", "renormalize_logits"),
 )
+
+
+class Answer(NamedTuple):
+    text: str
+    score: float
+    is_cut: bool
 
 
 def default_search(network: Any) -> dict[str, Any]:
@@ -63,9 +68,9 @@ def generate_arguments(search: Search) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def generate_captions(
+def generate_answers(
     prompter: Prompter, photos: Sequence[Tensors], search: Search, seeds: Sequence[int] = ()
-) -> list[list[Caption]]:
+) -> list[list[Answer]]:
     """Each photo's `n_best`, the best first. With no seeds, it samples by the global generator."""
     network, settings, found = prompter.network, generate_arguments(search), {}
     copies = search.n_best if search.sample else 1
@@ -79,14 +84,14 @@ def generate_captions(
             output = network.generate(
                 **arguments, **settings, max_new_tokens=limit, logits_processor=[next_token]
             )
-        captions = _captions(prompter, output, next_token)
+        answers = _answers(prompter, output, next_token)
         for number, row in enumerate(rows):
-            own = captions[number * search.n_best : (number + 1) * search.n_best]
-            found[row] = sorted(own, key=lambda caption: -caption.score)
+            own = answers[number * search.n_best : (number + 1) * search.n_best]
+            found[row] = sorted(own, key=lambda answer: -answer.score)
     return [found[row] for row in range(len(photos))]
 
 
-def _captions(prompter: Prompter, output: Any, next_token: NextToken) -> list[Caption]:
+def _answers(prompter: Prompter, output: Any, next_token: NextToken) -> list[Answer]:
     has_beams = "beam_indices" in output
     steps = output.beam_indices.shape[1] if has_beams else len(next_token.log_probs)
     tokens = output.sequences[:, -steps:]
@@ -100,7 +105,7 @@ def _captions(prompter: Prompter, output: Any, next_token: NextToken) -> list[Ca
     kept = [row[keep].tolist() for row, keep in zip(tokens, counts & ~is_end, strict=True)]
     texts = (prompter.answer_text(row).split() for row in kept)
     return [
-        Caption(" ".join(words), words, score, is_cut=not has_ended)
+        Answer(" ".join(words), score, is_cut=not has_ended)
         for words, score, has_ended in zip(
             texts, scores.tolist(), is_end.any(1).tolist(), strict=True
         )

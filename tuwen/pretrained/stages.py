@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from tuwen.captioning.vlm.inputs import LISTED, STACKED, is_pixels, model_arguments
-from tuwen.captioning.vlm.prompter import Prompter, blank_photo
 from tuwen.data.records import Record
 from tuwen.errors import require
+from tuwen.pretrained.inputs import LISTED, STACKED, is_pixels, model_arguments
+from tuwen.pretrained.prompter import Prompter, blank_photo
 from tuwen.storage.tensor_cache import TensorFiles, Tensors, cached_tensors
 
 _PLAIN_OUTPUTS = {"last_hidden_state", "pooler_output", "hidden_states", "attentions"}

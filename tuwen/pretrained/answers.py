@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from tuwen.captioning.vlm.inputs import alike, model_arguments
-from tuwen.captioning.vlm.prompter import Prompter
-from tuwen.captioning.vlm.stages import takes_image_tokens
+from tuwen.pretrained.inputs import alike, model_arguments
+from tuwen.pretrained.prompter import Prompter
+from tuwen.pretrained.stages import takes_image_tokens
 from tuwen.storage.tensor_cache import Tensors
 
 Answers = Sequence[Sequence[int]]  # of one photo

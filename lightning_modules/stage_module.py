@@ -1,0 +1,28 @@
+"""The base of a helper network that is trained once and cached, such as the tagger."""
+
+from typing import Any
+
+from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+
+from tuwen.experiment.trainers import with_scheduler
+from tuwen.training.optimization import Optimization
+from tuwen.vision.backbone import Backbone, frozen_weights
+
+
+class StageModule(LightningModule):
+    def __init__(self, optimization: Optimization, backbone: Backbone | None = None) -> None:
+        super().__init__()
+        self.optimization, self.backbone = optimization, backbone
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        pretrained = self.backbone.parameters() if self.backbone else ()
+        optimizer = self.optimization.build(self, pretrained)
+        return with_scheduler(optimizer, self.optimization, self.trainer)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        for name in frozen_weights(self.backbone):
+            del checkpoint["state_dict"][name]
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"].update(frozen_weights(self.backbone))
