@@ -14,6 +14,8 @@ from typing import Any
 
 from tuwen.errors import UserError, require
 
+Json = dict[str, Any]  # a parsed JSON object
+
 PARTIAL = ".partial-"  # starts the name of what a killed write leaves
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 ENCODING_REMEDY = (
@@ -53,7 +55,7 @@ def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[str, str]]
 
 
 def parse_json(text: str, place: object) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def without_repeats(pairs: list[tuple[str, object]]) -> Json:
         mapping = dict(pairs)
         if len(mapping) < len(pairs):  # json would silently keep the last
             raise UserError(
