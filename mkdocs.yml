@@ -1,5 +1,5 @@
 site_name: tuwen
-site_description: Image captioning, visual storytelling and text-to-picture generation
+site_description: Image captioning, visual storytelling and text-to-image generation
 strict: true
 use_directory_urls: false  # so that site/index.html works from disk
 theme:
@@ -8,7 +8,11 @@ theme:
   palette: {primary: blue grey, accent: deep orange}
   features: [navigation.sections, navigation.footer, toc.integrate, content.code.copy]
 extra_css: [manual.css]
-markdown_extensions: [tables, pymdownx.superfences, toc: {permalink: true}]
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - pymdownx.snippets: {check_paths: true}  # for CHANGELOG.md
+  - toc: {permalink: true}
 plugins:
   - search
   - mkdocstrings:
@@ -27,31 +31,33 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - First steps: index.md
-  - Guides:
-      - data.md
-      - training.md
-      - using.md
-      - sweeps.md
-      - scores.md
-      - clusters.md
+  - Tutorials:
+      - First steps: index.md
+      - 入门: index.zh.md
+      - Your own model or task: own_project.md
+  - How to:
+      - Prepare data: data.md
+      - Train: training.md
+      - Use a model: using.md
+      - Score outputs: scores.md
+      - Run sweeps and compare: sweeps.md
+      - Improve captions: better_captions.md
+      - Fine-tune a pretrained model: pretrained.md
+      - Train a GAN on a CPU: better_pictures.md
+      - Use a cluster: clusters.md
+      - Use plain Lightning: lightning.md
   - The papers:
       - Deep-NIC: deep_nic.md
       - Dual attention: dual_attention.md
       - Transformer: transformer.md
-      - Stories: story.md
+      - Storytelling: story.md
       - DF-GAN: gan.md
-  - Beyond the papers:
-      - Better captions: better_captions.md
-      - Pretrained models: pretrained.md
-      - Better pictures: better_pictures.md
-  - results.md
-  - From Python:
-      - api.md
-      - reference.md
-      - lightning.md
-      - own_project.md
-  - Inside:
-      - formats.md
-      - architecture.md
-      - development.md
+      - Results: results.md
+  - Reference:
+      - Glossary: glossary.md
+      - Python API: api.md
+      - Classes and functions: reference.md
+      - File formats: formats.md
+      - Architecture: architecture.md
+      - Development: development.md
+      - Changelog: changelog.md
