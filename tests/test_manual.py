@@ -5,10 +5,13 @@ import shlex
 import shutil
 
 import pytest
+import yaml
 from helpers import PROJECT, make_photos, write
 from typer.main import get_command
 
+import tuwen
 from tuwen.cli.main import app
+from tuwen.experiment.composition import ConfigLoader
 
 PAGES = [*sorted(PROJECT.glob("README*.md")), *sorted(PROJECT.glob("docs/*.md"))]
 STORED = PROJECT / "tests/fixtures/format_1"
@@ -48,7 +51,7 @@ def test_every_option_exists():
         assert words[0] == "train" or typed <= known, words
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/index.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/index.md", "docs/index.zh.md"])
 @pytest.mark.slow
 def test_the_steps_with_your_own_photos_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -75,3 +78,30 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
     for name, stored in runs.items():
         shutil.copytree(STORED / stored / "model", tmp_path / "runs" / name / "model")
     exec("\n".join(["import tuwen", *blocks(page, "python")]), {})
+
+
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
+def test_the_table_of_papers_gives_each_experiment_its_module(page):
+    row = r"\[`(\w+)`\]\((lightning_modules/\w+)\.py\).*`python run\.py experiment=(\w+)`"
+    papers = re.findall(row, (PROJECT / page).read_text(encoding="utf-8"))
+    assert len(papers) == 5
+    for name, file, experiment in papers:
+        config = ConfigLoader().compose([f"experiment={experiment}"])
+        assert config.model._target_ == f"{file.replace('/', '.')}.{name}"
+
+
+@pytest.mark.parametrize("page", ["README", "docs/index"])
+def test_a_chinese_page_has_the_links_and_training_commands_of_the_english_one(page):
+    def contents(file):
+        links = re.findall(r"\]\((.+?)\)", file.read_text(encoding="utf-8"))
+        trainings = [words for words in commands(file) if words[0] == "train"]
+        return {link.replace(".zh.md", ".md") for link in links}, trainings
+
+    assert contents(PROJECT / f"{page}.zh.md") == contents(PROJECT / f"{page}.md")
+
+
+def test_the_changelog_and_the_citation_have_this_version():
+    changelog = (PROJECT / "CHANGELOG.md").read_text(encoding="utf-8")
+    citation = yaml.safe_load((PROJECT / "CITATION.cff").read_text(encoding="utf-8"))
+    assert re.findall(r"^## (\d.*)", changelog, re.M)[0] == tuwen.__version__
+    assert citation["version"] == tuwen.__version__
