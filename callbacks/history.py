@@ -11,26 +11,26 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from tuwen.console import note
 from tuwen.storage.files import read_text, write_text
 
-SHOWN = re.compile(r".*loss|train/reward|val/(bleu4|cider|fid|fd_.*|mse)|seconds")
+PRINTED = re.compile(r".*loss|train/reward|val/(bleu4|cider|fid|fd_.*|mse)|seconds")
 
 
 class History(Callback):
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.rows: list[dict[str, float]] = []
-        self.started = self.trained = self.rate = 0.0
-        self.validated, self.spent = False, 0.0  # seconds of this epoch, before a resume
+        self.started = self.last_batch_ended = self.lr = 0.0
+        self.validated, self.seconds_before_resume = False, 0.0
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         lines = read_text(self.path).splitlines() if self.path.exists() else []
         self.rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(lines)]
-        self.started = time.perf_counter() - self.spent
+        self.started = time.perf_counter() - self.seconds_before_resume
 
     def state_dict(self) -> dict[str, float]:
         return {"spent": time.perf_counter() - self.started}
 
     def load_state_dict(self, state_dict: dict[str, float]) -> None:
-        self.spent = state_dict["spent"]
+        self.seconds_before_resume = state_dict["spent"]
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.started, self.validated = time.perf_counter(), False
@@ -39,30 +39,31 @@ class History(Callback):
         self.validated = True
 
     def on_train_batch_start(self, trainer: Trainer, *_: object, **__: object) -> None:
-        self.rate = trainer.optimizers[0].param_groups[0]["lr"]
+        self.lr = trainer.optimizers[0].param_groups[0]["lr"]
 
     def on_train_batch_end(self, *_: object, **__: object) -> None:
-        self.trained = time.perf_counter()
+        self.last_batch_ended = time.perf_counter()
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         metrics = {name: float(v) for name, v in trainer.callback_metrics.items() if "/" in name}
-        if not (trainer.is_global_zero and self.trained):  # a resume may end an ended epoch again
+        # After a resume, Lightning may call this again for an epoch that had finished.
+        if not (trainer.is_global_zero and self.last_batch_ended):
             return
         if not self.validated:  # Lightning still holds an earlier epoch's scores
             metrics = {name: v for name, v in metrics.items() if not name.startswith("val/")}
         times = {
-            "train_seconds": self.trained - self.started,
+            "train_seconds": self.last_batch_ended - self.started,
             "seconds": time.perf_counter() - self.started,
         }
-        row = {"epoch": trainer.current_epoch + 1, "step": trainer.global_step, "lr": self.rate}
+        row = {"epoch": trainer.current_epoch + 1, "step": trainer.global_step, "lr": self.lr}
         # After a resume, the epochs since the checkpoint are run again.
         self.rows = [old for old in self.rows if old["epoch"] < row["epoch"]]
         self.rows.append(row | metrics | times)
         for logger in trainer.loggers:  # at the epoch's last step, where Lightning puts its means
-            logger.log_metrics({"lr": self.rate} | times, trainer.global_step - 1)
+            logger.log_metrics({"lr": self.lr} | times, trainer.global_step - 1)
         self._write()
-        shown = [f"{k} {value:.4g}" for k, value in self.rows[-1].items() if SHOWN.fullmatch(k)]
-        note(f"Epoch {row['epoch']}: {'  '.join(shown)}")
+        printed = [f"{k} {value:.4g}" for k, value in self.rows[-1].items() if PRINTED.fullmatch(k)]
+        note(f"Epoch {row['epoch']}: {'  '.join(printed)}")
 
     def _write(self) -> None:
         table = io.StringIO()

@@ -1,13 +1,14 @@
 """The same prompts with the same noise at each validation, to watch a GAN learn."""
 
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
 
 from tuwen.errors import require_counts
 from tuwen.reports.contact_sheet import contact_sheet
 from tuwen.storage.files import atomically
+from tuwen.training.protocols import PaintingModule
 
 
 class PictureSamples(Callback):
@@ -18,16 +19,17 @@ class PictureSamples(Callback):
         self.folder, self.count = Path(folder), count
         self.prompts = [prompts] if isinstance(prompts, str) else prompts
 
-    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         for prompt in self.prompts or []:
-            module.pipeline.check(prompt)
+            cast(PaintingModule, module).pipeline.check(prompt)
 
-    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         path = self.folder / f"epoch-{trainer.current_epoch + 1:05}.png"
         if trainer.sanity_checking or not trainer.is_global_zero:
             return
-        prompts = self.prompts or module.shown_prompts[: self.count]
-        pictures = module.pipeline.sample(prompts, range(len(prompts)))
+        painting = cast(PaintingModule, module)
+        prompts = self.prompts or painting.shown_prompts[: self.count]
+        pictures = painting.pipeline.sample(prompts, range(len(prompts)))
         with atomically(path) as partial:
             contact_sheet(list(pictures), prompts).save(partial)
         for logger in trainer.loggers:

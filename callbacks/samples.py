@@ -1,12 +1,14 @@
 """A few validation captions after each epoch, to watch the model learn."""
 
-from typing import Any
+from typing import cast
 
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.utilities.types import STEP_OUTPUT
 
 from tuwen.console import note
+from tuwen.metrics.gathered import Outcome
 
-LOGGED = 8
+LOGGED_EXAMPLES = 8
 
 
 class Samples(Callback):
@@ -17,17 +19,18 @@ class Samples(Callback):
         self,
         trainer: Trainer,
         module: LightningModule,
-        outputs: Any,
-        batch: Any,
+        outputs: STEP_OUTPUT,
+        batch: object,
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
         if batch_idx == 0 and trainer.is_global_zero and not trainer.sanity_checking:
-            for outcome in outputs["outcomes"][: self.count]:
+            outcomes = cast(dict[str, list[Outcome]], outputs)["outcomes"]
+            for outcome in outcomes[: self.count]:
                 note(f"  {outcome.name}: {outcome.caption}  (reference: {outcome.references[0]})")
             rows = [
                 {"name": o.name, "output": o.caption, "references": "\n".join(o.references)}
-                for o in outputs["outcomes"][:LOGGED]
+                for o in outcomes[:LOGGED_EXAMPLES]
             ]
             for logger in trainer.loggers:
                 if hasattr(logger, "log_examples"):

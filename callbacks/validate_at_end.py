@@ -4,7 +4,7 @@ from pytorch_lightning import Callback, Trainer
 
 
 class ValidateAtEnd(Callback):
-    """`first_epoch` validates that one too, which gives a long run a model and a yardstick."""
+    """`first_epoch` also validates the first epoch, so a long run has an early model and score."""
 
     def __init__(self, first_epoch: bool = False) -> None:
         self.first_epoch = first_epoch

@@ -1,7 +1,5 @@
 """Validate and export an EMA of the weights, while training continues from its own."""
 
-from typing import Any
-
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
@@ -11,7 +9,7 @@ from tuwen.training.ema import update_ema
 
 
 class WeightAveraging(Callback):
-    """Lightning's own gives the weights back before a model is exported, and copies frozen ones."""
+    """Lightning's callback swaps the EMA out before the export, and copies frozen weights too."""
 
     def __init__(self, decay: float) -> None:
         require_fractions(weight_averaging=decay)
@@ -20,38 +18,34 @@ class WeightAveraging(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         if self.decay:
-            start = self.averages or _changing(module)
+            start = self.averages or _averaged_tensors(module)
             self.averages = [each.detach().to(module.device, copy=True) for each in start]
             self.step = trainer.global_step
 
     @torch.no_grad()
-    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: object, **__: object) -> None:
         module = trainer.lightning_module
         if self.averages and trainer.global_step > self.step:
             self.step = trainer.global_step
-            update_ema(self.averages, _changing(module), self.decay, self.step)
+            update_ema(self.averages, _averaged_tensors(module), self.decay, self.step)
 
     @torch.no_grad()
-    def _swap(self, trainer: Trainer, module: LightningModule) -> None:
+    def _swap(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.averages and not trainer.sanity_checking:
-            for average, weight in zip(self.averages, _changing(module), strict=True):
+            for average, weight in zip(self.averages, _averaged_tensors(pl_module), strict=True):
                 kept = weight.clone()
                 weight.copy_(average)
                 average.copy_(kept)
 
-    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._swap(trainer, module)
+    on_validation_start = on_validation_end = _swap
 
-    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._swap(trainer, module)
-
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, list[Tensor]]:
         return {"averages": self.averages} if self.averages else {}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def load_state_dict(self, state_dict: dict[str, list[Tensor]]) -> None:
         self.averages = state_dict["averages"]
 
 
-def _changing(module: LightningModule) -> list[Tensor]:
+def _averaged_tensors(module: LightningModule) -> list[Tensor]:
     statistics = [buffer for name, buffer in module.named_buffers() if ".running_" in name]
     return [*(weight for weight in module.parameters() if weight.requires_grad), *statistics]

@@ -23,16 +23,16 @@ class AddingProblem(TaskModule[AddingModel]):
         self.pipeline, self.adder = pipeline, pipeline.adder
 
     def training_step(self, batch: list[Tensor], batch_index: int) -> Tensor:
-        return self._error(batch, "train/loss")
+        return self._log_mse(batch, "train/loss")
 
     def validation_step(self, batch: list[Tensor], batch_index: int) -> None:
-        self._error(batch, "val/mse")
+        self._log_mse(batch, "val/mse")
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
         clamp_recurrent_weights(self.adder)
 
-    def _error(self, batch: list[Tensor], name: str) -> Tensor:
+    def _log_mse(self, batch: list[Tensor], name: str) -> Tensor:
         sequences, sums = batch
         error = F.mse_loss(self.adder(sequences).float(), sums)
         self.log(name, error, on_step=False, on_epoch=True, batch_size=len(sums), sync_dist=True)

@@ -1,4 +1,4 @@
-"""Training the dual-attention paper's tagger (its equation 3), apart from the captioner."""
+"""Training the dual-attention paper's tagger (its equation 3), separately from the captioner."""
 
 import torch
 from torch import Tensor
@@ -22,7 +22,3 @@ class TaggerModule(StageModule):
         photos, targets = batch
         total = F.binary_cross_entropy_with_logits(self.logits(photos), targets, reduction="sum")
         return total / len(targets)
-
-    def validation_step(self, batch: tuple[Features | Tensor, Tensor], batch_index: int) -> None:
-        loss = self.training_step(batch, batch_index)
-        self.log("val/loss", loss, batch_size=len(batch[1]), prog_bar=True)

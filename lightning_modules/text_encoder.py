@@ -35,10 +35,6 @@ class TextEncoderModule(StageModule):
         by_sentence = sentence_scores(self.photo(vector), sentences)
         return matching_loss(by_word, groups) + matching_loss(by_sentence, groups)
 
-    def validation_step(self, batch: Batch, batch_index: int) -> None:
-        loss = self.training_step(batch, batch_index)
-        self.log("val/loss", loss, batch_size=len(batch[1]), prog_bar=True)
-
     @torch.no_grad()
     def embed(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The photos and their sentences, in the space that they share."""

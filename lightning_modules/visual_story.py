@@ -38,7 +38,7 @@ class VisualStory(TaskModule[BartStoryteller]):
 
     task_type = StoryTask
     task: StoryTask
-    _encoded: tuple[list[list[Scene]], Vectors] | None = None  # of the data that it was built for
+    _encoded: tuple[list[list[Scene]], Vectors] | None = None  # kept for `build_datasets`
 
     def build(self, setup: Setup[StoryData]) -> None:
         self.assemble(setup, **self.settings)
@@ -65,19 +65,19 @@ class VisualStory(TaskModule[BartStoryteller]):
             not Path(str(bart)).is_absolute(), "model.bart is stored, so it must be a hub name."
         )
         sequences = task.sequences(data)
-        taught = [*sequences["train"], *data.without_photos]
-        sentences = [text for story in stories_in(taught) for text in story]
+        training = [*sequences["train"], *data.without_photos]
+        sentences = [text for story in stories_in(training) for text in story]
         tokenizer = choose_tokenizer(task.scoring_tokenizer, sentences, "vist")
         search, knowledge = make("search", task.search, Search), task.knowledge_graph(data)
         tokens = StoryTokens.pretrained(bart) if bart else StoryTokens.trained_on(sentences)
-        bart_sizes, max_photos = {**(bart_sizes or {})}, max(len(s.photos) for s in taught)
+        bart_sizes, max_photos = {**(bart_sizes or {})}, max(len(s.photos) for s in training)
         task.require_positions(build_bart(bart, bart_sizes, freeze), search, max_photos)
 
         # The stages come first, since the network's sizes depend on what the photos show.
         perception, reports = task.perception(setup, sentences)
         self.reports |= reports
-        known = [*sequences["train"], *sequences["val"]]
-        self._encoded = encode_sequences(known, perception, knowledge)
+        train_and_val = [*sequences["train"], *sequences["val"]]
+        self._encoded = encode_sequences(train_and_val, perception, knowledge)
         scenes = [scene for each in self._encoded[0][: len(sequences["train"])] for scene in each]
         predicates = sorted({relation.predicate for s in scenes for relation in s.relations})
         concepts = {word for scene in scenes for word in (*scene.concepts, *scene.expansions)}
@@ -86,11 +86,11 @@ class VisualStory(TaskModule[BartStoryteller]):
             self.reports["text_only"] = {"stories": len(text_only), **asdict(task.concept_noise)}
         words = sorted(concepts) if concept_embedding == "own" and concepts else None
 
+        if not bart:
+            bart_sizes["vocab_size"] = tokens.tokenizer.get_vocab_size()
         network: dict[str, object] = {
             "bart": bart,
-            "bart_sizes": bart_sizes
-            if bart
-            else bart_sizes | {"vocab_size": tokens.tokenizer.get_vocab_size()},
+            "bart_sizes": bart_sizes,
             "freeze": list(freeze),
             "lora_rank": lora_rank,
             "separator": tokens.separator if own_photo else None,
@@ -113,19 +113,19 @@ class VisualStory(TaskModule[BartStoryteller]):
     def build_datasets(self, setup: Setup[StoryData]) -> dict[str, StoryDataset]:
         task, data, model = self.task, setup.data, self.pipeline
         sequences = data.stories_of(needs_photos=model.perception.sources.needs_photos)
-        known, encoded = [*sequences["train"], *sequences["val"]], self._encoded
+        train_and_val, encoded = [*sequences["train"], *sequences["val"]], self._encoded
         self._encoded = None
         encoded = encoded or encode_sequences(
-            known, task.with_files(model, data).perception, model.knowledge
+            train_and_val, task.with_files(model, data).perception, model.knowledge
         )
         limits = self.network.max_photos, task.max_words
-        datasets = story_datasets(known, *encoded, model.build_inputs, *limits)
+        datasets = story_datasets(train_and_val, *encoded, model.build_inputs, *limits)
         if data.without_photos and (tagger := model.perception.tagger):
             count = task.concept_settings.per_photo
             source = TextConcepts(tagger, model.knowledge, count, task.concept_noise)
             datasets["train"].add_text_only(data.without_photos, source, task.max_words)
-        taught = [*sequences["train"], *data.without_photos]
-        self.cut_training_texts = count_cut(taught, model.build_inputs.tokens, task.max_words)
+        training = [*sequences["train"], *data.without_photos]
+        self.cut_training_texts = count_cut(training, model.build_inputs.tokens, task.max_words)
         return datasets
 
     def training_step(self, batch: StoryBatch, batch_index: int) -> Tensor:
@@ -141,8 +141,8 @@ class VisualStory(TaskModule[BartStoryteller]):
         return Tokens(logits, targets, owners)
 
     def build_optimizer(self) -> Optimizer:
-        """BART learns at a share of the rate, and its adapters and the new layers at all of it."""
-        scale = self.settings.get("module", self.settings).get("bart_lr_scale", 0.1)
+        """BART's learning rate is scaled; its adapters and the new layers get the full rate."""
+        scale = (self.settings.get("module") or self.settings).get("bart_lr_scale", 0.1)
         weights = self.network.bart.named_parameters()
         pretrained = [weight for name, weight in weights if "lora_" not in name]
         return replace(self.optimization, pretrained_lr_scale=scale).build(self, pretrained)

@@ -5,7 +5,6 @@ The image side is a cached stage; what trains here is an adapter on the text sid
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 import torch
@@ -17,7 +16,7 @@ from lightning_modules.task_module import TaskModule
 from lightning_modules.text_generation import Tokens, ValidationScores, log_cross_entropy
 from tuwen.captioning.vlm.batches import VLMBatch, VLMDataset, vlm_datasets
 from tuwen.captioning.vlm.captioner import VLMCaptioner
-from tuwen.captioning.vlm.storage import build_vlm, trainable, with_own_pattern
+from tuwen.captioning.vlm.storage import build_vlm, with_current_targets, with_trainable_adapter
 from tuwen.captioning.vlm.task import VLMTask
 from tuwen.data.description import PhotoData
 from tuwen.decoding.search import Search
@@ -32,6 +31,7 @@ from tuwen.storage.loading import load_model
 from tuwen.storage.model_folder import DESCRIPTION
 from tuwen.storage.model_hub import ADAPTER_WEIGHTS
 from tuwen.targets import Settings, make
+from tuwen.training.protocols import Checkpoint
 from tuwen.training.seeds import seed_all
 from tuwen.training.task import Setup
 
@@ -58,15 +58,15 @@ class VLMLoRA(TaskModule[VLMCaptioner]):
         tiling: bool | None = None,
         precision: str | None = None,
         lora: Settings | None = None,
-        max_tokens: int | None = None,  # which `build_datasets` reads
-        gradient_checkpointing: bool = False,  # and `restore`
+        max_tokens: int | None = None,  # read by `build_datasets`
+        gradient_checkpointing: bool = False,  # read by `restore`
     ) -> None:
         task, adapter = self.task, make("model.lora", lora, Lora)
         search = {name: value for name, value in task.search.items() if value is not None}
         make("search", search, Search)  # a mistake is refused before a download
-        wanted = {"name": str(base), "revision": revision}
+        base_model = {"name": str(base), "revision": revision}
         if task.exported and (file := Path(task.exported, DESCRIPTION)).is_file():  # a resume
-            wanted = read_json(file)["base"] | {"name": str(base)}
+            base_model = read_json(file)["base"] | {"name": str(base)}
             if (weights := file.with_name(ADAPTER_WEIGHTS)).is_file():
                 adapter = adapter.as_trained(safetensors.torch.load_file(weights))
         if task.init_from:
@@ -77,10 +77,10 @@ class VLMLoRA(TaskModule[VLMCaptioner]):
             )
             start = start.prompted(prompt, tiling)
         else:
-            asked = {"base": wanted, "device": device, "prompt": prompt, "tiling": bool(tiling)}
-            start = build_vlm(asked, {}, Path(), allow_remote_code, precision)
+            about = {"base": base_model, "device": device, "prompt": prompt, "tiling": bool(tiling)}
+            start = build_vlm(about, {}, Path(), allow_remote_code, precision)
         seed_all(task.seed)
-        if not (model := trainable(start, adapter)):
+        if not (model := with_trainable_adapter(start, adapter)):
             raise UserError(
                 f"init_from={task.init_from} is not an adapter with these model.lora settings. "
                 "Give the rank, alpha and targets in its adapter_config.json. Only plain LoRA on "
@@ -94,7 +94,7 @@ class VLMLoRA(TaskModule[VLMCaptioner]):
         self.scores = ValidationScores(self.task.scoring_tokenizer)
         if self.settings.get("gradient_checkpointing"):
             self.network.activation_checkpointing_enable()
-            # Only the older, reentrant kind needs them, and the cached image side must have none.
+            # Only reentrant checkpointing needs input gradients; the cached stage must have none.
             self.network.disable_input_require_grads()
 
     def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, VLMDataset]:
@@ -131,9 +131,9 @@ class VLMLoRA(TaskModule[VLMCaptioner]):
         weights = self.network.state_dict(prefix="network.")
         return {name: weight for name, weight in weights.items() if "lora_" not in name}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         if hasattr(self, "pipeline") and (stored := checkpoint.get("model")):
-            stored["texts"] = with_own_pattern(stored["texts"], self.pipeline)
+            stored["texts"] = with_current_targets(stored["texts"], self.pipeline)
         super().on_load_checkpoint(checkpoint)
         # A 4-bit layer saves its scales beside its weight, and cannot load them.
         for name in [name for name in checkpoint["state_dict"] if ".weight." in name]:

@@ -23,16 +23,16 @@ def note(message: str) -> None:
 def progress(
     items: Iterable[T], description: str, total: int | None, unit: str = "photo"
 ) -> Iterator[T]:
-    yield from tqdm(items, description, total, unit=unit, **_pace())
+    yield from tqdm(items, description, total, unit=unit, **_timing())
 
 
 def byte_progress(chunks: Iterable[bytes], description: str, total: int | None) -> Iterator[bytes]:
-    with tqdm(desc=description, total=total, unit="B", unit_scale=True, **_pace()) as bar:
+    with tqdm(desc=description, total=total, unit="B", unit_scale=True, **_timing()) as bar:
         for chunk in chunks:
             yield chunk
             bar.update(len(chunk))
 
 
-def _pace() -> dict[str, float]:
+def _timing() -> dict[str, float]:
     """Show a bar once the work has proved slow; in a log file, refresh it rarely."""
     return {"delay": 2, "mininterval": 0.2 if sys.stderr.isatty() else 30}

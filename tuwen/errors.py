@@ -1,4 +1,4 @@
-"""The one exception for a user's mistake, and helpers that word it."""
+"""The one exception for a user's mistake, and helpers that write its message."""
 
 import difflib
 import importlib.util
@@ -83,10 +83,11 @@ def exit_on_user_error() -> Iterator[None]:
 def as_config_error(
     group: str, settings: Iterable[str] = (), also: tuple[type[Exception], ...] = ()
 ) -> Iterator[None]:
-    """Around building something from `settings`. A bug in a user's code keeps its traceback."""
+    """Reports an error in building from `settings` as a UserError, unless it is a user's bug."""
+    caught: tuple[type[Exception], ...] = (TypeError, ValueError, *also)
     try:
         yield
-    except (TypeError, ValueError, *also) as error:
+    except caught as error:
         unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
         if _arose_in_own_code(error) and not (unknown and unknown[1] in settings):
             raise

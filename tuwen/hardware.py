@@ -1,9 +1,9 @@
-"""Choosing a device, a precision and sizes of work from the machine."""
+"""Choosing a device, a precision and batch sizes from the machine."""
 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, cast
 
@@ -22,7 +22,7 @@ CPU_BATCH_SIZE, MAX_BATCH_SIZE = 16, 256
 
 
 def keep_all_kernels() -> None:
-    """For a step of fixed shapes with over 128 kernels, which would compile them each time."""
+    """Enlarges the kernel cache, for a step with fixed shapes and over 128 kernels."""
     os.environ.update(dict.fromkeys(_CAPACITIES, "1024"))
 
 
@@ -41,8 +41,8 @@ def inference_batch_size(device: torch.device) -> int:
     """A power of two: on a GPU, up to four pictures for each gigabyte."""
     if device.type != "cuda":
         return CPU_BATCH_SIZE
-    room = 4 * round(torch.cuda.get_device_properties(device).total_memory / 2**30)
-    return min(MAX_BATCH_SIZE, 2 ** (max(CPU_BATCH_SIZE, room).bit_length() - 1))
+    fitting = 4 * round(torch.cuda.get_device_properties(device).total_memory / 2**30)
+    return min(MAX_BATCH_SIZE, 2 ** (max(CPU_BATCH_SIZE, fitting).bit_length() - 1))
 
 
 def started_tasks() -> int:
@@ -51,17 +51,17 @@ def started_tasks() -> int:
 
 
 def loader_workers() -> int:
-    """A GPU's share of the cores, less one that feeds it. On a CPU, training takes them all."""
+    """The cores per GPU, less one for the main process. On a CPU, training needs them all."""
     if not (gpus := torch.cuda.device_count()):
         return 0
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    of_task = int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) if started_tasks() > 1 else 0
-    return max(0, min(MAX_WORKERS, (of_task or (cores or 1) // gpus) - 1))
+    slurm_cores = int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) if started_tasks() > 1 else 0
+    return max(0, min(MAX_WORKERS, (slurm_cores or (cores or 1) // gpus) - 1))
 
 
 @contextmanager
 def refusing_huge_layers() -> Iterator[None]:
-    """Before a mistyped size fills the memory: a layer's pages are untouched when it is checked."""
+    """Refuses a mistyped size before it fills the memory: new weights are not yet paged in."""
     remedy = "Lower the model's sizes."
 
     def check(layer: torch.nn.Module, name: str, weight: torch.nn.Parameter) -> None:
@@ -77,22 +77,22 @@ def refusing_huge_layers() -> Iterator[None]:
         try:
             yield
         except RuntimeError as error:
-            if not (asked := re.search(r"can't allocate memory.*?(\d+) bytes", str(error))):
+            if not (requested := re.search(r"can't allocate memory.*?(\d+) bytes", str(error))):
                 raise
             raise UserError(
-                f"There is no room for {int(asked[1]) / 1e9:,.0f} GB. {remedy}"
+                f"There is no room for {int(requested[1]) / 1e9:,.0f} GB. {remedy}"
             ) from None
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Without its own units a processor emulates bfloat16, more slowly than it runs float32."""
+    """Without hardware support, a processor emulates bfloat16 more slowly than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     units = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(units.get("avx512_bf16") or units.get("amx_bf16"))
 
 
-def run_recurrent(layer: torch.nn.Module, inputs: PackedSequence, state: Any = None) -> Any:
+def run_recurrent(layer: torch.nn.Module, inputs: PackedSequence, state: object = None) -> Any:
     """In float32 on CUDA. Under any autocast cuDNN computes in float16, with no loss scaling."""
     if not inputs.data.is_cuda:
         return layer(inputs, state)
@@ -102,7 +102,7 @@ def run_recurrent(layer: torch.nn.Module, inputs: PackedSequence, state: Any = N
 
 @contextmanager
 def tf32(device: torch.device, enabled: bool = True) -> Iterator[None]:
-    """For a GPU's float32 products. By the older switch, since Lightning reads that one."""
+    """Sets TF32 for a GPU's float32 matmuls, by torch's older API, which Lightning reads."""
     if device.type != "cuda":
         yield
         return
@@ -120,12 +120,10 @@ def tf32(device: torch.device, enabled: bool = True) -> Iterator[None]:
 def fast_float32(device: torch.device) -> Iterator[None]:
     """Multiply matrices with oneDNN, which on AMD's processors is twice as fast as MKL.
 
-    torch's only switch for that also permits bfloat16, so it is used where oneDNN declines.
+    torch's only switch for that also permits bfloat16, so we check that float32 is kept.
     """
-    if device.type == "cpu" and has_fast_bfloat16(device) and _onednn_keeps_float32():
-        with _onednn():
-            yield
-    else:
+    applies = device.type == "cpu" and has_fast_bfloat16(device) and _onednn_keeps_float32()
+    with _onednn() if applies else nullcontext():
         yield
 
 
@@ -141,6 +139,6 @@ def _onednn() -> Iterator[None]:
 
 @cache
 def _onednn_keeps_float32() -> bool:
-    fine = torch.full((256, 256), 1 + 2**-20, dtype=torch.float32, device="cpu")
+    probe = torch.full((256, 256), 1 + 2**-20, dtype=torch.float32, device="cpu")
     with _onednn(), torch.autocast("cpu", enabled=False):
-        return (fine @ torch.eye(256).to(fine)).equal(fine)
+        return (probe @ torch.eye(256).to(probe)).equal(probe)

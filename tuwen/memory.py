@@ -7,7 +7,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for mallopt's optio
 
 
 def reuse_freed_memory() -> None:
-    """Left alone, glibc hands each step's tensors back, and the next step faults them in again."""
+    """By default glibc unmaps each step's tensors, and the next step pays for page faults."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_TRIM_THRESHOLD, 2**29)

@@ -13,7 +13,7 @@ def is_installed(file: str | Path) -> bool:
 
 
 def search_working_folder() -> None:
-    """After tuwen's own, which an editable install leaves off the path."""
+    """Appends it to sys.path, after tuwen's folder, which an editable install leaves out."""
     for folder in (INSTALLED_IN, os.getcwd()):
         if folder not in map(os.path.abspath, sys.path):
             sys.path.append(folder)

@@ -1,6 +1,6 @@
 """The processes of a distributed run, where one may keep the others waiting for hours.
 
-Training's own group gives up after half an hour, so these exchanges have a group of their own.
+Training's process group times out after half an hour, so these exchanges use another one.
 """
 
 from collections.abc import Callable, Iterator
@@ -8,17 +8,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from torch import distributed
 
 from tuwen.errors import UserError, first_line
 
 T = TypeVar("T")
-PATIENCE = timedelta(days=7)
+TIMEOUT = timedelta(days=7)
 
 
-class Abandoned(UserError):
+class OtherProcessError(UserError):
     """Another process has failed or ended."""
 
 
@@ -28,7 +28,7 @@ def is_distributed() -> bool:
 
 @dataclass(frozen=True)
 class Processes:
-    """All of them must make the same calls, in the same order."""
+    """Every process must make the same calls, in the same order."""
 
     count: int = 1
 
@@ -45,37 +45,37 @@ class Processes:
     def from_first(self, make: Callable[[], T]) -> T:
         if self.count == 1:
             return make()
-        self._agree()
-        value: list[Any] = [make() if self.is_first else None]
-        self._agree()
+        self._raise_if_any_failed()
+        value: list[T | None] = [make() if self.is_first else None]
+        self._raise_if_any_failed()
         self._exchange(distributed.broadcast_object_list, value, 0)
-        return value[0]
+        return cast(T, value[0])
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """They leave it at once, and one that fails in it tells the others why."""
+        """Ends with a barrier. If one process fails in the block, the others raise its message."""
         try:
             yield
-        except Abandoned:
+        except OtherProcessError:
             raise
         except Exception as error:
-            with suppress(Abandoned):
-                self._agree(str(error) or type(error).__name__)
+            with suppress(OtherProcessError):
+                self._raise_if_any_failed(str(error) or type(error).__name__)
             raise
-        self._agree()
+        self._raise_if_any_failed()
 
-    def _agree(self, fault: str = "") -> None:
-        for rank, told in enumerate(self.gather(fault)):
-            if told:
-                raise Abandoned(f"Process {rank} failed: {told}")
+    def _raise_if_any_failed(self, failure: str = "") -> None:
+        for rank, message in enumerate(self.gather(failure)):
+            if message:
+                raise OtherProcessError(f"Process {rank} failed: {message}")
 
     def _exchange(self, collective: Callable[..., None], *arguments: object) -> None:
         try:
-            collective(*arguments, group=_patient_group(distributed.group.WORLD))
+            collective(*arguments, group=_long_timeout_group(distributed.group.WORLD))
         except RuntimeError as error:
-            raise Abandoned(f"Another process has ended: {first_line(error)}") from None
+            raise OtherProcessError(f"Another process has ended: {first_line(error)}") from None
 
 
 @cache
-def _patient_group(world: object) -> Any:
-    return distributed.new_group(backend="gloo", timeout=PATIENCE)
+def _long_timeout_group(world: object) -> object:
+    return distributed.new_group(backend="gloo", timeout=TIMEOUT)

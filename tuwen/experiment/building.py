@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from tuwen.errors import as_config_error
 
 
-def factory(group: str, config: DictConfig) -> partial[Any]:
+def factory(group: str, config: DictConfig) -> partial[object]:
     with as_config_error(group, also=(OmegaConfBaseException,)):
         try:
             return instantiate(config, _partial_=True, _convert_="all", _recursive_=False)
@@ -22,7 +22,7 @@ def factory(group: str, config: DictConfig) -> partial[Any]:
             raise ValueError(error.__cause__ or error) from None
 
 
-def build(group: str, config: DictConfig, **given: Any) -> Any:
+def build(group: str, config: DictConfig, **given: object) -> Any:
     """`given` bypasses Hydra, which would copy it and turn its dataclasses into configs."""
     with as_config_error(group, map(str, config), (MisconfigurationException,)):
         return factory(group, config)(**given)

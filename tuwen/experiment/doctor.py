@@ -29,8 +29,8 @@ def examine() -> Iterator[tuple[str, str]]:
     yield "tuwen", f"{tuwen.__version__}, on Python {platform.python_version()}"
     yield "PyTorch", f"{torch.__version__}, built {f'for CUDA {cuda}' if cuda else 'without CUDA'}"
     yield from (("device", finding) for finding in _devices())
-    has_units = has_fast_bfloat16(device)
-    yield "precision", "bf16-mixed" if has_units else "32-true, as it has no bfloat16 units"
+    has_bfloat16 = has_fast_bfloat16(device)
+    yield "precision", "bf16-mixed" if has_bfloat16 else "32-true, as it has no bfloat16 units"
     batches = f"features are extracted {inference_batch_size(device)} photos at a time"
     yield "loading", f"{loader_workers()} loader workers; {batches}"
     yield "Java", _java()

@@ -1,4 +1,4 @@
-"""A run as a process of its own, which a crash cannot take further than itself.
+"""Running a job in a subprocess, so that its crash cannot end the sweep.
 
 Lightning starts the other processes of a distributed run by repeating this one's command line.
 """
@@ -13,7 +13,6 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -21,13 +20,13 @@ from tuwen.errors import UserError, exit_on_user_error
 from tuwen.experiment.stopping import Stopped, end_with_parent, stopping_on_sigterm
 from tuwen.memory import reuse_freed_memory
 from tuwen.own_code import put_working_folder_last
-from tuwen.storage.files import read_text, write_text
+from tuwen.storage.files import Json, read_text, write_text
 from tuwen.storage.settings import flatten
 
 CONFIG, FAILURE = "config.yaml", "failure.txt"
 
 
-def run_here(config: DictConfig) -> dict[str, Any] | None:
+def run_here(config: DictConfig) -> Json | None:
     from tuwen.experiment.train import train  # here, so that a typo is answered before torch loads
 
     if int(os.environ.get("LOCAL_RANK", 0)):
@@ -55,7 +54,7 @@ def run_apart(config: DictConfig) -> str | None:
 
 
 def _without_hydra(config: DictConfig) -> DictConfig:
-    """${now:...} and its like are filled in. ${monitor} must still follow what the run sets."""
+    """Resolves Hydra's own interpolations, such as ${now:...}, and keeps those like ${monitor}."""
     config = config.copy()
     for name, value in flatten(OmegaConf.to_container(config)):
         if re.search(r"\$\{(?!oc\.)[\w.]+:", str(value)):
@@ -67,7 +66,7 @@ def _without_hydra(config: DictConfig) -> DictConfig:
 
 
 @contextmanager
-def _saving_the_reason(file: Path) -> Iterator[None]:
+def _recording_failure(file: Path) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
@@ -80,7 +79,7 @@ def _saving_the_reason(file: Path) -> Iterator[None]:
 
 if __name__ == "__main__":
     end_with_parent()
-    put_working_folder_last()  # a launcher's `python -m` may have handed it down
+    put_working_folder_last()  # a launcher's `python -m` may have put it first
     reuse_freed_memory()
-    with exit_on_user_error(), _saving_the_reason(Path(sys.argv[1], FAILURE)):
+    with exit_on_user_error(), _recording_failure(Path(sys.argv[1], FAILURE)):
         run_here(DictConfig(OmegaConf.load(Path(sys.argv[1], CONFIG))))

@@ -1,4 +1,4 @@
-"""All that reaches past Lightning's public API. pyproject.toml bounds its version for this file."""
+"""Every use of Lightning's private API. pyproject.toml bounds its version for this file."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,6 +9,9 @@ from pytorch_lightning import LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 from pytorch_lightning.strategies.launchers import _MultiProcessingLauncher
+from pytorch_lightning.trainer.connectors.logger_connector.result import _ResultMetric
+
+from tuwen.training.protocols import Checkpoint
 
 
 @dataclass
@@ -40,7 +43,7 @@ class EpochMeans:
             self.pending.clear()
 
 
-def _means(trainer: Trainer) -> Iterator[tuple[str, Any]]:
+def _means(trainer: Trainer) -> Iterator[tuple[str, _ResultMetric]]:
     for name, logged in trainer.fit_loop.epoch_loop._results.items():
         if logged.is_tensor and logged.meta.on_epoch and logged.meta.is_mean_reduction:
             yield name, logged
@@ -51,12 +54,14 @@ def attached_datamodule(trainer: Trainer) -> Any:
 
 
 def load_batches_from(module: LightningModule, for_training: bool) -> None:
-    """Batches depend on the model, so its loaders replace the datamodule's, but not given ones."""
+    """Uses the module's loaders in place of the datamodule's, but not of those passed to `fit`."""
     trainer = module.trainer
-    training = trainer.fit_loop, trainer.fit_loop.epoch_loop.val_loop, trainer.validate_loop
-    for loop in [trainer.test_loop, trainer.predict_loop, *(training if for_training else ())]:
-        if isinstance(loop._data_source.instance, LightningDataModule):
-            loop._data_source.instance = module
+    validation = trainer.fit_loop.epoch_loop.val_loop, trainer.validate_loop
+    training = [trainer.fit_loop._data_source, *(loop._data_source for loop in validation)]
+    testing = [trainer.test_loop._data_source, trainer.predict_loop._data_source]
+    for source in [*testing, *(training if for_training else ())]:
+        if isinstance(source.instance, LightningDataModule):
+            source.instance = module
 
 
 def count_batches(trainer: Trainer) -> int | float:
@@ -65,11 +70,11 @@ def count_batches(trainer: Trainer) -> int | float:
 
 
 def batches_done(trainer: Trainer) -> int:
-    """Of the epoch that it is in."""
+    """In the current epoch."""
     return trainer.fit_loop.epoch_loop.batch_progress.current.completed
 
 
-def loop_state(trainer: Trainer) -> dict[str, Any]:
+def loop_state(trainer: Trainer) -> Checkpoint:
     return trainer.fit_loop.state_dict()
 
 
@@ -77,7 +82,9 @@ def set_max_steps(trainer: Trainer, steps: int) -> None:
     trainer.fit_loop.epoch_loop.max_steps = steps
 
 
-class OpenCheckpoint(ModelCheckpoint):
+class ExposedCheckpoint(ModelCheckpoint):
+    """Gives a subclass public access to what it needs of ModelCheckpoint."""
+
     def intervals(self) -> tuple[int, float | None]:
         """In steps and in seconds, as its own arguments give them."""
         time = self._train_time_interval
@@ -92,18 +99,18 @@ def purge_from(logger: TensorBoardLogger, step: int) -> None:
 
 
 def set_wandb_arguments(logger: WandbLogger, run_id: str, **arguments: object) -> None:
-    """Those of `wandb.init`. An id that the user gave is kept."""
+    """Sets arguments of `wandb.init`. An id that the user gave is kept."""
     logger._id = logger._id or run_id
     logger._wandb_init.update(arguments, id=logger._id)
 
 
 def copies_the_module(trainer: Trainer) -> bool:
-    """Into each process that it starts, as ddp_spawn, ddp_fork and ddp_notebook do."""
+    """Whether each process gets a copy, as with ddp_spawn, ddp_fork and ddp_notebook."""
     return isinstance(trainer.strategy.launcher, _MultiProcessingLauncher)
 
 
 def start_processes(trainer: Trainer) -> int:
-    """Now and not in `fit`, so that they meet before the stages. Returns how many have met."""
+    """Launches them before `fit`, so that they share the cached stages. Returns their number."""
     launcher = trainer.strategy.launcher
     if trainer.world_size == 1 or not launcher or copies_the_module(trainer):
         return 1

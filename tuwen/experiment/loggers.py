@@ -1,11 +1,10 @@
-"""Lightning's loggers, made to last through a resume and to take a run's examples."""
+"""Lightning's loggers, extended to survive a resume and to log example outputs."""
 
 import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from omegaconf import DictConfig, OmegaConf
@@ -17,15 +16,16 @@ from tuwen.console import note
 from tuwen.errors import first_line
 from tuwen.experiment.lightning_internals import purge_from, set_wandb_arguments
 from tuwen.reports.examples import Example
-from tuwen.storage.files import read_text
+from tuwen.storage.files import Json, read_text
 from tuwen.storage.settings import flatten
+from tuwen.targets import Settings
 
 
 @contextmanager
 def logging_run(
     loggers: Sequence[Logger], config: DictConfig, run_id: str, step: int
 ) -> Iterator[None]:
-    """Around the whole run, which resumes from `step`. Any other logger works as in Lightning."""
+    """Wraps a run that starts at `step`. Loggers with no `recording` method are left alone."""
     settings = dict(flatten(OmegaConf.to_container(config, resolve=True)))
     with ExitStack() as stack:
         for logger in loggers:
@@ -42,8 +42,8 @@ def log_outputs(trainer: Trainer, model: Path, examples: Callable[[], list[Examp
             logger.log_model_folder(model)
 
 
-def log_scores(trainer: Trainer, metrics: dict[str, Any]) -> None:
-    """Those of the best epoch, where a dashboard's val/... are the last epoch's."""
+def log_scores(trainer: Trainer, metrics: Json) -> None:
+    """Logs the best epoch's scores, since a dashboard's val/... are the last epoch's."""
     scores = {f"best_val/{name}": score for name, score in metrics["val"].items()}
     for logger in trainer.loggers:
         logger.log_metrics(scores, trainer.global_step)
@@ -52,12 +52,12 @@ def log_scores(trainer: Trainer, metrics: dict[str, Any]) -> None:
 
 class CSV(CSVLogger):
     @contextmanager
-    def recording(self, settings: dict[str, Any], run_id: str, step: int) -> Iterator[None]:
+    def recording(self, settings: Settings, run_id: str, step: int) -> Iterator[None]:
         """Lightning deletes the file that it finds, so the rows before `step` are logged again."""
         file = Path(self.log_dir) / "metrics.csv"
         for row in csv.DictReader(io.StringIO(read_text(file) if file.exists() else "")):
-            is_whole = None not in row and None not in row.values()  # a kill can cut the last
-            if is_whole and (at := row.pop("step", "")) and int(at) < step:
+            is_complete = None not in row and None not in row.values()  # a kill can cut the last
+            if is_complete and (at := row.pop("step", "")) and int(at) < step:
                 self.experiment.log_metrics({k: v for k, v in row.items() if v}, int(at))
         self.save()
         yield
@@ -65,7 +65,7 @@ class CSV(CSVLogger):
 
 class TensorBoard(TensorBoardLogger):
     @contextmanager
-    def recording(self, settings: dict[str, Any], run_id: str, step: int) -> Iterator[None]:
+    def recording(self, settings: Settings, run_id: str, step: int) -> Iterator[None]:
         purge_from(self, step)  # hides what was logged after the checkpoint
         self.experiment.add_text("settings", _verbatim(f"{k}: {v}" for k, v in settings.items()))
         yield
@@ -94,7 +94,7 @@ def _verbatim(lines: Iterator[str]) -> str:
 
 class WandB(WandbLogger):
     @contextmanager
-    def recording(self, settings: dict[str, Any], run_id: str, step: int) -> Iterator[None]:
+    def recording(self, settings: Settings, run_id: str, step: int) -> Iterator[None]:
         import wandb
 
         set_wandb_arguments(self, run_id, config=settings)

@@ -5,20 +5,19 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import torch
 from pytorch_lightning import Trainer
 
 import tuwen
-from tuwen.storage.files import read_json, write_json
+from tuwen.storage.files import Json, read_json, write_json
 from tuwen.storage.own_sources import git
 
 FORMAT_VERSION = 1
 
 
-def provenance(trainer: Trainer, fingerprints: Mapping[str, object]) -> dict[str, Any]:
+def provenance(trainer: Trainer, fingerprints: Mapping[str, object]) -> Json:
     device, changes = trainer.strategy.root_device, git("status", "--porcelain")
     return {
         "format_version": FORMAT_VERSION,
@@ -49,21 +48,19 @@ def record_start(
     fingerprints: Mapping[str, object],
     step: int,
     rebuilt_stages: Sequence[str] = (),
-) -> dict[str, Any]:
+) -> Json:
     """A resume from `step` is added to the record, with whatever differs from the first start."""
     now, record = provenance(trainer, fingerprints), read_json(file) if file.exists() else {}
-    own: dict[str, Any] = {"run_id": record.get("run_id") or uuid4().hex[:12], "resumes": []}
+    defaults: Json = {"run_id": record.get("run_id") or uuid4().hex[:12], "resumes": []}
     if record and step:
         changed = {key: value for key, value in now.items() if record.get(key) != value}
         changed |= {"rebuilt_stages": rebuilt_stages} if rebuilt_stages else {}
         if "inputs" in changed:  # the record has those that the next start must match
-            changed["earlier_inputs"], record["inputs"] = (
-                record.get("inputs"),
-                changed.pop("inputs"),
-            )
-        record = own | record
+            changed["earlier_inputs"] = record.get("inputs")
+            record["inputs"] = changed.pop("inputs")
+        record = defaults | record
         record["resumes"].append({"step": step, **changed})
     else:
-        record = own | now
+        record = defaults | now
     write_json(file, record)
     return record

@@ -1,4 +1,4 @@
-"""A SLURM job that is warned of its time limit, by `sbatch --signal=USR1@120`, queues again."""
+"""A SLURM job that is warned of its time limit, by `sbatch --signal=USR1@120`, is requeued."""
 
 import os
 import signal
@@ -8,21 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tuwen.console import note
-from tuwen.experiment.stopping import Stopped
+from tuwen.experiment.stopping import raise_stopped
 
 GRACE_SECONDS = 60  # for a checkpoint. Without one, the job resumes from the one before.
 
 
 @contextmanager
 def requeueing(resumes: bool) -> Iterator[None]:
-    """`resumes` says that the same command finds the same folder.
+    """`resumes` is true if running the same command again would resume this run.
 
     A thread listens, since the main one may be in a long validation, or waiting for other nodes.
     """
     if "SLURM_JOB_ID" not in os.environ:
         yield
         return
-    signal.signal(signal.SIGUSR1, _stop)
+    signal.signal(signal.SIGUSR1, raise_stopped)
     if not resumes or any(int(os.environ.get(rank, 0)) for rank in ("SLURM_PROCID", "LOCAL_RANK")):
         yield
         return
@@ -44,8 +44,3 @@ def requeueing(resumes: bool) -> Iterator[None]:
         has_ended.set()
         os.write(writer, b"\0")
         listener.join()
-
-
-def _stop(number: int, frame: object) -> None:
-    signal.signal(number, signal.SIG_IGN)
-    raise Stopped(number)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from omegaconf import DictConfig
 from pytorch_lightning import Trainer
@@ -14,21 +13,22 @@ from tuwen.experiment.loggers import log_outputs
 from tuwen.experiment.run_folder import METRICS
 from tuwen.metrics.scores import Scores
 from tuwen.metrics.titles import GROUNDED_TITLES, SCORE_TITLES, TITLES
-from tuwen.storage.files import write_json, write_text
+from tuwen.storage.files import Json, write_json, write_text
 from tuwen.training.evaluator import Result
-from tuwen.training.task import Model, Task
+from tuwen.training.protocols import TrainedModule
+from tuwen.training.task import Data, Model, Task
 
 METRICS_FORMAT_VERSION = 1
 
 
 def write_results(
     config: DictConfig,
-    module: Any,
-    facts: dict[str, Any],
+    module: TrainedModule,
+    facts: Mapping[str, object],
     resumed_at: Sequence[int],
     trainer: Trainer,
-) -> dict[str, Any]:
-    """The trainer's loggers get the examples and the model, once the folder has everything."""
+) -> Json:
+    """Writes the run's scores and pages, and then gives the loggers its examples and model."""
     folder, task, model = Path(config.run_dir), module.task, module.exported
     scores = {split: evaluation.scores for split, evaluation in module.evaluations.items()}
     for split, found in scores.items():
@@ -51,7 +51,7 @@ def write_results(
     return metrics
 
 
-def metrics_of(scores: Mapping[str, Scores], **more: object) -> dict[str, Any]:
+def metrics_of(scores: Mapping[str, Scores], **more: object) -> Json:
     """The contents of metrics.json."""
     baselines = {split: found.baselines for split, found in scores.items() if found.baselines}
     breakdowns = {split: found.breakdowns for split, found in scores.items() if found.breakdowns}
@@ -68,10 +68,10 @@ def metrics_of(scores: Mapping[str, Scores], **more: object) -> dict[str, Any]:
 def write_outputs(
     folder: Path,
     title: str,
-    task: Task[Any, Model, Result],
+    task: Task[Data, Model, Result],
     model: Model,
     evaluation: Result,
-    metrics: dict[str, Any],
+    metrics: Json,
 ) -> None:
     evaluation.write_predictions(folder)
     if evaluation.scores.per_photo:

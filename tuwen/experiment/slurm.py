@@ -1,4 +1,4 @@
-"""Who starts the processes of a run in a SLURM job: srun, or the run itself."""
+"""Whether srun or Lightning launches the processes of a run in a SLURM job."""
 
 import os
 

@@ -26,12 +26,12 @@ from tuwen.processes import Processes
 from tuwen.storage.files import atomically
 from tuwen.storage.own_sources import class_fingerprints
 from tuwen.storage.stages import discard_damaged, locked_entry
-from tuwen.storage.tensor_cache import is_whole
+from tuwen.storage.tensor_cache import is_intact
 from tuwen.training.helper_stages import StageSettings
 from tuwen.training.seeds import seed_all
 
 WEIGHTS = "weights.safetensors"
-Loaders = Callable[[str], DataLoader[Any]]
+Loaders = Callable[[str], DataLoader[object]]
 
 
 @dataclass
@@ -40,12 +40,12 @@ class Stages:
 
     precision: str | None = None  # by default the device's own
     processes: Processes = field(default_factory=Processes)
-    resumed: Path | None = None  # the folder in which the run has kept them, if it resumes
+    resumed: Path | None = None  # the folder in which the run has saved them, if it resumes
 
     def __post_init__(self) -> None:
         self.fingerprints: dict[str, str] = {}
         self.rebuilt: list[str] = []  # in the middle of the run
-        self._unkept: dict[str, bytes] = {}
+        self._unsaved: dict[str, bytes] = {}
 
     def __call__(
         self,
@@ -65,39 +65,40 @@ class Stages:
 
         def train() -> bytes:
             with locked_entry(stage, key) as entry:
-                if not is_whole(entry / WEIGHTS):  # else another run came first
-                    _train(stage, module.to(device), loader, settings, entry, precision)
+                if not is_intact(entry / WEIGHTS):  # else another run came first
+                    _fit(stage, module.to(device), loader, settings, entry, precision)
                 return (entry / WEIGHTS).read_bytes()
 
         if not (weights := self.processes.from_first(lambda: self._stored(stage, key))):
             loader("train"), loader("val")  # every process extracts its share of their features
             weights = self.processes.from_first(train)
-        if self.processes.is_first and not self._kept(stage):
-            self._unkept[stage] = weights
+        if self.processes.is_first and not self._run_copy(stage):
+            self._unsaved[stage] = weights
         self.fingerprints[stage] = sha256(weights).hexdigest()[:32]
         checkpoint = {"state_dict": safetensors.torch.load(weights)}
         module.on_load_checkpoint(checkpoint)
         module.load_state_dict(checkpoint["state_dict"])
 
     def keep(self, folder: Path) -> None:
-        while self._unkept:
-            stage, weights = self._unkept.popitem()
+        """Saves the weights with the run, so that a resume does not depend on the cache."""
+        while self._unsaved:
+            stage, weights = self._unsaved.popitem()
             with atomically(folder / f"{stage}.safetensors") as partial:
                 partial.write_bytes(weights)
 
-    def _kept(self, stage: str) -> Path | None:
+    def _run_copy(self, stage: str) -> Path | None:
         file = self.resumed and self.resumed / f"{stage}.safetensors"
         return file if file and file.exists() else None
 
     def _stored(self, stage: str, key: object) -> bytes | None:
-        if kept := self._kept(stage):
+        if copy := self._run_copy(stage):
             try:
-                safetensors.torch.load(weights := kept.read_bytes())
+                safetensors.torch.load(weights := copy.read_bytes())
             except safetensors.SafetensorError:
-                raise UserError(f"{kept} is damaged. Restore it, or delete it.") from None
+                raise UserError(f"{copy} is damaged. Restore it, or delete it.") from None
             return weights
         with locked_entry(stage, key) as entry:
-            if is_whole(entry / WEIGHTS):
+            if is_intact(entry / WEIGHTS):
                 return (entry / WEIGHTS).read_bytes()
         if self.resumed:
             self.rebuilt.append(stage)
@@ -109,26 +110,8 @@ class Stages:
 
 
 def load_or_train(*arguments: Any, **named: Any) -> None:
-    """`Stages` for one process that keeps none."""
+    """`Stages` for a single process, with no run folder to save them in."""
     Stages()(*arguments, **named)
-
-
-def _train(
-    stage: str,
-    module: LightningModule,
-    loader: Loaders,
-    settings: StageSettings,
-    entry: Path,
-    precision: Any,
-) -> None:
-    work = entry / "checkpoints"
-    if not all(map(is_zipfile, work.glob("*.ckpt"))):
-        discard_damaged(work)
-    note(f"Training the {stage} stage once.")
-    best = _fit(stage, module, loader, settings, work, precision)
-    with atomically(entry / WEIGHTS) as partial:
-        partial.write_bytes(safetensors.torch.save(torch.load(best, "cpu")["state_dict"]))
-    shutil.rmtree(work)
 
 
 def _fit(
@@ -136,12 +119,16 @@ def _fit(
     module: LightningModule,
     loader: Loaders,
     settings: StageSettings,
-    work: Path,
-    precision: Any,
-) -> str:
-    """Returns the best checkpoint. After a kill, resumes exactly from the last."""
-    best = ModelCheckpoint(work, "best", "val/loss", enable_version_counter=False)
-    last = LastCheckpoint(dirpath=work, filename="last")
+    entry: Path,
+    precision: str,
+) -> None:
+    """Writes the best epoch's weights into the cache entry. After a kill, it resumes exactly."""
+    checkpoints = entry / "checkpoints"
+    if not all(map(is_zipfile, checkpoints.glob("*.ckpt"))):
+        discard_damaged(checkpoints)
+    note(f"Training the {stage} stage once.")
+    best = ModelCheckpoint(checkpoints, "best", "val/loss", enable_version_counter=False)
+    last = LastCheckpoint(dirpath=checkpoints, filename="last")
     device = module.device
     trainer = Trainer(
         accelerator=device.type,
@@ -152,16 +139,19 @@ def _fit(
         enable_model_summary=False,
         enable_progress_bar=sys.stderr.isatty(),
         num_sanity_val_steps=0,
-        # Alone, even in a cluster's job.
+        # One process, even in a cluster job.
         **precision_and_plugins(precision, device.type, LightningEnvironment()),
     )
-    plain, resume = loader("train"), next(work.glob("last.ckpt"), None)
+    plain, resume = loader("train"), next(checkpoints.glob("last.ckpt"), None)
     seed_all(settings.seed)
     training = RepeatableLoader(
         plain.dataset, settings.batch_size, plain.collate_fn, trainer, num_workers=plain.num_workers
     )
     trainer.fit(module, training, loader("val"), ckpt_path=resume, weights_only=True)
     if not trainer.callback_metrics.get("val/loss", torch.zeros(())).isfinite():
-        shutil.rmtree(work)
+        shutil.rmtree(checkpoints)
         raise UserError(f"The loss of the {stage} stage became NaN or infinite. Lower {stage}.lr.")
-    return best.best_model_path
+    weights = torch.load(best.best_model_path, "cpu")["state_dict"]
+    with atomically(entry / WEIGHTS) as partial:
+        partial.write_bytes(safetensors.torch.save(weights))
+    shutil.rmtree(checkpoints)

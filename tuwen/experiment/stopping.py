@@ -1,4 +1,4 @@
-"""How a run's processes end before their time. It imports no torch, so that it can act early."""
+"""Stopping a run on a signal. It imports no torch, so that it works during start-up."""
 
 import os
 import shlex
@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from tuwen.console import note
 
@@ -15,11 +16,17 @@ STOP_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name
 
 
 class Stopped(SystemExit):
-    """A signal was obeyed. The status is the one that a shell gives for that signal."""
+    """A signal ended the run. The exit status is the one that a shell gives for that signal."""
 
     def __init__(self, number: int, message: str = "Stopped.") -> None:
         super().__init__(128 + number)
         self.message = message
+
+
+def raise_stopped(number: int, frame: object) -> NoReturn:
+    """A signal handler. Repeats of the signal are ignored, so that the clean-up can finish."""
+    signal.signal(number, signal.SIG_IGN)
+    raise Stopped(number)
 
 
 @contextmanager
@@ -35,15 +42,10 @@ def saying_how_to_resume(run_dir: str | None = None) -> Iterator[None]:
 
 @contextmanager
 def stopping_on_sigterm() -> Iterator[None]:
-    """The first one unwinds the stack, as Ctrl-C does, and later ones let that finish."""
-
-    def stop(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_IGN)
-        raise Stopped(number)
-
+    """SIGTERM unwinds the stack, as Ctrl-C does."""
     before = signal.getsignal(signal.SIGTERM)
     if before == signal.SIG_DFL:  # submitit ignores it, to outlive a preemption and requeue
-        signal.signal(signal.SIGTERM, stop)
+        signal.signal(signal.SIGTERM, raise_stopped)
     try:
         yield
     finally:

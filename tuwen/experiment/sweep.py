@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -23,6 +23,7 @@ from tuwen.reports.sweep_index import INDEX, SweepIndex
 from tuwen.storage.files import read_json, read_text, write_text
 from tuwen.storage.settings import as_typed, flatten, read_run_settings
 from tuwen.storage.stages import fingerprint
+from tuwen.targets import Settings
 
 FAILURES = "failures"
 
@@ -31,7 +32,7 @@ def sweep(hydra: Hydra, config: DictConfig, overrides: list[str]) -> None:
     """`config` is the first job's, with Hydra's own settings."""
     folder = _folder(config, overrides)
     require_unused(folder, "hydra.sweep.dir", unless=[INDEX])
-    settled = [quote_override(f"hydra.sweep.dir={folder}"), *_direction(config, overrides)]
+    derived = [quote_override(f"hydra.sweep.dir={folder}"), *_direction(config, overrides)]
     with locked(folder), saying_how_to_resume():
         with SweepIndex.editing(folder) as index:
             index.keys = sorted({*index.keys, *_swept_keys(config, overrides)} - {"seed"})
@@ -42,7 +43,7 @@ def sweep(hydra: Hydra, config: DictConfig, overrides: list[str]) -> None:
         lines = [line for line in overrides if not line.startswith("hydra.sweep.dir=")]
         task = partial(_run_job, folder)
         try:
-            hydra.multirun("config", task, [*lines, *settled], with_log_configuration=False)
+            hydra.multirun("config", task, [*lines, *derived], with_log_configuration=False)
         except ValueError:  # Optuna's answer to a search in which every trial failed
             if not any(job.failure for job in SweepIndex.read(folder).jobs):
                 raise
@@ -58,14 +59,14 @@ def sweep(hydra: Hydra, config: DictConfig, overrides: list[str]) -> None:
 
 
 def _folder(config: DictConfig, overrides: Sequence[str]) -> Path:
-    """Unless one is named, it follows from the command, so that the same command finds it."""
+    """By default it is derived from the overrides, so that the same command resumes the sweep."""
     folder = Path(str(config.hydra.sweep.dir)).expanduser().absolute()
     if any(line.startswith(("run_dir=", "hydra.sweep.dir=")) for line in overrides):
         return folder
-    raw: Any = OmegaConf.to_container(config)
+    raw = cast(Settings, OmegaConf.to_container(config))
     if "${now:" in raw["run_dir"] and raw["hydra"]["sweep"]["dir"] == "${run_dir}":
-        asked = sorted(line for line in overrides if not line.startswith(("seed=", "hydra")))
-        return folder.with_name(f"sweep-{fingerprint(asked)[:8]}")
+        typed = sorted(line for line in overrides if not line.startswith(("seed=", "hydra")))
+        return folder.with_name(f"sweep-{fingerprint(typed)[:8]}")
     return folder
 
 
@@ -82,7 +83,7 @@ def _stored_values(run: Path, keys: Sequence[str]) -> dict[str, str]:
 
 
 def _direction(config: DictConfig, overrides: Sequence[str]) -> list[str]:
-    """A search follows the score that chooses the best epoch."""
+    """A hyperparameter search optimises the score that chooses the best epoch."""
     is_typed = any(line.startswith("hydra.sweeper.direction=") for line in overrides)
     if is_typed or "direction" not in config.hydra.sweeper:
         return []
@@ -105,13 +106,13 @@ def _run_job(sweep_folder: Path, config: DictConfig) -> float | None:
 
     note(title := index.title(job))
     failure = run_apart(config)  # even a finished one, whose data may have changed
-    if int(os.environ.get("SLURM_PROCID", 0)):  # the first task of a job speaks for them all
+    if int(os.environ.get("SLURM_PROCID", 0)):  # only a job's first task reports its result
         return None
 
     report = sweep_folder / FAILURES / f"{job.folder}.txt"
     with SweepIndex.editing(sweep_folder) as index:
         job = index.job_for(*identity)
-        job.failure = failure and _gist(failure)
+        job.failure = failure and _summary_line(failure)
     if failure:
         write_text(report, f"{title}\n{failure}")
         note(f"{title} failed: {job.failure}")
@@ -121,7 +122,7 @@ def _run_job(sweep_folder: Path, config: DictConfig) -> float | None:
     return _best_score(folder)
 
 
-def _gist(failure: str) -> str:
+def _summary_line(failure: str) -> str:
     return failure.splitlines()[-1 if failure.startswith("Traceback") else 0]
 
 

@@ -1,16 +1,17 @@
-"""One run, from its config to its folder. Given a folder that it has begun, it resumes there."""
+"""One training run, from its config to its folder. An unfinished run resumes."""
 
 import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning import LightningDataModule, LightningModule, Trainer, seed_everything
 
 from tuwen.console import note
+from tuwen.data.description import PhotoData
 from tuwen.data.held_out import held_out
 from tuwen.errors import UserError, first_line, require
 from tuwen.experiment import run_folder
@@ -26,21 +27,19 @@ from tuwen.experiment.stopping import Stopped
 from tuwen.experiment.trainers import automatic_settings, build_trainer, quieten_lightning
 from tuwen.experiment.wiring import derived_settings, with_wiring, without_wiring
 from tuwen.hardware import fast_float32, refusing_huge_layers, tf32
-from tuwen.processes import Abandoned, Processes
-from tuwen.storage.files import read_json, writing_to
+from tuwen.processes import OtherProcessError, Processes
+from tuwen.storage.files import Json, read_json, writing_to
 from tuwen.storage.fingerprints import input_fingerprints
 from tuwen.storage.settings import as_it_began, as_typed, deciding_settings, flatten
 from tuwen.targets import Settings
+from tuwen.training.protocols import TrainedModule
 from tuwen.training.task import AnyTask, Plan, Setup
 
 
-def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
-    """Returns what metrics.json holds; None in the other processes of a distributed run.
-
-    `is_sweep` says that this process runs other jobs too, which Lightning's would all repeat.
-    """
+def train(config: DictConfig) -> Json | None:
+    """Returns what metrics.json holds; None in the other processes of a distributed run."""
     quieten_lightning()
-    config = _settle(config)
+    config = _validated(config)
     folder = Path(config.run_dir)
     earlier = run_folder.stored_settings(folder)
     if earlier and run_folder.has_trained(folder):
@@ -55,17 +54,13 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
     task.require_data(data)
     scored = held_out(data, inherited_photos(task), trains_here=True)
     plan = task.plan(scored, config.monitor)
-    config = changed(config, _decided(config, task, plan, data))
+    config = changed(config, _automatic_values(config, task, plan, data))
     settings = without_wiring(config)
     inputs = input_fingerprints(
         deciding_settings(plain(settings)) | {"task._target_": config.model.task._target_}
     )
     fingerprints = {"data_fingerprint": scored.fingerprint(), "inputs": inputs}
     trainer = build_trainer(config, task.accumulates_by_itself, task.starts_trained)
-    require(
-        not is_sweep or trainer.world_size == 1,
-        "Jobs that share a process cannot use several devices each. Sweep with run.py -m.",
-    )
     if run_folder.is_finished(folder, plain(settings), fingerprints, derived_settings(config)):
         note(f"The run in {folder} has finished already.")
         return read_json(folder / run_folder.METRICS) if trainer.is_global_zero else None
@@ -75,17 +70,17 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
     stages = Stages(trainer.precision, processes, resumed)
     setup = Setup(data, trainer.strategy.root_device, stages)
     if not trainer.is_global_zero:
-        _follow(trainer, config, task, setup, processes)
+        _train_on_other_rank(trainer, config, task, setup, processes)
         return None
 
-    with ExitStack() as held:
+    with ExitStack() as stack:
         with processes.together():
-            held.enter_context(writing_to(folder))
+            stack.enter_context(writing_to(folder))
             if earlier:
-                held.enter_context(run_folder.locked(folder))
+                stack.enter_context(run_folder.locked(folder))
             module = prepare_module(config, task, setup)
             if not earlier:
-                held.enter_context(run_folder.locked(folder))
+                stack.enter_context(run_folder.locked(folder))
                 run_folder.require_unused(folder)  # another process may have come first
             checkpoint = _last_checkpoint(trainer)
             step = step_of(checkpoint) if checkpoint else 0
@@ -99,7 +94,7 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
                 f"{trainer.strategy.root_device.type} {trainer.precision}, in {folder}"
                 + (f", from step {step:,}" if step else "")
             )
-            held.enter_context(logging_run(trainer.loggers, settings, record["run_id"], step))
+            stack.enter_context(logging_run(trainer.loggers, settings, record["run_id"], step))
             start = task.describe_start(module.eval().pipeline, setup._replace(data=scored))
         _fit_and_test(trainer, module, data, config)
 
@@ -113,15 +108,15 @@ def train(config: DictConfig, is_sweep: bool = False) -> dict[str, Any] | None:
     return metrics
 
 
-def _follow(
+def _train_on_other_rank(
     trainer: Trainer,
     config: DictConfig,
     task: AnyTask,
-    setup: Setup[Any],
+    setup: Setup[PhotoData],
     processes: Processes,
 ) -> None:
-    """The first process reports what fails. Lightning would kill it if another exited with 1."""
-    with suppress(Stopped, Abandoned):
+    """Rank 0 reports any failure. Lightning would kill it if another rank exited with 1."""
+    with suppress(Stopped, OtherProcessError):
         try:
             with processes.together():
                 module = prepare_module(config, task, setup)
@@ -130,15 +125,15 @@ def _follow(
         _fit_and_test(trainer, module, setup.data, config)
 
 
-def prepare_module(config: DictConfig, task: AnyTask, setup: Setup[Any]) -> Any:
-    """It does now what `setup` would, so that a wrong setting leaves no folder behind."""
+def prepare_module(config: DictConfig, task: AnyTask, setup: Setup[PhotoData]) -> Any:
+    """Builds the module ahead of `fit`, so that a wrong setting leaves no folder behind."""
     with refusing_huge_layers():
         module = build("model", config.model, task=task)
         module.prepare(setup)
     return module
 
 
-def _decided(config: DictConfig, task: AnyTask, plan: Plan, data: Any) -> Settings:
+def _automatic_values(config: DictConfig, task: AnyTask, plan: Plan, data: PhotoData) -> Settings:
     """The settings that follow from the data and the machine."""
     return {
         "monitor": plan.monitor,
@@ -149,14 +144,19 @@ def _decided(config: DictConfig, task: AnyTask, plan: Plan, data: Any) -> Settin
     }
 
 
-def _fit_and_test(trainer: Trainer, module: Any, data: Any, config: DictConfig) -> None:
+def _fit_and_test(
+    trainer: Trainer, module: TrainedModule, data: PhotoData, config: DictConfig
+) -> None:
     """The exported model is the one that is tested, so the scores are those of what is stored."""
+    lightning_module, datamodule = cast(LightningModule, module), cast(LightningDataModule, data)
     seed_everything(config.seed, workers=True, verbose=False)
     checkpoint, exported = _last_checkpoint(trainer), Path(config.run_dir, "model")
     try:
         device = trainer.strategy.root_device
         with fast_float32(device), tf32(device, config.get("tf32", True)):
-            trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+            trainer.fit(
+                lightning_module, datamodule=datamodule, ckpt_path=checkpoint, weights_only=True
+            )
     except (MisconfigurationException, ValueError) as error:
         is_a_setting = re.search(r"`(val_check_interval|limit_\w+_batches)`", str(error))
         if not (is_a_setting or isinstance(error, MisconfigurationException)):
@@ -164,11 +164,12 @@ def _fit_and_test(trainer: Trainer, module: Any, data: Any, config: DictConfig) 
         raise UserError(f"The trainer settings are wrong: {first_line(error)}") from None
     require(exported.exists(), "Training ended before any validation. Train for longer.")
     module.load_export(exported)
-    trainer.test(module, [module.test_dataloader(s) for s in ("val", "test")], verbose=False)
+    loaders = [module.test_dataloader(split) for split in ("val", "test")]
+    trainer.test(lightning_module, loaders, verbose=False)
 
 
 def _best_epoch(trainer: Any) -> dict[str, int]:
-    """That of the exported model, unless a checkpoint from before it was recorded holds it."""
+    """The exported model's epoch. Checkpoints of earlier releases do not record it."""
     epochs = (getattr(callback, "best_epoch", None) for callback in trainer.callbacks)
     return next(({"best_epoch": epoch} for epoch in epochs if epoch is not None), {})
 
@@ -178,7 +179,7 @@ def _last_checkpoint(trainer: Trainer) -> Path | None:
     return next((saver.path for saver in savers if saver.path.exists()), None)
 
 
-def _settle(config: DictConfig) -> DictConfig:
+def _validated(config: DictConfig) -> DictConfig:
     config = with_wiring(config)  # a copy
     config.pop("hydra", None)
     try:

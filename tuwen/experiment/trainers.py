@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import warnings
-from typing import Any
+from typing import Literal
 
 import torch
 from omegaconf import DictConfig
@@ -23,9 +23,10 @@ from tuwen.experiment.compiling import Compile
 from tuwen.experiment.lightning_internals import count_batches
 from tuwen.experiment.slurm import require_a_task_for_each_device, slurm_environment
 from tuwen.hardware import has_fast_bfloat16, pick_device
+from tuwen.targets import Settings
 from tuwen.training.optimization import Optimization
 
-# Advice that does not apply: each of these is meant.
+# Lightning's and torch's warnings about things that tuwen does on purpose.
 _NEEDLESS_WARNINGS = [
     ".*does not have many workers",
     ".*module.s. in eval mode",
@@ -49,7 +50,7 @@ def quieten_lightning() -> None:
         warnings.filterwarnings("ignore", message)
 
 
-def automatic_precision(accelerator: str) -> Any:
+def automatic_precision(accelerator: str) -> Literal["bf16-mixed", "32-true"]:
     return "bf16-mixed" if has_fast_bfloat16(_device(accelerator)) else "32-true"
 
 
@@ -107,7 +108,7 @@ def build_trainer(
     )
     if config.get("compile"):
         callbacks.append(Compile())
-    given = precision_and_plugins(settings.precision, settings.accelerator, slurm_environment())
+    given = {**precision_and_plugins(settings.precision, settings.accelerator, slurm_environment())}
     given |= {"max_time": None, "limit_test_batches": None}  # the scores are of the whole split
     if validates_first:
         given["num_sanity_val_steps"] = -1
@@ -119,8 +120,8 @@ def build_trainer(
 
 
 def precision_and_plugins(
-    precision: Any, accelerator: str, environment: ClusterEnvironment | None
-) -> dict[str, Any]:
+    precision: str, accelerator: str, environment: ClusterEnvironment | None
+) -> Settings:
     plugins: list[object] = [AtomicCheckpointIO(), *([environment] if environment else [])]
     if precision == "16-mixed" and _device(accelerator).type == "cpu":
         # Lightning would change to bfloat16, and a trial of float16 would prove nothing.

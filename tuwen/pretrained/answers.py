@@ -1,34 +1,37 @@
-"""The logits of captions' own tokens, and of no other, under a vision-language model."""
+"""Teacher forcing for a vision-language model: the logits of the caption tokens only."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from tuwen.pretrained.inputs import alike, model_arguments
+from tuwen.pretrained.inputs import batchable_groups, model_arguments
 from tuwen.pretrained.prompter import Prompter
 from tuwen.pretrained.stages import takes_image_tokens
 from tuwen.storage.tensor_cache import Tensors
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 Answers = Sequence[Sequence[int]]  # of one photo
 NO_TOKEN = -100
-_WITH_KEYS_AND_VALUES = {"full_attention", "sliding_attention", "chunked_attention"}
+_LAYERS_WITH_KV_CACHE = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 def answer_logits(
     prompter: Prompter, photos: Sequence[Tensors], answers: Sequence[Answers]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """For each token of the answers: its logits, itself, and the row of its photo."""
+    """Returns logits, target and photo index for each token of the answers."""
     network, found = prompter.network, []
     layers = getattr(network.config.get_text_config(), "layer_types", None) or ()
-    can_share = takes_image_tokens(network) and set(layers) <= _WITH_KEYS_AND_VALUES
+    can_share = takes_image_tokens(network) and set(layers) <= _LAYERS_WITH_KV_CACHE
     # A checkpointed layer ignores the keys and values that it is given.
-    can_share &= not (network.training and is_checkpointed(network))
-    run = _after_shared_prefix if can_share else _whole
-    for rows in alike(photos, [len(each) for each in answers]):
+    can_share &= not (network.training and _uses_checkpointing(network))
+    run = _after_shared_prefix if can_share else _without_shared_prefix
+    for rows in batchable_groups(photos, [len(each) for each in answers]):
         count = len(answers[rows[0]])
         tokens = [torch.tensor(answer) for row in rows for answer in answers[row]]
         targets = pad_sequence(tokens, True, NO_TOKEN).to(network.device)  # [answers, length]
@@ -36,12 +39,12 @@ def answer_logits(
         is_real = targets != NO_TOKEN
         logits = run(prompter, [photos[row] for row in rows], count, targets.clamp_min(0), is_real)
         owners = owners[:, None].expand_as(targets)
-        found.append((logits, _in_order(targets, is_real), _in_order(owners, is_real)))
+        found.append((logits, _flattened(targets, is_real), _flattened(owners, is_real)))
     logits, targets, owners = map(torch.cat, zip(*found, strict=True))
     return logits, targets, owners
 
 
-def is_checkpointed(network: Any) -> bool:
+def _uses_checkpointing(network: "PreTrainedModel") -> bool:
     return any(getattr(layer, "gradient_checkpointing", False) for layer in network.modules())
 
 
@@ -59,27 +62,28 @@ def _after_shared_prefix(
     return torch.cat([first, rest.logits])
 
 
-def _whole(
+def _without_shared_prefix(
     prompter: Prompter, photos: Sequence[Tensors], count: int, targets: Tensor, is_real: Tensor
 ) -> Tensor:
     """Each answer with its own copy of the photo, as any model allows."""
     network = prompter.network
-    arguments: dict[str, Any] = model_arguments(network, *(p for p in photos for _ in range(count)))
-    is_pair, given = network.config.is_encoder_decoder, targets[:, :-1]
-    if prompter.is_chat and not is_pair:
+    arguments = model_arguments(network, *(p for p in photos for _ in range(count)))
+    is_seq2seq, given = network.config.is_encoder_decoder, targets[:, :-1]
+    if prompter.is_chat and not is_seq2seq:
         start = arguments["input_ids"]
     else:
         start = targets.new_tensor(prompter.opening).expand(len(targets), -1)
-    text = arguments["decoder_input_ids" if is_pair else "input_ids"] = torch.cat([start, given], 1)
-    if not is_pair:
+    text = torch.cat([start, given], 1)
+    arguments["decoder_input_ids" if is_seq2seq else "input_ids"] = text
+    if not is_seq2seq:
         arguments["attention_mask"] = torch.ones_like(text)
         for name in arguments.keys() & {"token_type_ids", "mm_token_type_ids"}:
             arguments[name] = F.pad(arguments[name], (0, text.shape[1] - arguments[name].shape[1]))
     if takes_image_tokens(network):
         arguments["logits_to_keep"] = targets.shape[1]
-    return _in_order(network(**arguments).logits[:, -targets.shape[1] :], is_real)
+    return _flattened(network(**arguments).logits[:, -targets.shape[1] :], is_real)
 
 
-def _in_order(by_token: Tensor, is_real: Tensor) -> Tensor:
+def _flattened(by_token: Tensor, is_real: Tensor) -> Tensor:
     """Every answer's first token, which the prefix predicts, and then the other tokens."""
     return torch.cat([by_token[:, 0], by_token[:, 1:][is_real[:, 1:]]])

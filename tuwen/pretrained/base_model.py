@@ -3,12 +3,12 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tuwen.errors import listing, require
 from tuwen.pretrained import tiny
 from tuwen.pretrained.placement import Placement, keep_differentiable
-from tuwen.storage.files import read_json, read_text, write_text
+from tuwen.storage.files import Json, read_json, read_text, write_text
 from tuwen.storage.hub import loading, quiet_transformers
 from tuwen.storage.model_hub import (
     TRANSFORMERS_CONFIG,
@@ -18,12 +18,15 @@ from tuwen.storage.model_hub import (
 )
 from tuwen.storage.stages import cache_root, cached_each, file_fingerprint, fingerprint
 
+if TYPE_CHECKING:
+    from transformers import GenerationConfig, PreTrainedModel, ProcessorMixin
+
 AUTO_CLASS = "AutoModelForImageTextToText"
 
 
 @dataclass(frozen=True)
 class BaseModel:
-    """What a stored adapter says of it. One from a folder has that folder's name, and no path."""
+    """How an adapter names its base model. A local model has its folder name, and no path."""
 
     name: str
     revision: str | None = None  # on the hub
@@ -32,21 +35,21 @@ class BaseModel:
 
 def load_base(
     wanted: BaseModel, allow_custom_code: bool, placement: Placement, processor_folder: Path | None
-) -> tuple[BaseModel, Any, Any]:
-    """What was loaded, its network and its processor, which an adapter may bring."""
+) -> tuple[BaseModel, "PreTrainedModel", "ProcessorMixin"]:
+    """Returns its identity, network and processor. An adapter may bring its own processor."""
     transformers = quiet_transformers()
     with loading(f"the model {wanted.name}"):
-        own = _own_folder(wanted)
-        folder = own or download_file(wanted.name, TRANSFORMERS_CONFIG, wanted.revision).parent
-        has_code = _needs_own_code(wanted.name, read_json(folder / TRANSFORMERS_CONFIG))
+        local = _local_folder(wanted)
+        folder = local or download_file(wanted.name, TRANSFORMERS_CONFIG, wanted.revision).parent
+        has_code = _needs_remote_code(wanted.name, read_json(folder / TRANSFORMERS_CONFIG))
         require(
             allow_custom_code or not has_code,
             f"{wanted.name} brings code of its own, and loading it runs that. If you trust it, "
             "pass --allow-custom-code (model.allow_remote_code=true in training).",
         )
-        if not own:
+        if not local:
             download_weights(wanted.name, folder.name, has_code)
-        found = _identify(wanted, folder, is_own=bool(own))
+        found = _identify(wanted, folder, is_local=bool(local))
         network, report = getattr(transformers, AUTO_CLASS).from_pretrained(
             folder, trust_remote_code=has_code, output_loading_info=True, **placement.arguments()
         )
@@ -54,9 +57,9 @@ def load_base(
         processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=has_code)
         if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
             # As for ViT with GPT-2. This class only pairs the two.
-            halves = transformers.AutoImageProcessor, transformers.AutoTokenizer
+            classes = transformers.AutoImageProcessor, transformers.AutoTokenizer
             processor = transformers.TrOCRProcessor(
-                *(half.from_pretrained(folder, trust_remote_code=has_code) for half in halves)
+                *(each.from_pretrained(folder, trust_remote_code=has_code) for each in classes)
             )
     require(
         not report["missing_keys"],
@@ -69,18 +72,18 @@ def load_base(
     return found, network.eval().requires_grad_(False), processor
 
 
-def _stop_at_end_of_turn(settings: Any, end: int | None) -> None:
+def _stop_at_end_of_turn(settings: "GenerationConfig", end: int | None) -> None:
     """A chat model's config may name only the end of a document, which it never generates."""
     own = settings.eos_token_id
     ends = [*(own if isinstance(own, list) else [own]), end]
     settings.eos_token_id = [token for token in dict.fromkeys(ends) if token is not None] or None
 
 
-def _own_folder(wanted: BaseModel) -> Path | None:
+def _local_folder(wanted: BaseModel) -> Path | None:
     if wanted.name == tiny.NAME:
         return tiny.tiny_vlm()
     places = [Path(wanted.name).expanduser()]
-    if wanted.weights_fingerprint and (seen := _whereabouts(wanted.weights_fingerprint)).exists():
+    if wanted.weights_fingerprint and (seen := _location_file(wanted.weights_fingerprint)).exists():
         places.insert(0, Path(read_text(seen)))
     folder = next((place for place in places if (place / TRANSFORMERS_CONFIG).is_file()), None)
     require(
@@ -91,7 +94,7 @@ def _own_folder(wanted: BaseModel) -> Path | None:
     return folder
 
 
-def _needs_own_code(name: str, config: dict[str, Any]) -> bool:
+def _needs_remote_code(name: str, config: Json) -> bool:
     from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
     kind = config.get("model_type")
@@ -118,7 +121,7 @@ def _needs_own_code(name: str, config: dict[str, Any]) -> bool:
     return not is_native
 
 
-def _identify(wanted: BaseModel, folder: Path, is_own: bool) -> BaseModel:
+def _identify(wanted: BaseModel, folder: Path, is_local: bool) -> BaseModel:
     if wanted.name == tiny.NAME:  # its random weights may differ between processors
         return BaseModel(tiny.NAME)
     folder = folder.resolve()
@@ -131,13 +134,14 @@ def _identify(wanted: BaseModel, folder: Path, is_own: bool) -> BaseModel:
         wanted.weights_fingerprint in (None, weights),
         f"The weights of {wanted.name} are no longer those that this adapter was trained on.",
     )
-    if not is_own:
+    if not is_local:
         return BaseModel(wanted.name, folder.name, weights)
-    write_text(_whereabouts(weights), str(folder))
+    write_text(_location_file(weights), str(folder))
     return BaseModel(
         wanted.name if is_repository_id(wanted.name) else folder.name, wanted.revision, weights
     )
 
 
-def _whereabouts(weights_fingerprint: str) -> Path:
+def _location_file(weights_fingerprint: str) -> Path:
+    """Holds the path at which a local model with these weights was last opened."""
     return cache_root() / "base-models" / fingerprint(weights_fingerprint)

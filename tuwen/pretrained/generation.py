@@ -1,29 +1,33 @@
 """Answers from transformers' own `generate`, under tuwen's search settings."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from tuwen.decoding.search import Search
 from tuwen.errors import require
-from tuwen.pretrained.inputs import alike, model_arguments
+from tuwen.pretrained.inputs import batchable_groups, model_arguments
 from tuwen.pretrained.next_token import NextToken
 from tuwen.pretrained.prompter import Prompter
 from tuwen.storage.tensor_cache import Tensors
 
-# The limit only stops a model that would never end.
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+    from transformers.utils import ModelOutput
+
+# This max_length only stops a model that would never end.
 GREEDY = {"beam_size": 1, "max_length": 1000}
-_FOR_WORDS = ("groups", "diversity", "consensus", "begin_with", "must_include", "must_exclude")
+_UNSUPPORTED = ("groups", "diversity", "consensus", "begin_with", "must_include", "must_exclude")
 # Of a checkpoint's generation_config.json. `NextToken` does the work of the first three, and the
 # next three would stop a caption with no sign of it.
-_TURNED_OFF = {
+_OVERRIDDEN: dict[str, object] = {
     "do_sample": False,
     "repetition_penalty": 1.0,
     "no_repeat_ngram_size": 0,
     **dict.fromkeys(["forced_eos_token_id", "max_time", "stop_strings"]),
 }
-_LEFT_ON = (
+_RESPECTED = (
     *("min_length", "min_new_tokens", "early_stopping", "exponential_decay_length_penalty"),
     *("bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias"),
     *("encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "forced_bos_token_id"),
@@ -37,8 +41,8 @@ class Answer(NamedTuple):
     is_cut: bool
 
 
-def default_search(network: Any) -> dict[str, Any]:
-    """Greedy, and as wary of repeating itself as the checkpoint asks."""
+def default_search(network: "PreTrainedModel") -> dict[str, Any]:
+    """Greedy search, with the repetition settings of the checkpoint's generation_config.json."""
     own = network.generation_config
     return GREEDY | {
         "no_repeat_ngram": own.no_repeat_ngram_size or 0,
@@ -46,14 +50,14 @@ def default_search(network: Any) -> dict[str, Any]:
     }
 
 
-def checkpoint_rules(network: Any) -> dict[str, Any]:
+def checkpoint_rules(network: "PreTrainedModel") -> dict[str, object]:
     """What else the checkpoint asks of `generate`. It applies, and no search setting changes it."""
     own = network.generation_config.to_dict()
-    return {name: own[name] for name in _LEFT_ON if own.get(name) is not None}
+    return {name: own[name] for name in _RESPECTED if own.get(name) is not None}
 
 
-def generate_arguments(search: Search) -> dict[str, Any]:
-    for name in _FOR_WORDS:
+def generate_arguments(search: Search) -> dict[str, object]:
+    for name in _UNSUPPORTED:
         require(
             getattr(search, name) == getattr(Search(), name),
             f"The search setting {name} does not apply to a vision-language model. Steer it with "
@@ -63,8 +67,8 @@ def generate_arguments(search: Search) -> dict[str, Any]:
     arguments = {"num_beams": beams, "num_return_sequences": 1, "return_dict_in_generate": True}
     if beams > 1:
         ranking = {"length_penalty": search.length_penalty, "output_scores": True}
-        return _TURNED_OFF | arguments | ranking | {"num_return_sequences": search.n_best}
-    return _TURNED_OFF | arguments
+        return _OVERRIDDEN | arguments | ranking | {"num_return_sequences": search.n_best}
+    return _OVERRIDDEN | arguments
 
 
 @torch.no_grad()
@@ -74,12 +78,12 @@ def generate_answers(
     """Each photo's `n_best`, the best first. With no seeds, it samples by the global generator."""
     network, settings, found = prompter.network, generate_arguments(search), {}
     copies = search.n_best if search.sample else 1
-    # In half precision a batch rounds otherwise than one photo does, and that changes its draws.
-    apart = range(len(photos)) if seeds and network.dtype != torch.float32 else ()
-    for rows in alike(photos, apart):
+    # In half precision, batching changes the rounding and so the samples: go photo by photo.
+    separate = range(len(photos)) if seeds and network.dtype != torch.float32 else ()
+    for rows in batchable_groups(photos, separate):
         arguments = model_arguments(network, *(photos[row] for row in rows for _ in range(copies)))
         next_token = NextToken(search, [seeds[row] for row in rows] if seeds else [])
-        limit = min(search.max_length, prompter.room(photos[rows[0]]))
+        limit = min(search.max_length, prompter.free_positions(photos[rows[0]]))
         with torch.autocast(network.device.type, enabled=False):
             output = network.generate(
                 **arguments, **settings, max_new_tokens=limit, logits_processor=[next_token]
@@ -91,18 +95,18 @@ def generate_answers(
     return [found[row] for row in range(len(photos))]
 
 
-def _answers(prompter: Prompter, output: Any, next_token: NextToken) -> list[Answer]:
+def _answers(prompter: Prompter, output: "ModelOutput", next_token: NextToken) -> list[Answer]:
     has_beams = "beam_indices" in output
     steps = output.beam_indices.shape[1] if has_beams else len(next_token.log_probs)
     tokens = output.sequences[:, -steps:]
     is_end = torch.isin(tokens, tokens.new_tensor(prompter.ends))
-    counts = is_end.cumsum(1) - is_end.long() == 0  # up to the first end, and with it
+    is_scored = is_end.cumsum(1) - is_end.long() == 0  # up to and including the first end
     if has_beams:
         scores = output.sequences_scores
     else:
-        totals = torch.cat(next_token.log_probs, 1).to(counts.device).where(counts, 0).sum(1)
-        scores = totals / counts.sum(1) ** next_token.search.length_penalty
-    kept = [row[keep].tolist() for row, keep in zip(tokens, counts & ~is_end, strict=True)]
+        totals = torch.cat(next_token.log_probs, 1).to(is_scored.device).where(is_scored, 0).sum(1)
+        scores = totals / is_scored.sum(1) ** next_token.search.length_penalty
+    kept = [row[keep].tolist() for row, keep in zip(tokens, is_scored & ~is_end, strict=True)]
     texts = (prompter.answer_text(row).split() for row in kept)
     return [
         Answer(" ".join(words), score, is_cut=not has_ended)

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from tuwen.storage.tensor_cache import Tensors
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 # Image tokens, by the form in which the model's own encoder returns them.
 LISTED, STACKED = "image_tokens_listed", "image_tokens_stacked"
@@ -16,20 +19,22 @@ def is_pixels(name: str) -> bool:
     return name.startswith("pixel_")
 
 
-def alike(photos: Sequence[Tensors], also: Sequence[Hashable] = ()) -> list[list[int]]:
-    """Rows that differ only in what their photos show. No model's padding is then involved."""
+def batchable_groups(
+    photos: Sequence[Tensors], extra_keys: Sequence[Hashable] = ()
+) -> list[list[int]]:
+    """Groups the rows whose inputs have equal shapes and tokens, and so need no padding."""
     groups = defaultdict(list)
     for row, inputs in enumerate(photos):
         form = [
             each.shape if each.is_floating_point() or is_pixels(name) else str(each.tolist())
             for name, each in sorted(inputs.items())
         ]
-        groups[*form, *also[row : row + 1]].append(row)
+        groups[*form, *extra_keys[row : row + 1]].append(row)
     return list(groups.values())
 
 
-def model_arguments(network: Any, *photos: Tensors) -> dict[str, Any]:
-    """Of photos that are `alike`."""
+def model_arguments(network: "PreTrainedModel", *photos: Tensors) -> dict[str, Any]:
+    """Joins the inputs of one of the `batchable_groups`."""
     from transformers.modeling_outputs import BaseModelOutputWithPooling
 
     arguments: dict[str, Any] = {}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from tuwen.errors import (
     UserError,
@@ -13,6 +13,10 @@ from tuwen.errors import (
     require_fractions,
     suggestion,
 )
+
+if TYPE_CHECKING:
+    from peft import PeftModel
+    from transformers import PreTrainedModel
 
 IMAGE_SIDE = "vision|visual|image|connector|projector|qformer"  # in layers' names
 QUERY_AND_VALUE = ("q_proj", "v_proj", "query", "value")  # a model has one pair or the other
@@ -39,10 +43,10 @@ class Lora:
         )
         object.__setattr__(self, "targets", tuple(map(str, self.targets)))
 
-    def for_network(self, network: Any) -> Self:
-        """Every target is then a layer that is adapted."""
+    def for_network(self, network: "PreTrainedModel") -> Self:
+        """Keeps the default targets that this network has, and refuses other missing ones."""
         layers = [name for name, _ in network.named_modules() if not re.search(IMAGE_SIDE, name)]
-        found = _among(self.targets, layers)
+        found = _matching_targets(self.targets, layers)
         missing = [target for target in self.targets if target not in found]
         if missing and not (found and self.targets == QUERY_AND_VALUE):
             modules = dict(network.named_modules())
@@ -57,9 +61,10 @@ class Lora:
 
     def as_trained(self, weights: Iterable[str]) -> Self:
         """With the targets that have weights: an adapter may list more than it adapted."""
-        return replace(self, targets=_among(self.targets, [w.split(".lora_")[0] for w in weights]))
+        layers = [name.split(".lora_")[0] for name in weights]
+        return replace(self, targets=_matching_targets(self.targets, layers))
 
-    def adapt(self, network: Any) -> Any:
+    def adapt(self, network: "PreTrainedModel") -> "PeftModel":
         """Adds the layers to `network` itself, and returns peft's handle on them."""
         import peft  # slow to import
 
@@ -74,7 +79,7 @@ class Lora:
             return peft.get_peft_model(network, config)
 
 
-def _among(targets: Sequence[str], layers: Sequence[str]) -> list[str]:
+def _matching_targets(targets: Sequence[str], layers: Sequence[str]) -> list[str]:
     return [name for name in targets if any(f".{layer}".endswith(f".{name}") for layer in layers)]
 
 

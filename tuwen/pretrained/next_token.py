@@ -1,4 +1,4 @@
-"""The search settings as a logits processor, where transformers' own have another effect."""
+"""The search settings as a logits processor, where transformers' own behave differently."""
 
 from collections.abc import Sequence
 

@@ -1,7 +1,7 @@
 """Where a model's frozen weights go, and in what precision: arguments of `from_pretrained`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -17,7 +17,7 @@ DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 class Placement:
     device: torch.device
     precision: str = "auto"
-    device_map: str | dict[str, Any] | None = None  # in place of `device`
+    device_map: str | Mapping[str, object] | None = None  # in place of `device`
 
     def __post_init__(self) -> None:
         require_choice("precision", self.precision, PRECISIONS)
@@ -26,7 +26,7 @@ class Placement:
         if self.precision == "4bit":
             require_extra("4bit", "bitsandbytes")
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, object]:
         """transformers knows which layers and buffers of a model must stay in float32."""
         automatic = "bfloat16" if has_fast_bfloat16(self.device) else "float32"
         dtype = getattr(torch, automatic if self.precision in ("auto", "4bit") else self.precision)

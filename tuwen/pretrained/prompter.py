@@ -2,9 +2,9 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
@@ -13,15 +13,24 @@ from tuwen.pretrained.inputs import model_arguments
 from tuwen.storage.tensor_cache import Tensors
 from tuwen.vision.photos import Photo, load_photo
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, ProcessorMixin
+
 DEFAULT_PROMPT, MAX_PROMPT_CHARACTERS = "Describe this photo in one short sentence.", 2000
 TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
-_MARK, THINK, END_THINK = "CAPTION-GOES-HERE", "<think>", "</think>"
+_PLACEHOLDER, THINK, END_THINK = "CAPTION-GOES-HERE", "<think>", "</think>"
 
 
 class Prompter:
     """With no chat template, a prompt is text for the model to continue."""
 
-    def __init__(self, network: Any, processor: Any, prompt: str | None, tiling: bool) -> None:
+    def __init__(
+        self,
+        network: "PreTrainedModel",
+        processor: "ProcessorMixin",
+        prompt: str | None,
+        tiling: bool,
+    ) -> None:
         self.network, self.processor, self.tokenizer = network, processor, processor.tokenizer
         self.is_chat, self.tiling = bool(getattr(processor, "chat_template", None)), tiling
         self.prompt = DEFAULT_PROMPT * self.is_chat if prompt is None else str(prompt)
@@ -30,8 +39,8 @@ class Prompter:
             f"A prompt may have at most {MAX_PROMPT_CHARACTERS:,} characters.",
         )
         for token in self.tokenizer.added_tokens_decoder.values():
-            is_command = token.special and token.content in self.prompt
-            require(not is_command, f"{token.content} is the model's own token. Leave it out.")
+            is_in_prompt = token.special and token.content in self.prompt
+            require(not is_in_prompt, f"{token.content} is the model's own token. Leave it out.")
         switches = [name for name in TILING_SWITCHES if hasattr(processor.image_processor, name)]
         require(switches or not tiling, "tiling does not apply: this model has no such switch.")
         self.options = {"images_kwargs": dict.fromkeys(switches, tiling)} if switches else {}
@@ -41,26 +50,26 @@ class Prompter:
     def inputs(self, photo: Photo) -> Tensors:
         """A batch of one."""
         inputs = self._processed(load_photo(photo))
-        if self.prompt and not self.is_chat and self._closes_its_prompt:
+        if self.prompt and not self.is_chat and self._appends_end_token:
             inputs |= {name: inputs[name][:, :-1] for name in ("input_ids", "attention_mask")}
         return inputs
 
     def answers(self, captions: Sequence[str]) -> list[list[int]]:
         """Each ends with the token that ends the model's turn."""
-        lead, end = self._around_an_answer
-        texts = [lead + caption for caption in captions]
+        prefix, end = self._answer_prefix_and_end
+        texts = [prefix + caption for caption in captions]
         encoded = self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True)
         return [[*tokens, end] for tokens in encoded["input_ids"]]
 
     def answer_text(self, tokens: Sequence[int]) -> str:
-        """Without the thoughts of a model that cannot be told to skip them."""
-        spoken = [token for token in tokens if token not in self._control_tokens]
-        _, has_thought, answer = self.tokenizer.decode(spoken).rpartition(END_THINK)
-        if has_thought:
+        """Decodes an answer, without the <think> block of a model that always reasons first."""
+        visible = [token for token in tokens if token not in self._control_tokens]
+        _, has_reasoning, answer = self.tokenizer.decode(visible).rpartition(END_THINK)
+        if has_reasoning:
             return re.sub("</?answer>", "", answer)  # GLM's
-        return "" if self._opens_a_thought or answer.lstrip().startswith(THINK) else answer
+        return "" if self._starts_reasoning or answer.lstrip().startswith(THINK) else answer
 
-    def room(self, inputs: Tensors) -> int:
+    def free_positions(self, inputs: Tensors) -> int:
         """How many tokens the model has positions for, after a photo and the prompt."""
         config = self.network.config
         positions = getattr(config.get_text_config(decoder=True), "max_position_embeddings", None)
@@ -95,30 +104,30 @@ class Prompter:
         }
 
     @cached_property
-    def _opens_a_thought(self) -> bool:
+    def _starts_reasoning(self) -> bool:
         return self.is_chat and self._chat(add_generation_prompt=True).rstrip().endswith(THINK)
 
     @cached_property
-    def _closes_its_prompt(self) -> bool:
+    def _appends_end_token(self) -> bool:
         """GIT's tokeniser ends any text, and its model would then have nothing to continue."""
-        is_one_text = not self.network.config.is_encoder_decoder
-        return is_one_text and self._opening(self._processed(blank_photo()))[-1] in self.ends
+        is_decoder_only = not self.network.config.is_encoder_decoder
+        return is_decoder_only and self._opening(self._processed(blank_photo()))[-1] in self.ends
 
     @cached_property
-    def _around_an_answer(self) -> tuple[str, int]:
+    def _answer_prefix_and_end(self) -> tuple[str, int]:
         if not self.is_chat:
             is_mid_line = self.prompt and not self.network.config.is_encoder_decoder
             is_mid_line = is_mid_line and self.tokenizer.decode(self.opening[-1:]).strip()
             return " " * bool(is_mid_line), self.ends[0]
-        answer = {"role": "assistant", "content": [{"type": "text", "text": _MARK}]}
+        answer = {"role": "assistant", "content": [{"type": "text", "text": _PLACEHOLDER}]}
         asked, whole = self._chat(add_generation_prompt=True), self._chat(answer)
-        before, _, after = whole.rpartition(_MARK)
+        before, _, after = whole.rpartition(_PLACEHOLDER)
         tail = self.tokenizer(after, add_special_tokens=False)["input_ids"]
         end = next((token for token in tail if token in self.ends), self.ends[0])
-        lead = before[len(asked) :] if before.startswith(asked) else ""
-        return lead + END_THINK * (self._opens_a_thought and END_THINK not in lead), end
+        prefix = before[len(asked) :] if before.startswith(asked) else ""
+        return prefix + END_THINK * (self._starts_reasoning and END_THINK not in prefix), end
 
-    def _chat(self, *answers: dict[str, Any], **options: bool) -> str:
+    def _chat(self, *answers: Mapping[str, object], **options: bool) -> str:
         turns = [self._turn(None), *answers]
         return self.processor.apply_chat_template(turns, **options, **self.template_options)
 
@@ -149,7 +158,7 @@ class Prompter:
             )
         )
 
-    def _turn(self, image: Image.Image | None) -> dict[str, Any]:
+    def _turn(self, image: Image.Image | None) -> Mapping[str, object]:
         parts = [{"type": "image", "image": image}, {"type": "text", "text": self.prompt}]
         return {"role": "user", "content": parts}
 

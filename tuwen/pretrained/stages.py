@@ -1,10 +1,10 @@
 """The frozen image side as a cached stage, run once for every caption, epoch, seed and prompt."""
 
 import inspect
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -14,26 +14,11 @@ from tuwen.pretrained.inputs import LISTED, STACKED, is_pixels, model_arguments
 from tuwen.pretrained.prompter import Prompter, blank_photo
 from tuwen.storage.tensor_cache import TensorFiles, Tensors, cached_tensors
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 _PLAIN_OUTPUTS = {"last_hidden_state", "pooler_output", "hidden_states", "attentions"}
-
-
-@dataclass(frozen=True)
-class CachedInputs:
-    stages: Sequence[TensorFiles]
-
-    def __call__(self, record: Record) -> Tensors:
-        return {k: v for stage in self.stages for k, v in stage.read(record.fingerprint).items()}
-
-
-@dataclass(frozen=True)
-class FreshInputs:
-    prompter: Prompter
-
-    def __call__(self, record: Record) -> Tensors:
-        return self.prompter.inputs(record.path)
-
-
-InputReader = CachedInputs | FreshInputs
+InputReader = Callable[[Record], Tensors]  # no closure, since loader workers unpickle it
 
 
 def input_reader(prompter: Prompter, weights: object, records: Sequence[Record]) -> InputReader:
@@ -42,7 +27,7 @@ def input_reader(prompter: Prompter, weights: object, records: Sequence[Record])
     if not prompter.is_chat or network.config.is_encoder_decoder:
         _ = prompter.opening  # now, and not in a loader's worker or a seeded step
     if not (takes_image_tokens(network) and _image_tokens(network, prompter.inputs(blank_photo()))):
-        return FreshInputs(prompter)
+        return partial(_read_photo, prompter)
     paths = {record.fingerprint: record.path for record in records}
     key = [weights, version("transformers"), prompter.tiling, repr(processor.image_processor)]
     key += [network.config.to_json_string(), processor.to_json_string()]
@@ -54,12 +39,20 @@ def input_reader(prompter: Prompter, weights: object, records: Sequence[Record])
         return {k: v for k, v in prompter.inputs(paths[photo]).items() if not is_pixels(k)}
 
     images = cached_tensors("image-tokens", [*key, str(network.dtype)], paths, tokens)
-    asked = [*key, prompter.prompt, processor.chat_template, prompter.tokenizer.get_vocab()]
-    asked += filter(None, [prompter.template_options])
-    return CachedInputs([images, cached_tensors("prompts", asked, paths, text)])
+    prompt_key = [*key, prompter.prompt, processor.chat_template, prompter.tokenizer.get_vocab()]
+    prompt_key += filter(None, [prompter.template_options])
+    return partial(_read_cache, [images, cached_tensors("prompts", prompt_key, paths, text)])
 
 
-def takes_image_tokens(network: Any) -> bool:
+def _read_cache(stages: Sequence[TensorFiles], record: Record) -> Tensors:
+    return {k: v for stage in stages for k, v in stage.read(record.fingerprint).items()}
+
+
+def _read_photo(prompter: Prompter, record: Record) -> Tensors:
+    return prompter.inputs(record.path)
+
+
+def takes_image_tokens(network: "PreTrainedModel") -> bool:
     """True of the chat models whose image tokens stand in the text, as LLaVA's do."""
     arguments = inspect.signature(network.forward).parameters
     takes_them = arguments.keys() >= {"mm_encoder_outputs", "cache", "logits_to_keep"}
@@ -67,7 +60,7 @@ def takes_image_tokens(network: Any) -> bool:
     return takes_them and has_encoder and not network.config.is_encoder_decoder
 
 
-def _image_tokens(network: Any, inputs: Tensors) -> Tensors:
+def _image_tokens(network: "PreTrainedModel", inputs: Tensors) -> Tensors:
     """Empty if the text side reads more of the encoder than its last output."""
     encode = network.base_model.get_image_features
     wanted = inspect.signature(encode).parameters

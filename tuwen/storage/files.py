@@ -48,7 +48,7 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
 
 
 def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[str, str]]:
-    """Each line that holds something, stripped, after its place for error messages."""
+    """Each non-empty line, stripped, with its file and line number for error messages."""
     for number, line in enumerate(read_text(path, encoding).split("\n"), start=1):
         if line.strip():
             yield f"{path}, line {number}", line.strip()
@@ -81,7 +81,7 @@ def require_new(path: Path, option: str) -> None:
 
 
 def require_suffix(path: Path, option: str, suffixes: Collection[str]) -> str:
-    """Returns it, in lower case. With "" among `suffixes`, a name may have none."""
+    """Returns the suffix in lower case. With "" among `suffixes`, a name may have none."""
     require(
         path.suffix.lower() in suffixes,
         f"{option} cannot write {path.name}: the suffix names the format. Choose from: "
@@ -111,7 +111,7 @@ def _require_writable(folder: Path, option: str) -> None:
 
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
-    """The system's error for a full disk names no file."""
+    """Adds the path to a disk-full error, which otherwise names no file."""
     try:
         yield
     except OSError as error:
@@ -122,7 +122,7 @@ def writing_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def staging(target: Path) -> Iterator[Path]:
-    """Yield a hidden path on the disk of `target`. Whatever is still there afterwards goes."""
+    """Yields a hidden temporary path on the file system of `target`, and removes it afterwards."""
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=f"{PARTIAL}{target.name[:32]}", dir=target.parent))
     try:
@@ -132,10 +132,10 @@ def staging(target: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
 
 
-def publish_new(whole: Path, target: Path) -> bool:
-    """Gives a staged file the name `target`, unless that is taken, however recently."""
+def publish_new(staged: Path, target: Path) -> bool:
+    """Atomically names a staged file `target`. Returns False if that name is taken."""
     try:
-        os.link(whole, target)
+        os.link(staged, target)
     except FileExistsError:
         return False
     except OSError:  # FAT and some network drives have no links, so the name is reserved first
@@ -144,7 +144,7 @@ def publish_new(whole: Path, target: Path) -> bool:
         except FileExistsError:
             return False
         try:
-            os.replace(whole, target)
+            os.replace(staged, target)
         except OSError:
             target.unlink()
             raise

@@ -19,33 +19,35 @@ _MODEL_FILES = (".json", ".safetensors", ".jinja", ".model", ".txt", ".bin", ".p
 
 
 def input_fingerprints(settings: Mapping[str, object]) -> dict[str, str]:
-    """Of the code, the files and the starting model that these settings name, by what each is."""
+    """Fingerprints of the code, the files and the starting model that these settings name."""
     inputs = {CODE + name: found for name, found in code_fingerprints(_classes(settings)).items()}
     for name, value in settings.items():
         if not isinstance(value, str):
             continue
         if name == "init_from":
-            inputs["the weights of init_from"] = _files_in(describe_model(value)[0], ".safetensors")
+            inputs["the weights of init_from"] = _hash_folder(
+                describe_model(value)[0], ".safetensors"
+            )
         elif not name.startswith("data.") and _names_a_file(value):  # data has its own fingerprint
-            inputs[f"the file of {name}"] = _of_file(Path(value).expanduser())
+            inputs[f"the file of {name}"] = _hash_file(Path(value).expanduser())
     return inputs
 
 
 def changed_inputs(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """An edit of tuwen that has been committed since is no longer in `now`, and may be the same."""
+    """Code that `now` omits, such as an edit that was committed since, is fingerprinted again."""
     code = [name for name in before if name.startswith(CODE)]
     current = {name: module_fingerprint(name.removeprefix(CODE)) for name in code} | dict(now)
     return [name for name, found in current.items() if before.get(name) != found]
 
 
 def model_fingerprint(path: str | os.PathLike[str], **settings: object) -> str:
-    """Of a stored model and the settings that it runs with, wherever it is kept."""
+    """Identifies a stored model and the settings that it runs with, whatever its path."""
     folder, description = describe_model(path)
     descriptions = [json.loads(file.read_bytes()) for file in sorted(folder.rglob(DESCRIPTION))]
     if is_repository_id(path) and not descriptions:  # its files arrive only once it is loaded
         return fingerprint([description, settings, input_fingerprints(settings)])
     inputs = input_fingerprints({**settings, "model": descriptions})
-    return fingerprint([_files_in(folder, *_MODEL_FILES), settings, inputs])
+    return fingerprint([_hash_folder(folder, *_MODEL_FILES), settings, inputs])
 
 
 def _classes(settings: object) -> Iterator[str]:
@@ -62,12 +64,12 @@ def _names_a_file(value: str) -> bool:
     return ("." in value or os.sep in value) and os.path.isfile(os.path.expanduser(value))
 
 
-def _files_in(folder: Path, *suffixes: str) -> str:
+def _hash_folder(folder: Path, *suffixes: str) -> str:
     files = (f for f in folder.rglob("*") if f.suffix in suffixes and f.name != TRAINING_PHOTOS)
-    return fingerprint({file.relative_to(folder).as_posix(): _of_file(file) for file in files})
+    return fingerprint({file.relative_to(folder).as_posix(): _hash_file(file) for file in files})
 
 
-def _of_file(file: Path) -> str:
+def _hash_file(file: Path) -> str:
     """A large file is read once for as long as it stays the same."""
     status = file.stat()
     if status.st_size < 2**26:

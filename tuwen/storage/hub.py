@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import ModuleType
 
 from tuwen.errors import UserError, first_line
 
 
-def quiet_transformers() -> Any:
+def quiet_transformers() -> ModuleType:
     """Imported on first use, since it takes seconds."""
     import transformers
 

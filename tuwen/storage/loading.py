@@ -16,7 +16,7 @@ from torch import Tensor
 from tuwen.errors import UserError, first_line, require
 from tuwen.hardware import pick_device
 from tuwen.own_code import search_working_folder
-from tuwen.storage.files import write_text
+from tuwen.storage.files import Json, write_text
 from tuwen.storage.migrations import LOADERS, current_path
 from tuwen.storage.model_folder import (
     FORMAT_VERSION,
@@ -26,8 +26,8 @@ from tuwen.storage.model_folder import (
     weights_file,
 )
 
-_KNOWN = ("tuwen.", "lightning_modules.", "datamodules.", "torch.optim.", "pytorch_optimizer.")
-_DAMAGE = (KeyError, TypeError, AttributeError, RuntimeError, OSError, SafetensorError)
+_TRUSTED = ("tuwen.", "lightning_modules.", "datamodules.", "torch.optim.", "pytorch_optimizer.")
+_DAMAGE_ERRORS = (KeyError, TypeError, AttributeError, RuntimeError, OSError, SafetensorError)
 
 
 class Pipeline(Protocol):
@@ -39,7 +39,7 @@ class Loader(NamedTuple):
     command: str  # that uses such a model
     task: str  # the path of the class that evaluates it
     # From its description, weights and folder, allow_custom_code, and the backbone's precision.
-    build: Callable[[dict[str, Any], dict[str, Tensor], Path, bool, str | None], Pipeline]
+    build: Callable[[Json, dict[str, Tensor], Path, bool, str | None], Pipeline]
 
 
 def load_model(
@@ -55,7 +55,7 @@ def load_model(
     is_pretrained = description.get("loader") == PRETRAINED_LOADER
     require(is_pretrained or not device_map, "--device-map is for a vision-language model.")
     require(device == "auto" or not device_map, "Give --device or --device-map, not both.")
-    place = {"device": chosen, "device_map": device_map} if is_pretrained else {}
+    devices = {"device": chosen, "device_map": device_map} if is_pretrained else {}
     try:
         require(
             description["format_version"] <= FORMAT_VERSION,
@@ -70,14 +70,16 @@ def load_model(
         file = weights_file(folder, description)
         weights = safetensors.torch.load_file(file) if file.exists() else {}
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
-            model = loader.build(description | place, weights, folder, allow_custom_code, precision)
+            model = loader.build(
+                description | devices, weights, folder, allow_custom_code, precision
+            )
             return model.to(chosen)
     except torch.OutOfMemoryError:
         smaller = "--precision float16, --precision 4bit, --device-map auto, " * is_pretrained
         raise UserError(
             f"{path} does not fit on {chosen}. Try {smaller}--device cpu, or a smaller one."
         ) from None
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         raise UserError(
             f"The model in {folder} is damaged or incomplete ({type(error).__name__}: "
             f"{first_line(error)}). Copy the whole folder again."
@@ -94,7 +96,7 @@ def rebuild(stored: Stored, allow_custom_code: bool) -> Any:
         return build(stored.description, {**stored.weights}, Path(folder), allow_custom_code, None)
 
 
-def loader_of(description: dict[str, Any], allow_custom_code: bool = False) -> Loader:
+def loader_of(description: Json, allow_custom_code: bool = False) -> Loader:
     path = description.get("loader") or LOADERS.get(description["kind"])
     require(path, f"This model is a {description.get('kind')}, which needs a later tuwen.")
     loader = import_stored("loader", str(path), allow_custom_code)
@@ -104,7 +106,7 @@ def loader_of(description: dict[str, Any], allow_custom_code: bool = False) -> L
 
 
 def import_stored(role: str, path: str, allow_custom_code: bool) -> object:
-    """What a stored model or run names, which is from outside tuwen only if the user allows it."""
+    """Imports a name from a stored file. One from outside tuwen needs `allow_custom_code`."""
     if not re.fullmatch(r"tuwen(\.[A-Za-z]\w*)+", path):
         require(
             allow_custom_code,
@@ -134,13 +136,14 @@ def require_trusted(settings: object, allow_custom_code: bool) -> None:
         if not str(key).endswith("_target_"):
             require_trusted(value, allow_custom_code)
             continue
-        is_known = str(value).startswith(_KNOWN) and "__" not in value
+        is_trusted = str(value).startswith(_TRUSTED) and "__" not in value
         found = (
             _import("class", value)
-            if is_known and not allow_custom_code
+            if is_trusted and not allow_custom_code
             else import_stored("class", value, allow_custom_code)
         )
         require(
-            allow_custom_code or (isinstance(found, type) and found.__module__.startswith(_KNOWN)),
+            allow_custom_code
+            or (isinstance(found, type) and found.__module__.startswith(_TRUSTED)),
             f"{value} is not one of tuwen's classes. If you trust it, pass --allow-custom-code.",
         )

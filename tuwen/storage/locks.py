@@ -12,20 +12,17 @@ from tuwen.errors import UserError
 @contextmanager
 def exclusively(lock_file: Path, refusal: str) -> Iterator[None]:
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file)
     try:
-        lock.acquire(timeout=0)
+        held = FileLock(lock_file).acquire(timeout=0)
     except Timeout:
         raise UserError(refusal) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager
 def locked_output(file: Path) -> Iterator[None]:
-    """The lock lies beside the file, where other machines see it, and goes with the work."""
+    """The lock file is beside the output, where other machines see it, and is then removed."""
     lock_file = file.with_name(f".{file.name}.lock")
     refusal = f"Another command is writing {file}. Wait for it, or name another file with --out."
     with exclusively(lock_file, refusal):

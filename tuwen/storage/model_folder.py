@@ -3,13 +3,13 @@
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import safetensors.torch
 from torch import Tensor
 
 from tuwen.errors import UserError, require
-from tuwen.storage.files import atomically, json_text, read_json, write_text
+from tuwen.storage.files import Json, atomically, json_text, read_json, write_text
 from tuwen.storage.model_hub import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -32,7 +32,7 @@ class Stored(NamedTuple):
     """A model as a folder or a checkpoint holds it. Its description names its `loader`."""
 
     kind: str
-    description: dict[str, Any]
+    description: Json
     weights: dict[str, Tensor]
     texts: dict[str, str]  # further files, by name
 
@@ -40,7 +40,7 @@ class Stored(NamedTuple):
 def write_model(
     folder: Path,
     kind: str,
-    description: dict[str, Any],
+    description: Json,
     weights: dict[str, Tensor],
     texts: dict[str, str] | None = None,
 ) -> None:
@@ -55,12 +55,12 @@ def write_model(
         partial.write_bytes(safetensors.torch.save(copies))
 
 
-def weights_file(folder: Path, description: dict[str, Any]) -> Path:
+def weights_file(folder: Path, description: Json) -> Path:
     return folder / Path(description.get("weights", WEIGHTS)).name
 
 
-def describe_model(path: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
-    """Its folder, and what model.json says or would say."""
+def describe_model(path: str | os.PathLike[str]) -> tuple[Path, Json]:
+    """Its folder and its model.json, or an equivalent for a transformers or peft model."""
     folder = find_model(path)
     if (folder / DESCRIPTION).is_file():
         return folder, read_json(folder / DESCRIPTION)
@@ -71,7 +71,7 @@ def describe_model(path: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
     return folder, own | (_peft_adapter(folder) or {"base": base})
 
 
-def _peft_adapter(folder: Path) -> dict[str, Any] | None:
+def _peft_adapter(folder: Path) -> Json | None:
     if not (folder / ADAPTER_CONFIG).is_file():
         return None
     config = read_json(folder / ADAPTER_CONFIG)

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from fnmatch import fnmatch
 from pathlib import Path
 
+import huggingface_hub as hub  # which imports its parts on first use
+
 from tuwen.console import note
 from tuwen.errors import UserError, first_line
 from tuwen.storage.hub import hub_remedy
@@ -17,7 +19,7 @@ _STORED_FILES = ["*.json", "*.safetensors"]
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]  # transformers runs no code from either
 _UNSHARDED = [pattern.replace("*", "") for pattern in _WEIGHTS]
-# Told of a download too, with the repository and its megabytes: a page, whose user has no terminal.
+# Called with the repository and its megabytes, so that the web page can announce a download.
 download_listener = ContextVar[Callable[[str, int], object] | None]("listener", default=None)
 
 
@@ -32,7 +34,6 @@ def download_model(repository: str, marker: str) -> Path:
 
     Of a transformers model, the folder has only its config so far.
     """
-    from huggingface_hub import snapshot_download
     from huggingface_hub.errors import EntryNotFoundError
 
     note(f"{repository} is not a folder here, so it is taken from the Hugging Face hub.")
@@ -43,7 +44,7 @@ def download_model(repository: str, marker: str) -> Path:
                 commit = download_file(repository, name).parent.name
             except EntryNotFoundError:  # on the hub or, offline, in the cache
                 continue
-            return Path(snapshot_download(repository, revision=commit, allow_patterns=wanted))
+            return Path(hub.snapshot_download(repository, revision=commit, allow_patterns=wanted))
         return download_file(repository, TRANSFORMERS_CONFIG).parent
     except Exception as error:  # the hub and its HTTP client raise many types
         cause = hub_remedy(error) or (
@@ -55,35 +56,29 @@ def download_model(repository: str, marker: str) -> Path:
 
 def download_file(repository: str, name: str, revision: str | None = None) -> Path:
     """Its folder is named by the commit."""
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(repository, name, revision=revision))
+    return Path(hub.hf_hub_download(repository, name, revision=revision))
 
 
 def download_weights(repository: str, commit: str, with_code: bool) -> None:
-    """A transformers model's, in one format, after saying how large they are."""
-    from huggingface_hub import snapshot_download
-
-    wanted = [_announced_weights(repository, commit), *_SMALL_FILES, *["*.py"] * with_code]
-    snapshot_download(repository, revision=commit, allow_patterns=wanted, ignore_patterns="*/*")
+    """Downloads a transformers model in one weight format, after announcing its size."""
+    wanted = [_announce_weights(repository, commit), *_SMALL_FILES, *["*.py"] * with_code]
+    hub.snapshot_download(repository, revision=commit, allow_patterns=wanted, ignore_patterns="*/*")
 
 
 def announce_download(name: str) -> None:
-    """Before transformers fetches a model's weights by itself."""
-    from huggingface_hub import try_to_load_from_cache
-
+    """Announces the size of weights that transformers is about to download."""
     if is_repository_id(name) and not any(
-        isinstance(try_to_load_from_cache(name, file), str) for file in _UNSHARDED
+        isinstance(hub.try_to_load_from_cache(name, file), str) for file in _UNSHARDED
     ):
-        _announced_weights(name)
+        _announce_weights(name)
 
 
-def _announced_weights(repository: str, commit: str | None = None) -> str:
-    """The pattern of their files."""
-    from huggingface_hub import snapshot_download
-
+def _announce_weights(repository: str, commit: str | None = None) -> str:
+    """Announces the size of the missing weights, and returns the pattern of their files."""
     try:
-        files = snapshot_download(repository, revision=commit, dry_run=True, ignore_patterns="*/*")
+        files = hub.snapshot_download(
+            repository, revision=commit, dry_run=True, ignore_patterns="*/*"
+        )
     except Exception:  # offline, the cache may have everything; if not, the download says why
         files = []
     pattern = next((p for p in _WEIGHTS if any(fnmatch(f.filename, p) for f in files)), _WEIGHTS[0])

@@ -20,22 +20,22 @@ _LIBRARIES = ("torch", "pytorch_lightning", "pytorch_optimizer")
 
 
 def code_fingerprints(targets: Iterable[str], with_edits: bool = True) -> dict[str, str]:
-    """By module, of the code behind these dotted paths. `with_edits` adds our edited files."""
-    waiting, edited = [*targets], _edited_files() if with_edits else set()
-    named = {path.partition(".")[0] for path in waiting} - {*OUR_PACKAGES, *_LIBRARIES}
+    """A fingerprint for each module behind these paths. `with_edits` adds our edited files."""
+    queue, edited = [*targets], _edited_files() if with_edits else set()
+    named = {path.partition(".")[0] for path in queue} - {*OUR_PACKAGES, *_LIBRARIES}
     found, visited = {}, set()
-    while waiting:
-        module = waiting.pop()
+    while queue:
+        module = queue.pop()
         package = module.partition(".")[0]
         if not module or module in visited or (package in OUR_PACKAGES and not edited):
             continue
         visited.add(module)
-        waiting.append(module.rpartition(".")[0])
+        queue.append(module.rpartition(".")[0])
         if not (file := _source_of(module)):
             continue
         is_own = package in named or not is_installed(file)
         if package in OUR_PACKAGES or is_own:
-            waiting += _imports(module, file)
+            queue += _imports(module, file)
         if file in edited if package in OUR_PACKAGES else is_own:
             found[module] = _source_fingerprint(file)
     return dict(sorted(found.items()))
@@ -52,7 +52,7 @@ def module_fingerprint(module: str) -> str | None:
 
 
 def git(*arguments: str) -> str | None:
-    """In tuwen's clone. An installed copy may lie in somebody else's repository."""
+    """Runs git in tuwen's clone only: an installed copy may lie in another repository."""
     if Path(INSTALLED_IN, ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):
             command, quiet = ["git", *arguments], subprocess.DEVNULL

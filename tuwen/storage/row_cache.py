@@ -23,10 +23,10 @@ from tuwen.processes import is_distributed
 from tuwen.storage.files import write_text
 from tuwen.storage.stages import discard_damaged, file_fingerprint, fingerprint, locked_entry
 
-# Rows are computed and kept this many at a time. A batch's size can move a last digit, so a build
-# that resumes must make the batches of one that never stopped.
+# Rows are computed and written this many at a time. The batch size affects rounding, so a
+# resumed build must use the same batches as an uninterrupted one.
 BATCH_SIZE = CPU_BATCH_SIZE
-SHARE_SIZE = MAX_BATCH_SIZE  # so a share is whole batches
+SHARE_SIZE = MAX_BATCH_SIZE  # rows in a shard, a whole number of batches
 
 
 @dataclass(frozen=True)
@@ -69,34 +69,34 @@ def cached_rows(
     if is_distributed():
         so_far = fill([], lambda *_: [])
         announce(missing := sorted(wanted - so_far.numbers.keys()), so_far.path.parent)
-        _fill_together(fill, missing, compute, so_far.path.parent, stage)
+        _fill_distributed(fill, missing, compute, so_far.path.parent, stage)
     return fill(wanted, compute_alone)
 
 
-def _fill_together(
+def _fill_distributed(
     fill: Callable[..., Rows],
     missing: Sequence[str],
     compute: Callable[[Sequence[str]], Iterable[np.ndarray]],
     entry: Path,
     stage: str,
 ) -> None:
-    """The processes that see this cache each take the next share that no other holds."""
+    """The processes that see this cache each take the next shard that no other holds."""
 
-    def take(share: Sequence[str], wait: bool) -> bool:
+    def compute_shard(shard: Sequence[str], wait: bool) -> bool:
         try:
-            with FileLock(entry / f"{fingerprint(share[0])}.lock", blocking=wait):
+            with FileLock(entry / f"{fingerprint(shard[0])}.lock", blocking=wait):
                 known = fill([], lambda *_: []).numbers
-                new = [item for item in share if item not in known]
+                new = [item for item in shard if item not in known]
                 rows = dict(zip(new, compute(new), strict=True))
                 fill(new, lambda asked, _: [rows[item] for item in asked])
         except Timeout:
             return False
         return True
 
-    shares = [missing[n : n + SHARE_SIZE] for n in range(0, len(missing), SHARE_SIZE)]
-    shown = progress(shares, stage, len(shares), unit="share")
-    for share in [share for share in shown if not take(share, wait=False)]:
-        take(share, wait=True)  # its holder may have died
+    shards = [missing[n : n + SHARE_SIZE] for n in range(0, len(missing), SHARE_SIZE)]
+    shown = progress(shards, stage, len(shards), unit="shard")
+    for shard in [shard for shard in shown if not compute_shard(shard, wait=False)]:
+        compute_shard(shard, wait=True)  # its holder may have died
 
 
 def _fill(
@@ -110,13 +110,13 @@ def _fill(
 ) -> Rows:
     row_bytes = np.dtype(dtype).itemsize * math.prod(shape)
     with locked_entry(stage, key) as entry:
-        path, keys, seal = entry / f"rows.{dtype}", entry / "photos.txt", entry / "photos.sum"
-        if seal.exists() and not (
-            keys.exists() and seal.read_bytes() == file_fingerprint(keys).encode()
+        path, keys, checksum = entry / f"rows.{dtype}", entry / "photos.txt", entry / "photos.sum"
+        if checksum.exists() and not (
+            keys.exists() and checksum.read_bytes() == file_fingerprint(keys).encode()
         ):
             discard_damaged(entry)
         entry.mkdir(exist_ok=True)
-        seal.unlink(missing_ok=True)  # a build that is killed has none, and resumes
+        checksum.unlink(missing_ok=True)  # a build that is killed has none, and resumes
         with path.open("ab") as rows, keys.open("a+b") as index:
             index.seek(0)
             lines = index.read().decode("ascii", "replace").split("\n")[:-1]
@@ -132,7 +132,7 @@ def _fill(
                 index.write("".join(f"{item}\n" for item, _ in batch).encode())
                 index.flush()
             os.fsync(rows.fileno())
-        write_text(seal, file_fingerprint(keys))
+        write_text(checksum, file_fingerprint(keys))
     return Rows(path, dtype, shape, {item: number for number, item in enumerate(known + missing)})
 
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
@@ -22,9 +22,13 @@ from tuwen.console import note, progress
 from tuwen.errors import UserError
 from tuwen.storage.files import PARTIAL, atomically, write_text, writing_to
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+T = TypeVar("T")
 CACHE_VERSION = 1
 COMMIT_EVERY = 256
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX", "SQLITE_NOTADB", "SQLITE_ERROR")
+_DAMAGE_ERRORS = ("SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 
 def cache_root() -> Path:
@@ -40,7 +44,7 @@ def file_fingerprint(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def weights_fingerprint(tensors: Iterable[Any]) -> str:
+def weights_fingerprint(tensors: Iterable["Tensor"]) -> str:
     """Independent of the layers' names and order, which libraries change between releases."""
     return fingerprint(
         sorted(hashlib.sha256(t.cpu().numpy().tobytes()).hexdigest() for t in tensors)
@@ -54,15 +58,12 @@ def locked_entry(stage: str, key: object) -> Iterator[Path]:
     entry.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(entry.with_suffix(".lock"))
     try:
-        lock.acquire(timeout=5)
+        held = lock.acquire(timeout=5)
     except Timeout:
         note(f"Waiting for another process that is building the {stage} stage.")
-        lock.acquire()
-    try:
-        with writing_to(entry):
-            yield entry
-    finally:
-        lock.release()
+        held = lock.acquire()
+    with held, writing_to(entry):
+        yield entry
 
 
 def discard_damaged(path: Path) -> None:
@@ -72,10 +73,10 @@ def discard_damaged(path: Path) -> None:
 
 def cached_folder(stage: str, key: object, build: Callable[[Path], None]) -> Path:
     with locked_entry(stage, key) as entry:
-        seal = entry.with_suffix(".sum")
-        if entry.exists() and not seal.exists():  # it is from before there were checksums
-            write_text(seal, _checksum(entry))
-        elif entry.exists() and seal.read_bytes() != _checksum(entry).encode():
+        checksum = entry.with_suffix(".sum")
+        if entry.exists() and not checksum.exists():  # it is from before there were checksums
+            write_text(checksum, _checksum(entry))
+        elif entry.exists() and checksum.read_bytes() != _checksum(entry).encode():
             discard_damaged(entry)
         if not entry.exists():
             for leftover in entry.parent.glob(f"{PARTIAL}{entry.name}*"):
@@ -83,7 +84,7 @@ def cached_folder(stage: str, key: object, build: Callable[[Path], None]) -> Pat
             with atomically(entry) as new:
                 new.mkdir()
                 build(new)
-                write_text(seal, _checksum(new))
+                write_text(checksum, _checksum(new))
     return entry
 
 
@@ -93,16 +94,16 @@ def _checksum(folder: Path) -> str:
 
 
 def cached_each(
-    stage: str, key: object, items: Sequence[str], compute: Callable[[str], Any], threads: int = 1
-) -> list[Any]:
-    """`compute` of each item, through JSON. Only new items are computed, and a kill loses few."""
+    stage: str, key: object, items: Sequence[str], compute: Callable[[str], T], threads: int = 1
+) -> list[T]:
+    """Each result, stored as JSON. Only new items are computed, and a kill loses few of them."""
     with locked_entry(stage, key) as entry:
         fill = partial(_fill, file := entry.with_suffix(".sqlite"), stage, items, compute, threads)
         try:
             try:
                 return fill()
             except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
-                if getattr(error, "sqlite_errorname", "SQLITE_CORRUPT") not in _DAMAGE:
+                if getattr(error, "sqlite_errorname", "SQLITE_CORRUPT") not in _DAMAGE_ERRORS:
                     raise
                 discard_damaged(file)
                 return fill()
@@ -111,8 +112,8 @@ def cached_each(
 
 
 def _fill(
-    file: Path, stage: str, items: Sequence[str], compute: Callable[[str], Any], threads: int
-) -> list[Any]:
+    file: Path, stage: str, items: Sequence[str], compute: Callable[[str], T], threads: int
+) -> list[T]:
     with closing(sqlite3.connect(file)) as store, ThreadPoolExecutor(threads) as pool:
         store.execute("CREATE TABLE IF NOT EXISTS results (item TEXT PRIMARY KEY, result TEXT)")
 
@@ -120,7 +121,7 @@ def _fill(
             query = "SELECT result FROM results WHERE item = ?"
             return store.execute(query, [fingerprint(item)]).fetchone()
 
-        def compute_missing() -> Iterator[Any]:
+        def compute_missing() -> Iterator[T]:
             for start in range(0, len(missing), COMMIT_EVERY):
                 yield from pool.map(compute, missing[start : start + COMMIT_EVERY])
                 store.commit()

@@ -27,8 +27,8 @@ class TensorFiles:
         return safetensors.torch.load(self.file(item).read_bytes())
 
 
-def is_whole(file: Path) -> bool:
-    """Of a safetensors file in the cache, which is removed if it is damaged."""
+def is_intact(file: Path) -> bool:
+    """Whether a cached safetensors file exists and opens. A damaged one is removed."""
     try:
         with safetensors.safe_open(file, "pt"):
             return True
@@ -45,7 +45,7 @@ def cached_tensors(
     """An item is a fingerprint. Each is written whole, so a kill loses at most one."""
     with ExitStack() as held:
         files = TensorFiles(held.enter_context(locked_entry(stage, key)))
-        missing = [item for item in dict.fromkeys(items) if not is_whole(files.file(item))]
+        missing = [item for item in dict.fromkeys(items) if not is_intact(files.file(item))]
         if is_distributed():  # each process starts at a place of its own, and skips what is done
             held.close()
             start = len(missing) * distributed.get_rank() // distributed.get_world_size()

@@ -40,12 +40,12 @@ def _is_tar(path: Path) -> bool:
 
 
 class _Parameter:
-    """Stands in for one of 2017, which came as an argument or as its state's first item."""
+    """Replaces the Parameter of 2017's torch, whose data is an argument or in its state."""
 
     def __init__(self, data: Tensor) -> None:
         self.data = data
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: tuple[object, ...]) -> None:
         self.data = state[0] if isinstance(state[0], Tensor) else self.data
 
 
@@ -54,7 +54,7 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(file, encoding="utf-8")
         self.tensors = tensors
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         kind = name.removesuffix("Storage").removesuffix("Tensor")
         if module in ("torch", "torch.cuda") and kind in _DTYPES:
             return _DTYPES[kind]
@@ -64,11 +64,11 @@ class _Unpickler(pickle.Unpickler):
             return _Parameter
         raise pickle.UnpicklingError(f"GLOBAL {module}.{name}")
 
-    def persistent_load(self, key: Any) -> Tensor:
+    def persistent_load(self, key: int | str) -> Tensor:
         return self.tensors[int(key)]
 
 
-def _read_tar(path: Path) -> Any:
+def _read_tar(path: Path) -> dict[str, Tensor]:
     """The format of torchvision's first ResNets and AlexNet, which torch reads only unsafely."""
     with tarfile.open(path, "r:") as archive:
         storages, layouts, names = (

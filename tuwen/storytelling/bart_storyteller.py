@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 
@@ -24,6 +24,7 @@ from tuwen.storytelling.networks.story import StoryNetwork
 from tuwen.storytelling.pipeline import Story, Storyteller
 from tuwen.storytelling.prose import as_prose
 from tuwen.storytelling.scene import Scene
+from tuwen.targets import Settings
 from tuwen.vision.photos import Photo, each_photo
 from tuwen.vision.vectors import Vectors
 
@@ -34,9 +35,9 @@ class BartStoryteller(Storyteller):
     knowledge: KnowledgeGraph | None
     build_inputs: InputBuilder
     network: StoryNetwork
-    settings: dict[str, Any]  # the network's arguments
+    settings: Settings  # the network's arguments
     search: Search
-    swaps_concepts: bool = False  # a control: one that reads them does worse with another album's
+    swaps_concepts: bool = False  # an ablation, which gives each story another album's concepts
     prose: bool = False  # `story` rewrites VIST's tokens. What is scored stays as it was generated
 
     def to(self, device: torch.device) -> Self:
@@ -72,9 +73,9 @@ class BartStoryteller(Storyteller):
         return replace(self, prose=False)
 
     def story(
-        self, photos: Photo | Iterable[Photo], seed: int = 0, raw: Any = False, **search: Any
+        self, photos: Photo | Iterable[Photo], seed: int = 0, raw: object = False, **search: object
     ) -> Story:
-        """`raw` keeps the tokens of a model that would otherwise write prose."""
+        """`raw` keeps the tokens of a model that would otherwise rewrite them as prose."""
         given = list(each_photo(photos))
         require_story_length(len(given))
         settings = self.search.changed(**search)
@@ -82,10 +83,10 @@ class BartStoryteller(Storyteller):
         scenes, vectors = self.perception.encode(views)
         if unseen := self.build_inputs.unseen(scenes):
             note(f"Warning: training never saw {', '.join(unseen)}, so the model cannot use them.")
-        [told] = self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed)
+        [story] = self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed)
         if raw or not self.prose:
-            return told
-        return replace(told, sentences=[*map(as_prose, told.sentences)])
+            return story
+        return replace(story, sentences=[*map(as_prose, story.sentences)])
 
     def narrate(
         self,
@@ -94,7 +95,7 @@ class BartStoryteller(Storyteller):
         search: Search | None = None,
         seed: int = 0,
     ) -> list[Story]:
-        """A sequence longer than any in training is told in parts: later places are untrained."""
+        """A sequence longer than any in training is split: its later positions are untrained."""
         cuts = []
         for scenes in sequences:
             count = math.ceil(len(scenes) / self.network.max_photos)
@@ -105,9 +106,9 @@ class BartStoryteller(Storyteller):
         search, tokens, stories = search or self.search, self.build_inputs.tokens, []
         generated = iter(self._generate_tokens(inputs, search, seed))
         for scenes, spans in zip(sequences, cuts, strict=True):
-            told = list(islice(generated, len(spans)))
-            sentences = [sentence for part in told for sentence in tokens.decode_story(part)]
-            marks = (cut_sentences(part, tokens.separator, search.max_length) for part in told)
+            own_parts = list(islice(generated, len(spans)))
+            sentences = [sentence for part in own_parts for sentence in tokens.decode_story(part)]
+            marks = (cut_sentences(part, tokens.separator, search.max_length) for part in own_parts)
             cut = tuple(n for n, is_cut in enumerate(chain.from_iterable(marks)) if is_cut)
             stories.append(Story(sentences, scenes, cut))
         return stories
@@ -155,8 +156,8 @@ class BartStoryteller(Storyteller):
 def expanded(scenes: Sequence[Scene], knowledge: KnowledgeGraph | None) -> list[Scene]:
     if knowledge is None:
         return list(scenes)
-    gains = knowledge.expand([scene.concepts for scene in scenes])
-    return [replace(scene, expansions=gain) for scene, gain in zip(scenes, gains, strict=True)]
+    added = knowledge.expand([scene.concepts for scene in scenes])
+    return [replace(scene, expansions=own) for scene, own in zip(scenes, added, strict=True)]
 
 
 def encode_sequences(
@@ -179,8 +180,8 @@ def _swapped(
     swapped = {}
     for rank, own in enumerate(order):
         others = (order[(rank + len(order) // 2 + step) % len(order)] for step in range(len(order)))
-        donor = scenes[next(n for n in others if sequences[n].album != sequences[own].album)]
+        source = scenes[next(n for n in others if sequences[n].album != sequences[own].album)]
         swapped[own] = [
-            replace(s, concepts=donor[n % len(donor)].concepts) for n, s in enumerate(scenes[own])
+            replace(s, concepts=source[n % len(source)].concepts) for n, s in enumerate(scenes[own])
         ]
     return [swapped[n] for n in range(len(sequences))]

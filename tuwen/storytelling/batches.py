@@ -30,7 +30,7 @@ class StoryBatch(NamedTuple):
     references: list[tuple[str, ...]]
     inputs: StoryInputs
     stories: Tensor  # [stories, length]
-    owners: Tensor  # [stories]: which of the batch's sequences each tells of
+    owners: Tensor  # [stories]: which of the batch's sequences each story belongs to
 
 
 @dataclass
@@ -92,7 +92,7 @@ def story_datasets(
 
 
 def count_cut(sequences: Sequence[PhotoSequence], tokens: StoryTokens, max_tokens: int) -> int:
-    """The sentences that training does not read to their end."""
+    """Counts the training sentences that are truncated, and reports them."""
     sentences = (text for sequence in sequences for story in sequence.stories for text in story)
     if count := sum(len(tokens.encode(f" {text}")) > max_tokens for text in sentences):
         note(f"{count:,} training sentences are cut to text.max_words={max_tokens} tokens.")

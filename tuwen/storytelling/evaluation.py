@@ -48,12 +48,12 @@ def story_evaluator(
         return list(map(_prediction, (sequences[n] for n in rows), generate(rows)))
 
     def score(stories: Mapping[int, Story]) -> StoryEvaluation:
-        told = [sequences[row] for row in stories]
-        references, albums = {s.id: s.references for s in told}, {s.id: s.album for s in told}
+        scored = [sequences[row] for row in stories]
+        references, albums = {s.id: s.references for s in scored}, {s.id: s.album for s in scored}
         candidates = {sequences[row].id: story.text for row, story in stories.items()}
         scores = score_stories(references, candidates, albums, tokenizer, meteor)
         scores.protocol.update(protocol, **teller.summary())
-        found = StoryEvaluation(scores, told, [*stories.values()], teller.concept_model())
+        found = StoryEvaluation(scores, scored, [*stories.values()], teller.concept_model())
         if found.cut:
             note(
                 f"{found.cut:,} sentences were cut before their end, under "

@@ -1,9 +1,9 @@
 """Stories from transformers' own generation, held to one sentence for each photo."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -13,7 +13,10 @@ from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.storage.hub import quiet_transformers
 from tuwen.storytelling.networks.bart import BOS, EOS, PAD, SPECIAL_TOKENS
-from tuwen.storytelling.networks.own_photo import moving_on
+from tuwen.storytelling.networks.own_photo import with_sentence_masks
+
+if TYPE_CHECKING:
+    from transformers import BartForConditionalGeneration
 
 PREFIX = (EOS, BOS)
 
@@ -27,10 +30,10 @@ class SentencePerPhoto:
     max_tokens: int
 
     def __call__(self, tokens: Tensor, scores: Tensor) -> Tensor:
-        closes = tokens == self.separator
+        is_end = tokens == self.separator
         steps = torch.arange(tokens.shape[1], device=tokens.device)
-        length = steps[-1] - (steps * closes).amax(1).clamp(min=len(PREFIX) - 1)
-        is_done = closes.sum(1) >= self.photos.repeat_interleave(len(tokens) // len(self.photos))
+        length = steps[-1] - (steps * is_end).amax(1).clamp(min=len(PREFIX) - 1)
+        is_done = is_end.sum(1) >= self.photos.repeat_interleave(len(tokens) // len(self.photos))
         scores = scores.clone()
         scores[:, : len(SPECIAL_TOKENS)] = -torch.inf
         scores[length == 0, self.separator] = -torch.inf
@@ -41,7 +44,7 @@ class SentencePerPhoto:
 
 
 @dataclass(frozen=True)
-class SeededDraw:
+class SeededSampling:
     """Each story draws from its own generator, so that its batch does not change it."""
 
     search: Search
@@ -57,12 +60,12 @@ class SeededDraw:
 
 
 def cut_sentences(story: Sequence[int], separator: int, max_tokens: int) -> list[bool]:
-    """For each sentence, whether the limit closed it before the model did."""
-    closes = [-1, *(place for place, token in enumerate(story) if token == separator)]
-    return [end - start > max_tokens for start, end in pairwise(closes)]
+    """For each sentence, whether the length limit ended it."""
+    separators = [-1, *(place for place, token in enumerate(story) if token == separator)]
+    return [end - start > max_tokens for start, end in pairwise(separators)]
 
 
-def require_room(search: Search, photos: int, bart: Any) -> None:
+def validate_search(search: Search, photos: int, bart: "BartForConditionalGeneration") -> None:
     require(search.n_best == 1, "A story has no n_best. For others, sample with another seed.")
     require(
         not (search.is_steered or search.consensus or search.groups > 1),
@@ -74,7 +77,7 @@ def require_room(search: Search, photos: int, bart: Any) -> None:
 
 @torch.no_grad()
 def generate_stories(
-    bart: Any,
+    bart: "BartForConditionalGeneration",
     memory: Tensor,
     is_real: Tensor,
     photos: Sequence[int],
@@ -83,12 +86,14 @@ def generate_stories(
     seeds: Sequence[int],
 ) -> list[list[int]]:
     transformers, device = quiet_transformers(), memory.device
-    require_room(search, max(photos), bart)
-    rules: list[Any] = [
+    validate_search(search, max(photos), bart)
+    processors: list[Callable[[Tensor, Tensor], Tensor]] = [
         SentencePerPhoto(torch.tensor(photos, device=device), separator, search.max_length)
     ]
     if search.sample:
-        rules.append(SeededDraw(search, [torch.Generator().manual_seed(seed) for seed in seeds]))
+        processors.append(
+            SeededSampling(search, [torch.Generator().manual_seed(seed) for seed in seeds])
+        )
     beams = 1 if search.sample else search.beam_size
     settings = transformers.GenerationConfig(
         num_beams=beams,
@@ -101,12 +106,12 @@ def generate_stories(
         **({"length_penalty": search.length_penalty} if beams > 1 else {}),
     )
     if is_real.ndim == 3:  # a mask for each sentence
-        bart, is_real = moving_on(bart, is_real, separator), is_real.any(1)
+        bart, is_real = with_sentence_masks(bart, is_real, separator), is_real.any(1)
     stories = bart.generate(
         encoder_outputs=transformers.modeling_outputs.BaseModelOutput(last_hidden_state=memory),
         attention_mask=is_real.long(),
         decoder_input_ids=torch.tensor([PREFIX] * len(memory), device=device),
         generation_config=settings,
-        logits_processor=transformers.LogitsProcessorList(rules),
+        logits_processor=transformers.LogitsProcessorList(processors),
     )
     return stories[:, len(PREFIX) :].tolist()

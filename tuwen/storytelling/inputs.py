@@ -44,24 +44,24 @@ class InputBuilder:
                     number = predicate_numbers.get(predicate, 0)
                     relations.append((len(keys) + subject, len(keys) + thing, number))
                 keys += visible
-                pieces += map(self._spell, [*scene.concepts, *scene.expansions])
+                pieces += map(self._concept_tokens, [*scene.concepts, *scene.expansions])
                 kinds = [VISUAL] * len(visible) + [CONCEPT] * len(scene.concepts)
                 row += [(k, place) for k in [*kinds, *[EXPANSION] * len(scene.expansions), MARK]]
             rows.append(torch.tensor([*row, (MARK, len(scenes) - 1)]))
             marks += [BOS, *[self.tokens.separator] * len(scenes), EOS]
 
         padded = pad_sequence(rows, batch_first=True, padding_value=BLANK)
-        triples = _whole(relations).view(-1, 3).T
+        triples = _long_tensor(relations).view(-1, 3).T
         return StoryInputs(
             kinds=padded[..., 0],
             places=padded[..., 1],
-            marks=_whole(marks),
+            marks=_long_tensor(marks),
             vectors=vectors(keys),
             edges=triples[:2],
             predicates=triples[2],
-            concept_pieces=_whole([piece for concept in pieces for piece in concept]),
-            concept_starts=_whole([0, *accumulate(map(len, pieces))][:-1]),
-            seeds=_whole([_seed(scenes) for scenes in stories]),
+            concept_pieces=_long_tensor([piece for concept in pieces for piece in concept]),
+            concept_starts=_long_tensor([0, *accumulate(map(len, pieces))][:-1]),
+            seeds=_long_tensor([_seed(scenes) for scenes in stories]),
         )
 
     def unseen(self, scenes: Sequence[Scene]) -> list[str]:
@@ -71,7 +71,7 @@ class InputBuilder:
             names |= {c for scene in scenes for c in scene.concepts} - set(self.concept_words)
         return sorted(names)
 
-    def _spell(self, concept: str) -> list[int]:
+    def _concept_tokens(self, concept: str) -> list[int]:
         if self.concept_words is None:
             return self.tokens.encode(f" {concept}")
         return [self._concept_numbers.get(concept, 0)]
@@ -79,9 +79,9 @@ class InputBuilder:
 
 def _seed(scenes: Sequence[Scene]) -> int:
     shown = [[scene.concepts, [region.label for region in scene.regions]] for scene in scenes]
-    says_anything = any(concepts or labels for concepts, labels in shown)
-    return int(fingerprint(shown if says_anything else [scene.key for scene in scenes])[:15], 16)
+    has_content = any(concepts or labels for concepts, labels in shown)
+    return int(fingerprint(shown if has_content else [scene.key for scene in scenes])[:15], 16)
 
 
-def _whole(numbers: Sequence[object]) -> Tensor:
+def _long_tensor(numbers: Sequence[object]) -> Tensor:
     return torch.tensor(numbers, dtype=torch.long)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 from tuwen.data.stories import PhotoSequence, join_sentences
 from tuwen.decoding.search import Search
@@ -23,7 +23,7 @@ class Story:
     def text(self) -> str:
         return join_sentences(self.sentences)
 
-    def to_json(self, id: str, images: Iterable[object]) -> dict[str, Any]:
+    def to_json(self, id: str, images: Iterable[object]) -> dict[str, object]:
         return {
             "id": id,
             "images": [str(image) for image in images],
@@ -42,9 +42,9 @@ class Storyteller(Pipeline, Protocol):
     def story(self, photos: Photo | Iterable[Photo], seed: int = 0, **search: object) -> Story:
         """With its sentences and scenes. `search` changes any of the model's `Search` settings."""
 
-    def tell(self, photos: Photo | Iterable[Photo], **settings: Any) -> str:
+    def tell(self, photos: Photo | Iterable[Photo], seed: int = 0, **search: object) -> str:
         """The story of one to ten paths or Pillow images. The settings are those of `story`."""
-        return self.story(photos, **settings).text
+        return self.story(photos, seed, **search).text
 
     def with_files(
         self,

@@ -1,16 +1,16 @@
 """A storyteller's report.html: each photo with its boxes, graph, concepts and sentence."""
 
 from pathlib import Path
-from typing import Any
 
 from PIL import Image, ImageDraw, ImageOps
 
 from tuwen.metrics.diversity import DIVERSITY_TITLES
 from tuwen.metrics.stories import human_diversity
 from tuwen.reports.contact_sheet import contact_sheet
-from tuwen.reports.examples import Example
+from tuwen.reports.examples import Example, example_rows
 from tuwen.reports.fonts import picture_font
 from tuwen.reports.rendering import choose_examples, data_url, render, write_run_page
+from tuwen.storage.files import Json
 from tuwen.storytelling.evaluation import StoryEvaluation
 from tuwen.storytelling.pipeline import Storyteller
 from tuwen.storytelling.scene import Scene
@@ -21,7 +21,7 @@ BOX_COLOUR, EDGE_COLOUR = "#ffd43b", "#22b8cf"
 
 
 def write_story_report(
-    folder: Path, title: str, evaluation: StoryEvaluation, metrics: dict[str, Any]
+    folder: Path, title: str, model: Storyteller, evaluation: StoryEvaluation, metrics: Json
 ) -> None:
     scores, names = evaluation.scores, [sequence.id for sequence in evaluation.sequences]
     groups = {
@@ -40,14 +40,12 @@ def write_story_report(
     )
 
 
-def story_card(
-    name: str, model: Storyteller, metrics: dict[str, Any], folder: str = "THIS_FOLDER"
-) -> str:
+def story_card(name: str, model: Storyteller, metrics: Json, folder: str = "THIS_FOLDER") -> str:
     about = {"what": "A visual storyteller", "command": f"tuwen story {folder} a.jpg b.jpg"}
     return render("model_card.md", name=name, parts=model.summary(), metrics=metrics, **about)
 
 
-def _card(evaluation: StoryEvaluation, row: int) -> dict[str, Any]:
+def _card(evaluation: StoryEvaluation, row: int) -> dict[str, object]:
     sequence, story = evaluation.sequences[row], evaluation.stories[row]
     steps = zip(sequence.photos, story.scenes, story.sentences, strict=True)
     return {
@@ -66,7 +64,11 @@ def _card(evaluation: StoryEvaluation, row: int) -> dict[str, Any]:
     }
 
 
-def story_example(evaluation: StoryEvaluation, row: int) -> Example:
+def story_examples(model: Storyteller, evaluation: StoryEvaluation) -> list[Example]:
+    return [_example(evaluation, row) for row in example_rows(len(evaluation.stories))]
+
+
+def _example(evaluation: StoryEvaluation, row: int) -> Example:
     sequence, story = evaluation.sequences[row], evaluation.stories[row]
     found = map(scene_picture, (photo.path for photo in sequence.photos), story.scenes)
     photos = [ImageOps.pad(photo, (THUMBNAIL, THUMBNAIL)) for photo in found if photo]
@@ -81,14 +83,11 @@ def story_example(evaluation: StoryEvaluation, row: int) -> Example:
 
 
 def scene_picture(path: Path, scene: Scene) -> Image.Image | None:
+    """A thumbnail with the scene's boxes and relations drawn on it."""
     try:
         image = load_thumbnail(path, THUMBNAIL)
     except BadPhotoError:  # a model that reads concepts alone needs no photos
         return None
-    return _with_graph(image, scene)
-
-
-def _with_graph(image: Image.Image, scene: Scene) -> Image.Image:
     canvas, font = ImageDraw.Draw(image), picture_font(16)
     boxes = [
         [x * side for x, side in zip(box, image.size * 2, strict=True)] for _, box in scene.regions
@@ -99,13 +98,6 @@ def _with_graph(image: Image.Image, scene: Scene) -> Image.Image:
     for box in boxes:
         canvas.rectangle(box, outline=BOX_COLOUR, width=2)
     for number, (box, region) in enumerate(zip(boxes, scene.regions, strict=True), start=1):
-        corner = (box[0] + 3, box[1])
-        canvas.text(
-            corner,
-            f"{region.label} {number}",
-            BOX_COLOUR,
-            font,
-            stroke_width=2,
-            stroke_fill="black",
-        )
+        corner, label = (box[0] + 3, box[1]), f"{region.label} {number}"
+        canvas.text(corner, label, BOX_COLOUR, font, stroke_width=2, stroke_fill="black")
     return image

@@ -1,21 +1,20 @@
-"""A storyteller's stages: the knowledge graph, the concepts' tagger and the relation predictor."""
+"""A storyteller's stages: the concept tagger and the relation predictor."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from tuwen.console import note
 from tuwen.data.records import SPLITS, Record, split_by_name
 from tuwen.data.splits import check_splits
 from tuwen.errors import require_counts
 from tuwen.storytelling.graph_batches import GraphCollator
-from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph, read_triples
-from tuwen.storytelling.knowledge.concepts import ConceptTagger, concept_words, embed_words
+from tuwen.storytelling.knowledge.concepts import PROMPT, ConceptTagger, concept_words
 from tuwen.storytelling.knowledge.perception import region_crops
 from tuwen.storytelling.knowledge.recall import relation_recall
 from tuwen.storytelling.knowledge.text_concepts import ConceptNoise
@@ -27,6 +26,7 @@ from tuwen.training.helper_stages import StageSettings, StageTrainer
 from tuwen.training.optimization import Optimization
 from tuwen.training.seeds import seed_all
 from tuwen.vision.backbone import Backbone
+from tuwen.vision.text_matching import embed_texts
 from tuwen.vision.vectors import Vectors
 
 SIGLIP = {"source": "transformers", "name": "google/siglip-base-patch16-224", "grid_size": 1}
@@ -68,18 +68,14 @@ class KnowledgeSettings:
     neighbour_room: int = 10
 
 
-def knowledge_graph(settings: KnowledgeSettings, path: Path, encoding: str) -> KnowledgeGraph:
-    triples = read_triples(path, settings.more_than, encoding)
-    note(f"The knowledge graph has {len(triples):,} triples, from {path}.")
-    return KnowledgeGraph(triples, settings.max_concepts, settings.neighbour_room)
-
-
 def concept_tagger(
     settings: ConceptSettings, sentences: Sequence[str], device: torch.device
 ) -> ConceptTagger:
     words = concept_words(sentences, settings.min_count, settings.max_words)
     backbone = make("concepts.backbone", settings.backbone, Backbone).to(device)
-    return ConceptTagger(backbone, words, embed_words(settings.backbone["name"], words, backbone))
+    name, prompts = settings.backbone["name"], [PROMPT.format(word) for word in words]
+    embeddings = embed_texts(name, prompts, backbone.weights_fingerprint(), backbone.device)
+    return ConceptTagger(backbone, words, embeddings)
 
 
 def train_relation_predictor(
@@ -89,7 +85,7 @@ def train_relation_predictor(
     max_regions: int,
     skip_bad_files: bool,
     train_stage: StageTrainer,
-) -> tuple[RelationPredictor, dict[str, Any]]:
+) -> tuple[RelationPredictor, dict[str, object]]:
     """On Visual Genome's files. Returns the predictor, and its recall on held-out photos."""
     settings.check("relations")
     require_counts(objects=settings.objects, predicates=settings.predicates)
@@ -118,8 +114,9 @@ def train_relation_predictor(
     paths = {r.fingerprint: r.path for good in checked.records.values() for r in good}
     vectors = Vectors.of(backbone, region_crops(every, paths), cached=True)
 
-    def loader(split: str) -> DataLoader[Any]:
-        collate, photos = GraphCollator(vectors, objects, predicates), cast(Any, scenes[split])
+    def loader(split: str) -> DataLoader[Scene]:
+        collate = GraphCollator(vectors, objects, predicates)
+        photos = cast(Dataset[Scene], scenes[split])
         return DataLoader(photos, settings.batch_size, shuffle=split == "train", collate_fn=collate)
 
     key = [
@@ -130,10 +127,9 @@ def train_relation_predictor(
     ]
     train_stage("relations", key, module, loader, settings, backbone.device)
     predictor.eval().to(backbone.device)
-    report: dict[str, Any] = {"photos": {split: len(scenes[split]) for split in SPLITS}}
-    for split in ("val", "test"):
-        report[split] = relation_recall(
-            predictor, ((s, vectors(s.region_keys)) for s in scenes[split])
-        )
-    note(f"Relations on val: recall@50 {report['val']['predcls_recall@50']:g}")
-    return predictor, report
+    recalls = {
+        split: relation_recall(predictor, ((s, vectors(s.region_keys)) for s in scenes[split]))
+        for split in ("val", "test")
+    }
+    note(f"Relations on val: recall@50 {recalls['val']['predcls_recall@50']:g}")
+    return predictor, {"photos": {split: len(scenes[split]) for split in SPLITS}, **recalls}

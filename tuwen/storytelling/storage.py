@@ -2,13 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor, nn
 
 from tuwen.decoding.search import Search
 from tuwen.errors import require
-from tuwen.storage.files import json_text, read_json, read_text
+from tuwen.storage.files import Json, json_text, read_json, read_text
 from tuwen.storage.loading import Loader
 from tuwen.storage.model_folder import Stored
 from tuwen.storage.stages import weights_fingerprint
@@ -62,7 +61,11 @@ def store_storyteller(teller: BartStoryteller) -> Stored:
 
 
 def build_storyteller(
-    description: dict[str, Any], weights: dict[str, Tensor], folder: Path, precision: str | None
+    description: Json,
+    weights: dict[str, Tensor],
+    folder: Path,
+    _allow_code: bool,
+    precision: str | None,
 ) -> BartStoryteller:
     words, sources = read_json(folder / VOCABULARY), Sources(**description["sources"])
     perception = Perception(sources, Detector(**description["detector"]))
@@ -109,10 +112,5 @@ def _perception_parts(perception: Perception) -> nn.ModuleDict:
 
 
 LOADER = Loader(
-    "storyteller",
-    "tuwen story",
-    "tuwen.storytelling.task.StoryTask",
-    lambda about, weights, folder, _, precision: build_storyteller(
-        about, weights, folder, precision
-    ),
+    "storyteller", "tuwen story", "tuwen.storytelling.task.StoryTask", build_storyteller
 )

@@ -3,29 +3,29 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import torch
 
+from tuwen.console import note
 from tuwen.data.description import StoryData
 from tuwen.data.records import SPLITS
 from tuwen.data.stories import PhotoSequence, stories_in
 from tuwen.decoding.search import Search
 from tuwen.errors import require, require_counts, require_fractions
-from tuwen.reports.examples import Example, example_rows
 from tuwen.storage.model_folder import Stored
 from tuwen.storytelling import stages
 from tuwen.storytelling.bart_storyteller import BartStoryteller
 from tuwen.storytelling.evaluation import StoryEvaluation, story_evaluator
-from tuwen.storytelling.generation import require_room
-from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
+from tuwen.storytelling.generation import validate_search
+from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph, read_triples
 from tuwen.storytelling.knowledge.detectors import Detector
 from tuwen.storytelling.knowledge.perception import Perception, Sources
 from tuwen.storytelling.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
 from tuwen.storytelling.knowledge.text_concepts import ConceptNoise
 from tuwen.storytelling.knowledge.visual_genome import find_relationships
 from tuwen.storytelling.pipeline import Story, Storyteller
-from tuwen.storytelling.report import story_card, story_example, write_story_report
+from tuwen.storytelling.report import story_card, story_examples, write_story_report
 from tuwen.storytelling.storage import store_storyteller
 from tuwen.targets import Settings, make
 from tuwen.training.evaluator import Evaluator
@@ -33,6 +33,9 @@ from tuwen.training.monitors import choose_monitor
 from tuwen.training.task import Plan, Setup, Task
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.text_matching import require_siglip
+
+if TYPE_CHECKING:
+    from transformers import BartForConditionalGeneration
 
 RESNET = {"source": "torchvision", "name": "resnet152.IMAGENET1K_V1", "grid_size": 1}
 
@@ -52,7 +55,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
     max_words: int = 50
     label_smoothing: float = 0.0
     prose: bool = False
-    swap_concepts: bool = False  # in evaluation, as a control
+    swap_concepts: bool = False  # in evaluation, as an ablation
 
     data_type = StoryData
 
@@ -73,12 +76,12 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         require_fractions(label_smoothing=self.label_smoothing)
 
     @classmethod
-    def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
+    def for_evaluation(cls, scoring: Settings, run: Settings, **options: object) -> Self:
         concepts = {"file": options.pop("concepts") or run.get("concepts.file")}
         relations = {"file": options.pop("graphs") or run.get("relations.file")}
-        own = {"concepts": concepts, "relations": relations}
-        own["swap_concepts"] = options.pop("swap_concepts")
-        return replace(super().for_evaluation(scoring, run, **options), **cast(Any, own))
+        swap = options.pop("swap_concepts")
+        task = super().for_evaluation(scoring, run, **options)
+        return replace(task, concepts=concepts, relations=relations, swap_concepts=bool(swap))
 
     def require_data(self, data: object) -> None:
         name = getattr(data, "name", data)
@@ -124,23 +127,11 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         cut = {split: found.cut for split, found in evaluations.items()}
         return {"search": asdict(model.search), "cut": cut}
 
-    def write_report(
-        self,
-        folder: Path,
-        title: str,
-        model: Storyteller,
-        evaluation: StoryEvaluation,
-        metrics: dict[str, Any],
-    ) -> None:
-        write_story_report(folder, title, evaluation, metrics)
-
-    model_card = staticmethod(story_card)
-
-    def examples(self, model: Storyteller, evaluation: StoryEvaluation) -> list[Example]:
-        return [story_example(evaluation, row) for row in example_rows(len(evaluation.stories))]
+    write_report, model_card = staticmethod(write_story_report), staticmethod(story_card)
+    examples = staticmethod(story_examples)
 
     def _files(self, sources: Sources, data: StoryData) -> tuple[Path | None, Path | None]:
-        """Of the photos' concepts and scene graphs. A stored model holds no path."""
+        """The files of concepts and of scene graphs, whose paths a stored model does not hold."""
         given = self.concept_settings.file, self.relation_settings.file
         concepts, graphs = (Path(file).expanduser().absolute() if file else None for file in given)
         if sources.concepts == "file":
@@ -151,19 +142,20 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
 
     def with_files(self, model: BartStoryteller, data: StoryData) -> BartStoryteller:
         concepts, graphs = self._files(sources := model.perception.sources, data)
-        is_idle = sources.relations == "file" and not sources.needs_regions
-        return model.with_files(concepts, None if is_idle else graphs, data.encoding)
+        is_unused = sources.relations == "file" and not sources.needs_regions
+        return model.with_files(concepts, None if is_unused else graphs, data.encoding)
 
     def _visual_genome(self, data: StoryData) -> Path:
         return Path(self.visual_genome).expanduser() if self.visual_genome else data.visual_genome()
 
     def knowledge_graph(self, data: StoryData) -> KnowledgeGraph | None:
-        if not self.knowledge_settings.enabled or self.sources.concepts == "none":
+        settings = self.knowledge_settings
+        if not settings.enabled or self.sources.concepts == "none":
             return None
-        file = self.knowledge_settings.file or find_relationships(self._visual_genome(data))
-        return stages.knowledge_graph(
-            self.knowledge_settings, Path(file).expanduser(), data.encoding
-        )
+        path = Path(settings.file or find_relationships(self._visual_genome(data))).expanduser()
+        triples = read_triples(path, settings.more_than, data.encoding)
+        note(f"The knowledge graph has {len(triples):,} triples, from {path}.")
+        return KnowledgeGraph(triples, settings.max_concepts, settings.neighbour_room)
 
     def perception(
         self, setup: Setup[StoryData], sentences: Sequence[str]
@@ -202,13 +194,13 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
             perception.tagger = stages.concept_tagger(concepts, sentences, device)
         return perception, reports
 
-    def require_positions(self, bart: Any, search: Search, photos: int) -> None:
+    def require_positions(
+        self, bart: "BartForConditionalGeneration", search: Search, photos: int
+    ) -> None:
         """Checked before the stages, which take hours on a whole dataset."""
-        require_room(search, photos, bart)
-        limit, detector = (
-            bart.config.max_position_embeddings,
-            make("detector", self.detector, Detector),
-        )
+        validate_search(search, photos, bart)
+        limit = bart.config.max_position_embeddings
+        detector = make("detector", self.detector, Detector)
         regions = {"graph": detector.max_regions, "global": 1}.get(self.visual, 0)
         concepts = max(self.concept_settings.per_photo, self.knowledge_settings.max_concepts)
         require(

@@ -14,7 +14,7 @@ BATCH_SIZE = 32
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A task adds its outputs."""
+    """The scores of a split. A subclass adds the outputs of its task."""
 
     scores: Scores
 
@@ -34,7 +34,7 @@ Result = TypeVar("Result", bound=Evaluation)
 class Evaluator(Generic[Output, Result]):
     size: int  # of the split, in rows
     generate: Callable[[Sequence[int]], Sequence[Output]]  # what scoring needs of these rows
-    predict: Callable[[Sequence[int]], Sequence[Mapping[str, object]]]  # what a user wants of them
+    predict: Callable[[Sequence[int]], Sequence[Mapping[str, object]]]  # for `trainer.predict`
     score: Callable[[Mapping[int, Output]], Result]  # from the outputs by row, in order
     batch_size: int = BATCH_SIZE
 

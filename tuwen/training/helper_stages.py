@@ -29,5 +29,5 @@ class StageSettings:
 
 # From the stage's name, its cache key, its Lightning module, and a loader for each split.
 StageTrainer = Callable[
-    [str, object, Any, Callable[[str], DataLoader[Any]], StageSettings, torch.device], None
+    [str, object, Any, Callable[[str], DataLoader[object]], StageSettings, torch.device], None
 ]

@@ -1,9 +1,8 @@
-"""How the learning rate moves, and the optimiser that follows it."""
+"""Learning-rate schedules, and building the optimiser."""
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
@@ -37,18 +36,18 @@ class Schedule:
 
     def multiplier(self, step: int, steps_per_epoch: int, total_steps: float) -> float:
         warmup = self.warmup(total_steps)
-        warmth = min(1.0, (step + 1) / max(1, warmup))
+        ramp = min(1.0, (step + 1) / max(1, warmup))
         if self.kind == "step":
-            return warmth * self.factor ** (step // (steps_per_epoch * self.every_epochs))
+            return ramp * self.factor ** (step // (steps_per_epoch * self.every_epochs))
         if self.kind == "cosine":
             done = max(0, step - warmup) / max(1, total_steps - warmup)
-            return warmth * (1 + math.cos(math.pi * min(1.0, done))) / 2
-        return warmth
+            return ramp * (1 + math.cos(math.pi * min(1.0, done))) / 2
+        return ramp
 
 
 @dataclass(frozen=True, kw_only=True)
 class RestartedSchedule(Schedule):
-    """Runs its whole course in the first epochs, and again at a share of the rate in the rest."""
+    """Runs the whole schedule in `first_epochs`, then restarts it with the rate times `scale`."""
 
     first_epochs: int
     scale: float
@@ -62,7 +61,7 @@ class RestartedSchedule(Schedule):
 
 @dataclass(frozen=True)
 class Optimization:
-    optimizer: Callable[[list[dict[str, Any]]], Optimizer]
+    optimizer: Callable[[list[dict[str, object]]], Optimizer]
     schedule: Schedule = Schedule()
     pretrained_lr_scale: float = 1.0
 
@@ -88,7 +87,7 @@ class Optimization:
 
 
 def _fuse(optimizer: Optimizer) -> None:
-    """One pass over the weights for each update, unless the settings choose a way.
+    """Uses fused Adam, unless the settings choose an implementation.
 
     Given to the constructor, `fused` would also unscale gradients, and Lightning would not clip.
     """

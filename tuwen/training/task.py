@@ -17,6 +17,7 @@ from tuwen.data.training_photos import UNKNOWN, TrainingPhotos
 from tuwen.errors import require, require_counts
 from tuwen.metrics.configured import SETTINGS, FurtherScores
 from tuwen.reports.examples import Example
+from tuwen.storage.files import Json
 from tuwen.storage.loading import Pipeline, load_model
 from tuwen.storage.model_folder import Stored
 from tuwen.targets import Settings, make, maker
@@ -49,7 +50,9 @@ class Task(ABC, Generic[Data, Model, Result]):
     unsupported: Settings = field(default_factory=dict)  # other tasks' settings, which must be off
 
     data_type: ClassVar[type]  # what the datamodule must offer
-    accumulates_by_itself: ClassVar[bool] = False  # gradients, in place of the trainer
+    accumulates_by_itself: ClassVar[bool] = (
+        False  # the module accumulates gradients, not the trainer
+    )
     evaluation_choices: ClassVar[tuple[str, ...]] = ()  # of conf/, which bring its scoring settings
 
     def __post_init__(self) -> None:
@@ -66,7 +69,7 @@ class Task(ABC, Generic[Data, Model, Result]):
         return False
 
     @classmethod
-    def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
+    def for_evaluation(cls, scoring: Settings, run: Settings, **options: object) -> Self:
         """For `tuwen evaluate`. `run` has the settings of the model's run, by dotted name."""
         flags = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
         return cls(scoring=scoring, unsupported=flags)
@@ -76,7 +79,7 @@ class Task(ABC, Generic[Data, Model, Result]):
         return monitor == "val/loss"
 
     def has_unused_parameters(self) -> bool:
-        """In some step, which distributed training must be told."""
+        """Whether some step leaves a parameter without a gradient, which DDP must be told."""
         return False
 
     @abstractmethod
@@ -113,11 +116,11 @@ class Task(ABC, Generic[Data, Model, Result]):
         device: torch.device,
         trained_on: TrainingPhotos = UNKNOWN,
     ) -> Evaluator[Any, Result]:
-        """Of the photos that the model has not seen, with `scoring.scores` after the standard."""
+        """Leaves out the photos that the model trained on, and adds `scoring.scores`."""
         self.require_data(data)
         standard = self.evaluator(model.to(device), held_out(data, trained_on), split, device)
 
-        def score(outputs: Mapping[int, Any]) -> Result:
+        def score(outputs: Mapping[int, object]) -> Result:
             evaluation = standard.score(outputs)
             self.further.add_to(evaluation.scores, evaluation.samples)
             return evaluation
@@ -133,15 +136,15 @@ class Task(ABC, Generic[Data, Model, Result]):
         return {}
 
     def facts(self, model: Model, evaluations: Mapping[str, Result]) -> dict[str, object]:
-        """What metrics.json sets beside the scores."""
+        """What metrics.json records beside the scores."""
         return {}
 
     def write_report(
-        self, folder: Path, title: str, model: Model, evaluation: Result, metrics: dict[str, Any]
+        self, folder: Path, title: str, model: Model, evaluation: Result, metrics: Json
     ) -> None:
         """report.html, if the task has one."""
 
-    def model_card(self, name: str, model: Model, metrics: dict[str, Any]) -> str | None:
+    def model_card(self, name: str, model: Model, metrics: Json) -> str | None:
         return None
 
     def examples(self, model: Model, evaluation: Result) -> list[Example]:

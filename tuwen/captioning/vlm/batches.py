@@ -44,11 +44,11 @@ class VLMDataset(Dataset[int]):
 def vlm_datasets(
     model: VLMCaptioner, data: PhotoData, max_tokens: int | None
 ) -> tuple[dict[str, VLMDataset], int]:
-    """Runs the stage of the image side, and counts the training captions that are cut.
+    """Fills the cache of image tokens. Returns the datasets and the count of truncated captions.
 
-    A caption that is cut gets no end, which would teach stopping early.
+    A truncated caption gets no end token, which would teach the model to stop early.
     """
-    limit = model.prompter.room(model.prompter.inputs(blank_photo()))
+    limit = model.prompter.free_positions(model.prompter.inputs(blank_photo()))
     cause = f"the {limit:,} tokens that the model has room for"
     if max_tokens is not None:
         require_counts(max_tokens=max_tokens)

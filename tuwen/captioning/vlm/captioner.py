@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import torch
 
@@ -20,6 +20,10 @@ from tuwen.pretrained.stages import InputReader, input_reader
 from tuwen.text.chinese import language_of
 from tuwen.vision.photos import Photo, each_photo
 
+if TYPE_CHECKING:
+    from peft import PeftModel
+    from transformers import PreTrainedModel
+
 
 @dataclass
 class VLMCaptioner(Captioner):
@@ -28,23 +32,22 @@ class VLMCaptioner(Captioner):
     search: Search
     precision: str = "auto"  # of the frozen weights
     lora: Lora | None = None
-    adapter: Any = None  # peft's handle on the layers that `lora` added
-    image_side: object = None  # identifies another program's adapter, which may have changed it
-    is_spread: bool = False  # over several devices, by a device map
+    adapter: "PeftModel" = None  # None until `lora`, or a peft folder, adds its layers
+    image_side: object = None  # cache key of an external adapter, which may change the encoder
+    has_device_map: bool = False
 
     def __post_init__(self) -> None:
         generate_arguments(self.search)  # refuses what does not apply
 
     @property
-    def network(self) -> Any:
+    def network(self) -> "PreTrainedModel":
         return self.prompter.network
 
     @property
     def loaded_precision(self) -> str:
-        """What `precision` came to on this machine."""
-        return "4bit, " * (self.precision == "4bit") + str(self.network.dtype).removeprefix(
-            "torch."
-        )
+        """What `precision` resolved to on this machine."""
+        dtype = str(self.network.dtype).removeprefix("torch.")
+        return f"4bit, {dtype}" if self.precision == "4bit" else dtype
 
     def adapted(self, lora: Lora) -> Self:
         lora = lora.for_network(self.network)
@@ -52,24 +55,22 @@ class VLMCaptioner(Captioner):
 
     def to(self, device: torch.device) -> Self:
         """The weights keep the precision that they were loaded in."""
-        if not self.is_spread:
+        if not self.has_device_map:
             self.network.to(device)
         return self
 
     def prompted(self, prompt: str | None = None, tiling: bool | None = None) -> Self:
-        own = self.prompter
-        settings = (
-            own.prompt if prompt is None else prompt,
-            own.tiling if tiling is None else tiling,
-        )
-        return replace(self, prompter=Prompter(self.network, own.processor, *settings))
+        prompt = self.prompter.prompt if prompt is None else prompt
+        tiling = self.prompter.tiling if tiling is None else tiling
+        prompter = Prompter(self.network, self.prompter.processor, prompt, tiling)
+        return replace(self, prompter=prompter)
 
     def candidates(
         self,
         photos: Photo | Iterable[Photo],
         batch_size: int = 16,
         seed: int | None = None,
-        **search: Any,
+        **search: object,
     ) -> Iterator[list[Caption]]:
         require_counts(batch_size=batch_size)
         generate_arguments(settings := self.search.changed(**search))

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
@@ -17,7 +16,7 @@ from tuwen.pretrained.lora import Lora
 from tuwen.pretrained.peft_folder import has_processor, load_peft_adapter
 from tuwen.pretrained.placement import Placement
 from tuwen.pretrained.prompter import Prompter
-from tuwen.storage.files import json_text
+from tuwen.storage.files import Json, json_text
 from tuwen.storage.loading import Loader
 from tuwen.storage.model_folder import Stored
 from tuwen.storage.model_hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS
@@ -46,7 +45,7 @@ def store_adapter(captioner: VLMCaptioner) -> Stored:
 
 
 def build_vlm(
-    description: dict[str, Any],
+    description: Json,
     weights: dict[str, Tensor],
     folder: Path,
     allow_custom_code: bool,
@@ -57,10 +56,8 @@ def build_vlm(
     The caller adds the `device` and the `device_map`, since the weights load straight onto them.
     """
     precision = precision or description.get("precision", "auto")
-    device, device_map = (
-        pick_device(description.get("device", "auto")),
-        description.get("device_map"),
-    )
+    device = pick_device(description.get("device", "auto"))
+    device_map = description.get("device_map")
     is_peft = "peft" in description
     base, network, processor = load_base(
         BaseModel(**description["base"]),
@@ -72,7 +69,7 @@ def build_vlm(
     prompter = Prompter(
         network, processor, description.get("prompt"), description.get("tiling", False)
     )
-    captioner = VLMCaptioner(base, prompter, search, precision, is_spread=bool(device_map))
+    captioner = VLMCaptioner(base, prompter, search, precision, has_device_map=bool(device_map))
     require(
         not (weights and any(weight.is_meta for weight in network.parameters())),
         f"{base.name} does not fit on the GPUs, and an adapter cannot be offloaded. Try "
@@ -92,15 +89,15 @@ def load_adapter(captioner: VLMCaptioner, weights: dict[str, Tensor]) -> None:
         weight.copy_(weights[name].view_as(weight))
 
 
-def with_own_pattern(texts: dict[str, str], captioner: VLMCaptioner) -> dict[str, str]:
-    """A checkpoint's files. Many patterns name the same layers, and its weights say which."""
+def with_current_targets(texts: dict[str, str], captioner: VLMCaptioner) -> dict[str, str]:
+    """A checkpoint's files with our `target_modules`, as many patterns match the same layers."""
     pattern = captioner.adapter.active_peft_config.target_modules
     config = json.loads(texts[ADAPTER_CONFIG]) | {"target_modules": pattern}
     return texts | {ADAPTER_CONFIG: json_text(config)}
 
 
-def trainable(captioner: VLMCaptioner, lora: Lora) -> VLMCaptioner | None:
-    """With an adapter of these settings: its own, or a new one. None if its own is another."""
+def with_trainable_adapter(captioner: VLMCaptioner, lora: Lora) -> VLMCaptioner | None:
+    """Keeps a matching adapter, or adds one. None if the existing adapter has other settings."""
     if not captioner.adapter:
         return captioner.adapted(lora)
     if captioner.lora:
@@ -108,7 +105,7 @@ def trainable(captioner: VLMCaptioner, lora: Lora) -> VLMCaptioner | None:
     weights, config = _weights(captioner), captioner.adapter.active_peft_config
     scale = [getattr(config, key, None) for key in ("r", "lora_alpha")]
     has_variant = any(getattr(config, key, None) for key in _OTHER_SCALES)
-    # Other starts, such as PiSSA, change the base model's weights too.
+    # Other initialisations, such as PiSSA, change the base model's weights too.
     has_variant |= getattr(config, "init_lora_weights", None) not in (True, False, "gaussian")
     captioner.adapter.unload()
     own = replace(captioner, image_side=None).adapted(lora)

@@ -23,6 +23,8 @@ from tuwen.training.evaluator import Evaluator
 from tuwen.training.monitors import choose_monitor
 from tuwen.training.task import Plan, Task
 
+Pair = tuple[Caption, Caption]  # with the adapter and without it
+
 
 @dataclass(kw_only=True)
 class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
@@ -31,7 +33,7 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
     search: Settings = field(default_factory=GREEDY.copy)
     label_smoothing: float = 0.0
     init_from: str | Path | None = None
-    exported: str | Path | None = None  # where the run keeps its model, whose base a resume takes
+    exported: str | Path | None = None  # the model folder, which names the base model on a resume
     compares_untuned: bool = True
     prompt: str | None = None  # this and `tiling` replace the model's own, in evaluation
     tiling: bool | None = None
@@ -62,25 +64,25 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
         return store_adapter(model)
 
     def load_export(self, folder: Path, trained: VLMCaptioner) -> VLMCaptioner:
-        """Into the trained model itself, since a second base may not fit in memory."""
+        """Loads into the trained model, since a second base model may not fit in memory."""
         load_adapter(trained, safetensors.torch.load_file(folder / ADAPTER_WEIGHTS))
         return trained
 
     def evaluator(
         self, model: VLMCaptioner, data: PhotoData, split: str, device: torch.device
-    ) -> Evaluator[Any, CaptionEvaluation]:
+    ) -> Evaluator[Caption, CaptionEvaluation] | Evaluator[Pair, CaptionEvaluation]:
         """On the test split of a run, the base model captions each photo too."""
         model, records = model.prompted(self.prompt, self.tiling), data.photos_of([split])[split]
         own = caption_evaluator(model, records, data.protocol(split), **self.standard_scoring)
         if not (self.compares_untuned and model.adapter and split == "test"):
             return own
 
-        def generate(rows: Sequence[int]) -> list[tuple[Caption, Caption]]:
+        def generate(rows: Sequence[int]) -> list[Pair]:
             with model.adapter.disable_adapter():
                 untuned = own.generate(rows)
             return list(zip(own.generate(rows), untuned, strict=True))
 
-        def score(pairs: Mapping[int, tuple[Caption, Caption]]) -> CaptionEvaluation:
+        def score(pairs: Mapping[int, Pair]) -> CaptionEvaluation:
             tuned, untuned = (own.score({n: p[side] for n, p in pairs.items()}) for side in (0, 1))
             tuned.scores.baselines["untuned"] = untuned.scores.values
             return replace(tuned, untuned=untuned.captions)
@@ -90,8 +92,8 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
     def facts(
         self, model: VLMCaptioner, evaluations: Mapping[str, CaptionEvaluation]
     ) -> dict[str, object]:
-        asked = model.prompted(self.prompt, self.tiling).prompter
-        about = {**asdict(model.base), "prompt": asked.prompt, "tiling": asked.tiling}
+        prompter = model.prompted(self.prompt, self.tiling).prompter
+        about = {**asdict(model.base), "prompt": prompter.prompt, "tiling": prompter.tiling}
         about["precision"] = model.loaded_precision
         if rules := checkpoint_rules(model.network):
             about["generation_config"] = rules

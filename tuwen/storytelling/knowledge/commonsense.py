@@ -28,7 +28,7 @@ class KnowledgeGraph:
     def __init__(
         self, triples: Sequence[Triple], max_concepts: int = 60, neighbour_room: int = 10
     ) -> None:
-        """Earlier triples count for more."""
+        """Earlier triples take priority."""
         require_counts(max_concepts=max_concepts)
         require_counts(0, neighbour_room=neighbour_room)
         self.triples, self.max_concepts, self.neighbour_room = triples, max_concepts, neighbour_room
@@ -37,21 +37,21 @@ class KnowledgeGraph:
             self.objects.setdefault(subject, {})[thing] = None
 
     def expand(self, concepts: Sequence[Sequence[str]]) -> list[list[str]]:
-        """For each photo of a sequence, what it gains."""
+        """For each photo of a sequence, the concepts that the graph adds."""
         hops = [self._one_hop(own) for own in concepts]
         room = max(0, self.max_concepts - self.neighbour_room)
         expanded = [
             [*own, *hop][: max(room, len(own))] for own, hop in zip(concepts, hops, strict=True)
         ]
-        gains = []
+        added = []
         for place, own in enumerate(concepts):
-            beside = set(
+            nearby = set(
                 chain(*expanded[max(0, place - 1) : place], *expanded[place + 1 : place + 2])
             )
-            linked = [concept for concept in self._one_hop(expanded[place]) if concept in beside]
+            linked = [concept for concept in self._one_hop(expanded[place]) if concept in nearby]
             every = list(dict.fromkeys([*expanded[place], *linked, *hops[place]]))
-            gains.append(every[len(own) : self.max_concepts])
-        return gains
+            added.append(every[len(own) : self.max_concepts])
+        return added
 
     def reachable(self) -> set[str]:
         """All that an expansion can add."""

@@ -9,7 +9,6 @@ from torch import Tensor
 from tuwen.errors import require
 from tuwen.text.content_words import nouns_and_verbs
 from tuwen.vision.backbone import Backbone
-from tuwen.vision.text_matching import embed_texts
 
 PROMPT = "this is a photo of {}."
 # Auxiliaries, and the placeholders that VIST has for names: nothing that a photo could show.
@@ -40,8 +39,3 @@ def concept_words(sentences: Sequence[str], min_count: int, max_words: int) -> l
     words = sorted((w for w in counts if counts[w] >= min_count), key=lambda w: (-counts[w], w))
     require(words, f"No noun or verb occurs {min_count} times. Lower concepts.min_count.")
     return words[:max_words]
-
-
-def embed_words(name: str, words: Sequence[str], backbone: Backbone) -> Tensor:
-    prompts = [PROMPT.format(word) for word in words]
-    return embed_texts(name, prompts, backbone.weights_fingerprint(), backbone.device)

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -12,6 +12,9 @@ from tuwen.storage.hub import loading, quiet_transformers
 from tuwen.storage.model_hub import announce_download
 from tuwen.storytelling.scene import Region
 from tuwen.vision.photos import Photo, load_photo
+
+if TYPE_CHECKING:
+    from transformers import BaseImageProcessor, PreTrainedModel
 
 SMALLEST_SIDE = 0.005  # as a share of the photo's
 SIZES = range(32, 2049)
@@ -39,7 +42,7 @@ class Detector:
         )
 
     @functools.cached_property
-    def _processor_and_model(self) -> tuple[Any, Any]:
+    def _processor_and_model(self) -> tuple["BaseImageProcessor", "PreTrainedModel"]:
         transformers = quiet_transformers()
         with loading(f"the detector {self.name}"), torch.random.fork_rng(devices=[]):
             announce_download(self.name)
@@ -50,26 +53,22 @@ class Detector:
 
     @torch.no_grad()
     def __call__(self, photo: Photo, device: torch.device | str = "cpu") -> list[Region]:
-        """The surest regions first. One photo at a time, since padding a batch moves the boxes."""
+        """By falling confidence. One photo at a time, since padding a batch moves the boxes."""
         image = load_photo(photo, at_least=self.size or 800)
         if self.source == "shapes":
             return [Region(*shape) for shape in find_shapes(image)][: self.max_regions]
         processor, model = self._processor_and_model
-        size = self.size and {"shortest_edge": self.size, "longest_edge": self.size * 5 // 3}
-        inputs = processor(
-            image,
-            size=size or processor.size,
-            return_tensors="pt",
-            input_data_format="channels_last",
-        )
+        size = processor.size
+        if self.size:
+            size = {"shortest_edge": self.size, "longest_edge": self.size * 5 // 3}
+        inputs = processor(image, size=size, return_tensors="pt", input_data_format="channels_last")
         (found,) = processor.post_process_object_detection(
             model.to(device)(**inputs.to(device)), self.threshold
         )
         regions = []
         for number in found["scores"].argsort(descending=True).tolist():
-            left, top, right, bottom = (
-                round(x, 4) for x in found["boxes"][number].clamp(0, 1).tolist()
-            )
+            box = found["boxes"][number].clamp(0, 1).tolist()
+            left, top, right, bottom = (round(x, 4) for x in box)
             if min(right - left, bottom - top) >= SMALLEST_SIDE:
                 label = model.config.id2label[int(found["labels"][number])]
                 regions.append(Region(label.lower(), (left, top, right, bottom)))

@@ -86,15 +86,16 @@ class Perception:
         ]
         vectors = Vectors.of(self.backbone, region_crops(scenes, photos), cached)
         if self.sources.relations != "file":
-            scenes = [self._related(s, vectors) for s in progress(scenes, "relations", len(scenes))]
+            scenes = [
+                self._with_relations(s, vectors) for s in progress(scenes, "relations", len(scenes))
+            ]
         return scenes, vectors
 
-    def _related(self, scene: Scene, vectors: Vectors) -> Scene:
+    def _with_relations(self, scene: Scene, vectors: Vectors) -> Scene:
         if self.predictor is None:
             return replace(scene, relations=geometric_relations(scene.regions))
-        return replace(
-            scene, relations=self.predictor.relate(scene.regions, vectors(scene.region_keys))
-        )
+        relations = self.predictor.relate(scene.regions, vectors(scene.region_keys))
+        return replace(scene, relations=relations)
 
     def _graphs(
         self, views: Sequence[View], photos: Mapping[str, Photo], cached: bool
@@ -106,18 +107,12 @@ class Perception:
                 raise UserError(
                     "This model reads scene graphs from a file. Give it with --graphs FILE."
                 )
-            graphs, most = (
-                self.graphs_file.of([view.name for view in views]),
-                self.detector.max_regions,
-            )
-            return [
-                Scene(
-                    view.key,
-                    regions[:most],
-                    [r for r in relations if max(r.subject, r.object) < most],
-                )
-                for view, (regions, relations) in zip(views, graphs, strict=True)
-            ]
+            graphs, scenes = self.graphs_file.of([view.name for view in views]), []
+            limit = self.detector.max_regions
+            for view, (regions, relations) in zip(views, graphs, strict=True):
+                kept = [r for r in relations if max(r.subject, r.object) < limit]
+                scenes.append(Scene(view.key, regions[:limit], kept))
+            return scenes
 
         def detect(key: str) -> list[Region]:
             return self.detector(photos[key], self.device)
@@ -145,10 +140,8 @@ class Perception:
             )
         if self.tagger is None:
             return [[] for _ in views]
-        vectors, count = (
-            Vectors.of(self.tagger.backbone, photos, cached),
-            self.sources.concepts_per_photo,
-        )
+        vectors = Vectors.of(self.tagger.backbone, photos, cached)
+        count = self.sources.concepts_per_photo
         return [self.tagger.concepts(vectors([view.key])[0], count) for view in views]
 
 

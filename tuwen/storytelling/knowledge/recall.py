@@ -18,19 +18,19 @@ def relation_recall(
     recalls: dict[str, list[float]] = {}
     for scene, vectors in scenes:
         objects, predicates = predictor.predict(scene.regions, vectors)
-        (sureness, classes), (scores, best) = objects.max(1), predicates[:, 1:].max(1)
-        is_named = [
+        (confidence, classes), (scores, best) = objects.max(1), predicates[:, 1:].max(1)
+        label_ok = [
             predictor.objects[c] == r.label for c, r in zip(classes, scene.regions, strict=True)
         ]
         pairs, truth = all_pairs(len(scene.regions)), set(scene.relations)
-        guesses = [
+        predicted = [
             (s, predictor.predicates[p], o)
             for (s, o), p in zip(pairs.T.tolist(), best, strict=True)
         ]
-        for task, ranking in (("predcls", scores), ("sgcls", scores * sureness[pairs].prod(0))):
-            ranked = [guesses[n] for n in ranking.argsort(descending=True)]
+        for task, ranking in (("predcls", scores), ("sgcls", scores * confidence[pairs].prod(0))):
+            ranked = [predicted[n] for n in ranking.argsort(descending=True)]
             right = [
-                (s, p, o) in truth and (task == "predcls" or (is_named[s] and is_named[o]))
+                (s, p, o) in truth and (task == "predcls" or (label_ok[s] and label_ok[o]))
                 for s, p, o in ranked
             ]
             for k in ks:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from tuwen.errors import UserError, listing, require
-from tuwen.storage.files import read_json
+from tuwen.storage.files import Json, read_json
 from tuwen.storytelling.scene import Region, Relation, plain_name
 from tuwen.vision.photo_names import name_forms
 
@@ -16,7 +16,9 @@ Graph = tuple[list[Region], list[Relation]]
 class ByPhoto(Generic[T]):
     """A photo is found by its name, with or without its folders and suffix."""
 
-    def __init__(self, path: Path, parse: Callable[[Any, str], T], encoding: str = "utf-8") -> None:
+    def __init__(
+        self, path: Path, parse: Callable[[Json, str], T], encoding: str = "utf-8"
+    ) -> None:
         self.path, document = path, read_json(path, encoding)
         require(isinstance(document, dict), f"{path} must map each photo's name to its entry.")
         self.entries = {
@@ -35,15 +37,15 @@ class ByPhoto(Generic[T]):
         return [self.entries[key] for key in keys if key is not None]
 
 
-def parse_concepts(entry: Any, place: str) -> list[str]:
+def parse_concepts(entry: object, place: str) -> list[str]:
     require(
         isinstance(entry, list) and all(isinstance(concept, str) for concept in entry),
         f'{place}: concepts are a list of words, such as ["dog", "beach"].',
     )
-    return list(dict.fromkeys(filter(None, map(plain_name, entry))))
+    return list(dict.fromkeys(filter(None, map(plain_name, cast(list[str], entry)))))
 
 
-def parse_graph(entry: Any, place: str) -> Graph:
+def parse_graph(entry: Json, place: str) -> Graph:
     try:
         regions = [_region(thing["label"], *thing["box"]) for thing in entry["objects"]]
         relations = [Relation(s, plain_name(p), o) for s, p, o in entry.get("relations", [])]

@@ -57,19 +57,21 @@ class TextConcepts:
         ]
 
     def scenes(self, mentions: Mentions) -> list[Scene]:
-        """Other ones at each call, from torch's random state."""
-        told = torch.zeros(len(mentions), len(self.tagger.words), dtype=torch.bool)
+        """Sampled anew at each call, from torch's global generator."""
+        mentioned = torch.zeros(len(mentions), len(self.tagger.words), dtype=torch.bool)
         for place, rows in enumerate(mentions):
-            told[place, list(rows)] = True
-        in_story, chance = told.any(0), torch.rand(told.shape)
-        shown = torch.where(told, chance >= self.noise.drop, in_story & (chance < self.noise.add))
+            mentioned[place, list(rows)] = True
+        in_story, chance = mentioned.any(0), torch.rand(mentioned.shape)
+        shown = torch.where(
+            mentioned, chance >= self.noise.drop, in_story & (chance < self.noise.add)
+        )
         shown[~shown.any(1)] = in_story  # "it was great": its photo still shows the occasion
         signal = F.normalize(shown.float() @ self._directions)  # [photos, size]
-        # Through the words, so that it lies where their embeddings do.
-        jitter = F.normalize(torch.randn(told.shape) @ self._directions)
-        likeness = (signal + self.noise.jitter * jitter) @ self._directions.T
-        best = likeness.topk(min(self.per_photo, told.shape[1])).indices.tolist()
+        # A random mix of the words, so that the noise lies in the span of their embeddings.
+        jitter = F.normalize(torch.randn(mentioned.shape) @ self._directions)
+        similarity = (signal + self.noise.jitter * jitter) @ self._directions.T
+        best = similarity.topk(min(self.per_photo, mentioned.shape[1])).indices.tolist()
         concepts = [[self.tagger.words[row] for row in rows] for rows in best]
-        gains = self.knowledge.expand(concepts) if self.knowledge else [[] for _ in concepts]
-        pairs = zip(concepts, gains, strict=True)
-        return [Scene(NO_PHOTO, concepts=own, expansions=gain) for own, gain in pairs]
+        expansions = self.knowledge.expand(concepts) if self.knowledge else [[] for _ in concepts]
+        pairs = zip(concepts, expansions, strict=True)
+        return [Scene(NO_PHOTO, concepts=own, expansions=added) for own, added in pairs]

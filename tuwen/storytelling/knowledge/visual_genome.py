@@ -5,22 +5,22 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ijson
 
 from tuwen.errors import UserError, first_line, require
-from tuwen.storage.files import read_json, read_lines
+from tuwen.storage.files import Json, read_json, read_lines
 from tuwen.storytelling.scene import Region, Relation, plain_name
 
-WHERE = (
+REMEDY = (
     "Get relationships.json.zip and image_data.json.zip from "
     "https://homes.cs.washington.edu/~ranjay/visualgenome/data/dataset/, and unzip them there."
 )
 PHOTO_FOLDERS = ("VG_100K", "VG_100K_2", "images")
 
 
-class Thing(NamedTuple):
+class VGObject(NamedTuple):
     id: int
     name: str
     x: float
@@ -29,7 +29,7 @@ class Thing(NamedTuple):
     h: float
 
 
-Statement = tuple[Thing, str, Thing]
+Statement = tuple[VGObject, str, VGObject]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class AnnotatedPhoto:
 def find_relationships(folder: Path) -> Path:
     """In the folder itself, or else in that of its latest version, such as v1.4/."""
     found = [*sorted(folder.glob("v*/relationships.json")), *folder.glob("relationships.json")]
-    require(found, f"{folder} has no relationships.json. Set visual_genome=FOLDER.\n{WHERE}")
+    require(found, f"{folder} has no relationships.json. Set visual_genome=FOLDER.\n{REMEDY}")
     return found[-1]
 
 
@@ -54,7 +54,11 @@ def stream_statements(path: Path) -> Iterator[tuple[int, list[Statement]]]:
                 file.seek(0)
             for photo in ijson.items(file, "item", use_float=True):
                 statements = [
-                    (_thing(each["subject"]), plain_name(each["predicate"]), _thing(each["object"]))
+                    (
+                        _object(each["subject"]),
+                        plain_name(each["predicate"]),
+                        _object(each["object"]),
+                    )
                     for each in photo["relationships"]
                 ]
                 yield photo["image_id"], [s for s in statements if s[0].name and s[1] and s[2].name]
@@ -65,9 +69,9 @@ def stream_statements(path: Path) -> Iterator[tuple[int, list[Statement]]]:
         ) from None
 
 
-def _thing(entry: dict[str, Any]) -> Thing:
+def _object(entry: Json) -> VGObject:
     name = entry.get("name") or next(iter(entry.get("names") or []), "")  # v1.4 mixes the two
-    return Thing(entry["object_id"], plain_name(name), *(entry[side] for side in "xywh"))
+    return VGObject(entry["object_id"], plain_name(name), *(entry[side] for side in "xywh"))
 
 
 def read_scene_graphs(
@@ -80,7 +84,7 @@ def read_scene_graphs(
     photos = []
     for image_id, statements in stream_statements(file):
         require(image_id in sizes, f"image_data.json lacks photo {image_id} of {file}.")
-        places: dict[int, int] = {}
+        indices: dict[int, int] = {}
         regions: list[Region] = []
         relations = []
         for subject, predicate, thing in statements:
@@ -88,13 +92,13 @@ def read_scene_graphs(
                 end.id: _region(end, object_names, *sizes[image_id]) for end in (subject, thing)
             }
             known = {key: region for key, region in pair.items() if region}
-            fits = len(places.keys() | known.keys()) <= max_regions
+            fits = len(indices.keys() | known.keys()) <= max_regions
             if len(known) == 2 and predicate in predicate_names and fits:
-                for key in [key for key in known if key not in places]:
-                    places[key] = len(regions)
+                for key in [key for key in known if key not in indices]:
+                    indices[key] = len(regions)
                     regions.append(known[key])
                 relation = Relation(
-                    places[subject.id], predicate_names[predicate], places[thing.id]
+                    indices[subject.id], predicate_names[predicate], indices[thing.id]
                 )
                 relations.append(relation)
         if relations:
@@ -104,7 +108,7 @@ def read_scene_graphs(
     return photos
 
 
-def _region(thing: Thing, names: dict[str, str], width: float, height: float) -> Region | None:
+def _region(thing: VGObject, names: dict[str, str], width: float, height: float) -> Region | None:
     left, right = (min(1.0, max(0.0, x / width)) for x in (thing.x, thing.x + thing.w))
     top, bottom = (min(1.0, max(0.0, y / height)) for y in (thing.y, thing.y + thing.h))
     is_usable = thing.name in names and left < right and top < bottom
@@ -115,11 +119,11 @@ def _photo_sizes(folder: Path, relationships: Path) -> dict[int, tuple[float, fl
     files = [place / "image_data.json" for place in (relationships.parent, folder)]
     file = next((file for file in files if file.exists()), None)
     if file is None:
-        raise UserError(f"{relationships.parent} has no image_data.json.\n{WHERE}")
+        raise UserError(f"{relationships.parent} has no image_data.json.\n{REMEDY}")
     try:
         return {each["image_id"]: (each["width"], each["height"]) for each in read_json(file)}
     except (KeyError, TypeError):
-        raise UserError(f"{file} must list image_id, width and height.\n{WHERE}") from None
+        raise UserError(f"{file} must list image_id, width and height.\n{REMEDY}") from None
 
 
 def _classes(folder: Path, file: Path, objects: int, predicates: int) -> list[dict[str, str]]:

@@ -1,7 +1,7 @@
 """BART and its tokeniser: pretrained by name, or small and new."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
@@ -9,6 +9,10 @@ from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from tuwen.errors import require, require_choice
 from tuwen.storage.hub import loading, quiet_transformers
 from tuwen.storage.model_hub import announce_download
+from tuwen.targets import Settings
+
+if TYPE_CHECKING:
+    from transformers import BartForConditionalGeneration
 
 BOS, PAD, EOS = range(3)
 SPECIAL_TOKENS = ["<s>", "<pad>", "</s>", "<unk>"]
@@ -65,7 +69,9 @@ class StoryTokens:
         return [" ".join(self.tokenizer.decode(sentence).split()) for sentence in sentences[:-1]]
 
 
-def build_bart(name: str | None, sizes: dict[str, Any], freeze: Sequence[str]) -> Any:
+def build_bart(
+    name: str | None, sizes: Settings, freeze: Sequence[str]
+) -> "BartForConditionalGeneration":
     """With no name, a new BART; `sizes` are arguments of transformers' `BartConfig`."""
     transformers = quiet_transformers()
     for part in freeze:
@@ -79,13 +85,13 @@ def build_bart(name: str | None, sizes: dict[str, Any], freeze: Sequence[str]) -
             bart = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
         require(bart.config.model_type == "bart", f"model.bart must be a BART; {name} is not.")
     bart.generation_config = transformers.GenerationConfig()  # a summariser's settings, otherwise
-    marks = [mark for part in freeze for mark in FREEZABLE[part]]
+    patterns = [pattern for part in freeze for pattern in FREEZABLE[part]]
     for parameter_name, parameter in bart.named_parameters():
-        parameter.requires_grad_(not any(mark in parameter_name for mark in marks))
+        parameter.requires_grad_(not any(pattern in parameter_name for pattern in patterns))
     return bart.train()
 
 
-def add_lora(bart: Any, rank: int) -> None:
+def add_lora(bart: "BartForConditionalGeneration", rank: int) -> None:
     """Hu et al. 2022, on every linear layer but the output's. All else is frozen."""
     import peft  # slow to import
 

@@ -47,20 +47,15 @@ class RelationPredictor(nn.Module):
         s, o = pairs
         x, geometry = self.node_input(vectors), self.geometry(_pair_geometry(boxes[s], boxes[o]))
         nodes = self.node_gru(x)
-        edges = self.edge_gru(
-            self.edge_input(torch.cat([x[s], x[o], x[s] * x[o], geometry], dim=1))
-        )
+        pair_features = torch.cat([x[s], x[o], x[s] * x[o], geometry], dim=1)
+        edges = self.edge_gru(self.edge_input(pair_features))
         for _ in range(self.iterations):
-            # Each end of an edge has two gates: on what it hears from the edge, and what it says.
-            hears_s, says_s = (
-                self.subject_gates(torch.cat([nodes[s], edges], 1)).sigmoid().chunk(2, 1)
-            )
-            hears_o, says_o = (
-                self.object_gates(torch.cat([nodes[o], edges], 1)).sigmoid().chunk(2, 1)
-            )
-            heard = torch.cat([hears_s * edges, hears_o * edges])
-            to_nodes = heard.new_zeros(nodes.shape).index_add(0, pairs.flatten(), heard)
-            to_edges = says_s * nodes[s] + says_o * nodes[o]
+            # Each end of an edge has two gates: on the message from the edge, and on that to it.
+            in_s, out_s = self.subject_gates(torch.cat([nodes[s], edges], 1)).sigmoid().chunk(2, 1)
+            in_o, out_o = self.object_gates(torch.cat([nodes[o], edges], 1)).sigmoid().chunk(2, 1)
+            messages = torch.cat([in_s * edges, in_o * edges])
+            to_nodes = messages.new_zeros(nodes.shape).index_add(0, pairs.flatten(), messages)
+            to_edges = out_s * nodes[s] + out_o * nodes[o]
             nodes, edges = self.node_gru(to_nodes, nodes), self.edge_gru(to_edges, edges)
         return self.object_output(nodes), self.predicate_output(edges)
 

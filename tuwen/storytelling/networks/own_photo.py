@@ -1,10 +1,13 @@
-"""Holding each sentence to its own photo, by masking the decoder's attention to the others."""
+"""Grounding each sentence in its own photo, by masking the decoder's attention to the others."""
 
 from copy import copy
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING
 
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from transformers import BartForConditionalGeneration
 
 
 def mask_by_token(by_sentence: Tensor, tokens: Tensor, separator: int) -> Tensor:
@@ -13,11 +16,13 @@ def mask_by_token(by_sentence: Tensor, tokens: Tensor, separator: int) -> Tensor
     return by_sentence.take_along_dim(sentence[..., None], dim=1)[:, None]
 
 
-def moving_on(bart: Any, by_sentence: Tensor, separator: int) -> Any:
-    """A view of BART whose `generate` attends by the mask of the sentence that it has reached."""
+def with_sentence_masks(
+    bart: "BartForConditionalGeneration", by_sentence: Tensor, separator: int
+) -> "BartForConditionalGeneration":
+    """A shallow copy of BART whose `generate` uses the current sentence's cross-attention mask."""
 
     @wraps(bart.prepare_inputs_for_generation)
-    def prepare(tokens: Tensor, *rest: Any, **named: Any) -> dict[str, Any]:
+    def prepare(tokens: Tensor, *rest: object, **named: object) -> dict[str, object]:
         inputs = bart.prepare_inputs_for_generation(tokens, *rest, **named)
         beams = len(tokens) // len(by_sentence)
         mask = mask_by_token(by_sentence.repeat_interleave(beams, 0), tokens, separator)

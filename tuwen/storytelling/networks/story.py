@@ -1,7 +1,7 @@
 """Li, Jiang, Long, Ning, Peng and Wang: scene graphs and concepts into BART. See docs/story.md."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from tuwen.errors import require_counts
 from tuwen.storytelling.networks.bart import PAD, add_lora, build_bart
 from tuwen.storytelling.networks.own_photo import mask_by_token
+from tuwen.targets import Settings
 
 BLANK, MARK, VISUAL, CONCEPT, EXPANSION = range(5)  # the kinds of input
 
@@ -25,14 +26,14 @@ class StoryInputs(NamedTuple):
     predicates: Tensor  # [relations]
     concept_pieces: Tensor  # each concept's tokens, or its one number
     concept_starts: Tensor  # [concepts]: where each starts in `concept_pieces`
-    seeds: Tensor  # [stories], from what each shows: with one seed, all would be sampled alike
+    seeds: Tensor  # [stories]: sampling seeds from the content, so that stories differ
 
 
 class StoryNetwork(nn.Module):
     def __init__(
         self,
         bart: str | None,
-        bart_sizes: dict[str, Any],
+        bart_sizes: Settings,
         freeze: Sequence[str],
         max_photos: int,
         region_size: int | None,  # None: concepts alone
@@ -57,20 +58,19 @@ class StoryNetwork(nn.Module):
             self.region = nn.Sequential(
                 nn.LayerNorm(region_size), nn.Linear(region_size, graph_size)
             )
-            self.region_output = self._into_bart(graph_size)
+            self.region_output = self._projection(graph_size)
         if predicates:
-            from tuwen.storytelling.networks.graph_convolution import (
-                SceneGraphConvolution,  # slow to import
-            )
+            # Here, since torch_geometric is slow to import.
+            from tuwen.storytelling.networks.graph_convolution import SceneGraphConvolution
 
             self.graph = SceneGraphConvolution(graph_size, predicates, graph_depth)
         if concept_words:
             self.concept = nn.Embedding(concept_words, concept_size)
-            self.concept_output = self._into_bart(concept_size)
+            self.concept_output = self._projection(concept_size)
         for embedding in (self.place, self.kind):  # small, so that BART starts as it was trained
             nn.init.normal_(embedding.weight, std=0.01)
 
-    def _into_bart(self, size: int) -> nn.Linear:
+    def _projection(self, size: int) -> nn.Linear:
         """Its outputs start as large as BART's token embeddings."""
         tokens = self.bart.get_input_embeddings().weight
         layer = nn.Linear(size, tokens.shape[1], bias=False)
@@ -92,7 +92,7 @@ class StoryNetwork(nn.Module):
         return x
 
     def encode(self, inputs: StoryInputs) -> tuple[Tensor, Tensor]:
-        """The encoder's states, and which of them a story may see, or each of its sentences."""
+        """The encoder's states and their attention mask, for each story or for each sentence."""
         is_real = inputs.kinds != BLANK
         encoded = self.bart.model.encoder(inputs_embeds=self.embed(inputs), attention_mask=is_real)
         if self.separator is None:
