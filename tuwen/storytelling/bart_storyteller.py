@@ -113,10 +113,8 @@ class BartStoryteller(Storyteller):
             stories.append(Story(sentences, scenes, cut))
         return stories
 
-    def generate(
-        self, inputs: StoryInputs, search: Search | None = None, seed: int = 0
-    ) -> list[list[str]]:
-        stories = self._generate_tokens(inputs, search or self.search, seed)
+    def generate(self, inputs: StoryInputs) -> list[list[str]]:
+        stories = self._generate_tokens(inputs, self.search, seed=0)
         return [self.build_inputs.tokens.decode_story(story) for story in stories]
 
     @torch.no_grad()

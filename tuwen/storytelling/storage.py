@@ -45,9 +45,7 @@ def store_storyteller(teller: BartStoryteller) -> Stored:
         "prose": teller.prose,
     }
     weights = _perception_parts(perception).state_dict()
-    weights |= {
-        f"network.{name}": tensor for name, tensor in teller.network.trained_weights().items()
-    }
+    weights |= {f"network.{name}": each for name, each in teller.network.trained_weights().items()}
     if tagger:
         weights["concept_embeddings"] = tagger.embeddings
     words = {
@@ -72,14 +70,11 @@ def build_storyteller(
     if stored := description["backbone"]:
         perception.backbone = build_backbone(stored, precision)
         if settings := description["relation_predictor"]:
-            perception.predictor = RelationPredictor(
-                perception.backbone.shape.vector_size, **settings
-            ).eval()
+            size = perception.backbone.shape.vector_size
+            perception.predictor = RelationPredictor(size, **settings).eval()
     if stored := description["concept_backbone"]:
-        embeddings = weights.pop("concept_embeddings").float()
-        perception.tagger = ConceptTagger(
-            build_backbone(stored, precision), words["tagger"], embeddings
-        )
+        backbone, embeddings = build_backbone(stored, precision), weights.pop("concept_embeddings")
+        perception.tagger = ConceptTagger(backbone, words["tagger"], embeddings.float())
 
     network = StoryNetwork(**description["network"]).eval()
     require(

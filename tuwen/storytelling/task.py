@@ -61,10 +61,9 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.relation_settings = relations = make(
-            "relations", self.relations, stages.RelationSettings
-        )
-        self.concept_settings = concepts = make("concepts", self.concepts, stages.ConceptSettings)
+        relations = make("relations", self.relations, stages.RelationSettings)
+        concepts = make("concepts", self.concepts, stages.ConceptSettings)
+        self.relation_settings, self.concept_settings = relations, concepts
         self.concept_noise = make("concepts.noise", concepts.noise, ConceptNoise)
         self.knowledge_settings = make("knowledge", self.knowledge, stages.KnowledgeSettings)
         self.sources = Sources(self.visual, relations.source, concepts.source, concepts.per_photo)

@@ -86,9 +86,8 @@ class Perception:
         ]
         vectors = Vectors.of(self.backbone, region_crops(scenes, photos), cached)
         if self.sources.relations != "file":
-            scenes = [
-                self._with_relations(s, vectors) for s in progress(scenes, "relations", len(scenes))
-            ]
+            pending = progress(scenes, "relations", len(scenes))
+            scenes = [self._with_relations(scene, vectors) for scene in pending]
         return scenes, vectors
 
     def _with_relations(self, scene: Scene, vectors: Vectors) -> Scene:
