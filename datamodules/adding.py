@@ -1,7 +1,5 @@
 """The adding problem (Hochreiter and Schmidhuber 1997): sum the two marked numbers of a list."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
@@ -22,10 +20,10 @@ class AddingDataModule(LightningDataModule):
         held_out: int,
         batch_size: int,
         eval_batch_size: int,
-        **settings_of_photos: Any,
+        **photo_settings: object,
     ) -> None:
         super().__init__()
-        require(not settings_of_photos.get("root"), "The adding problem has no data.root.")
+        require(not photo_settings.get("root"), "The adding problem has no data.root.")
         require_counts(2, length=length)
         require_counts(sequences=sequences, held_out=held_out)
         require_counts(batch_size=batch_size, eval_batch_size=eval_batch_size)
@@ -42,7 +40,7 @@ class AddingDataModule(LightningDataModule):
             sequences[np.arange(count), generator.choice(half, count), 1] = 1
         return torch.from_numpy(sequences), torch.from_numpy(sequences.prod(2).sum(1))
 
-    def protocol(self, split: str) -> dict[str, Any]:
+    def protocol(self, split: str) -> dict[str, object]:
         size = {"length": self.length, "sequences": self.counts[split]}
         return {"dataset": self.name, "split": split, **size}
 
@@ -53,11 +51,11 @@ class AddingDataModule(LightningDataModule):
         problems = TensorDataset(*self.problems("train"))
         return RepeatableLoader(problems, self.batch_size, default_collate, self.trainer)
 
-    def val_dataloader(self) -> DataLoader[Any]:
+    def val_dataloader(self) -> DataLoader[tuple[Tensor, ...]]:
         return self.held_out("val")
 
-    def held_out(self, split: str) -> DataLoader[Any]:
-        """Every process reads them all: Lightning's own sampler would pad with repeats."""
+    def held_out(self, split: str) -> DataLoader[tuple[Tensor, ...]]:
+        """Every process reads the whole split: Lightning's own sampler would pad with repeats."""
         problems = TensorDataset(*self.problems(split))
-        everything = DistributedSampler[Any](problems, num_replicas=1, rank=0, shuffle=False)
+        everything = DistributedSampler[int](problems, num_replicas=1, rank=0, shuffle=False)
         return DataLoader(problems, self.eval_batch_size, sampler=everything)

@@ -41,7 +41,7 @@ class CubDataModule(CaptionDataModule):
         shared = sorted(set(classes) & set(map(_class_of, test)))
         require(not shared, f"The train and test lists of {self.root} share {', '.join(shared)}.")
         require(self.val_classes < len(classes), f"data.val_classes must be below {len(classes)}.")
-        step = len(classes) / self.val_classes  # spread out, since like birds have like numbers
+        step = len(classes) / self.val_classes  # spread out: similar species are neighbours
         held_out = {classes[int((n + 0.5) * step)] for n in range(self.val_classes)}
         splits = {name: "val" if _class_of(name) in held_out else "train" for name in train}
 
@@ -53,12 +53,12 @@ class CubDataModule(CaptionDataModule):
             # Some of the captions have U+FFFD for their spaces.
             captions = (" ".join(line.replace("\ufffd", " ").split()) for _, line in lines)
             record = Record(name, path, tuple(filter(None, captions)), split, label=_class_of(name))
-            if record.captions or not path.exists():  # which the check of the photos reports
+            if record.captions or not path.exists():  # a missing photo is reported later
                 records.append(record)
             else:
                 uncaptioned.append(name)
         self.leave_out_uncaptioned(uncaptioned, f"under {texts}")
-        return _classes_in_turn(records)
+        return _interleave_classes(records)
 
     def load(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]:
         checked = super().load(splits)
@@ -70,7 +70,7 @@ class CubDataModule(CaptionDataModule):
                 records[:] = [_cropped(record, boxes, reach) for record in records]
         return checked
 
-    def protocol(self, split: str) -> dict[str, Any]:
+    def protocol(self, split: str) -> dict[str, object]:
         return super().protocol(split) | {"crop": self.crop}
 
 
@@ -78,8 +78,8 @@ def _class_of(name: str) -> str:
     return name.partition("/")[0]
 
 
-def _classes_in_turn(records: Sequence[Record]) -> list[Record]:
-    """So that `max_photos` takes many classes."""
+def _interleave_classes(records: Sequence[Record]) -> list[Record]:
+    """One photo of each class in turn, so that `max_photos` keeps many classes."""
     classes = [list(group) for _, group in groupby(records, lambda record: record.label)]
     return [record for turn in zip_longest(*classes) for record in turn if record]
 

@@ -15,7 +15,7 @@ from tuwen.data.stories import PhotoSequence
 from tuwen.errors import require, require_counts
 
 SPLIT_CYCLE = ["train"] * 8 + ["val", "test"]
-LINKS = {
+SENTENCE_TEMPLATES = {
     "en": ("first came {} .", "then came {} .", "last came {} ."),
     "zh": ("首先，{}。", "然后，{}。", "最后，{}。"),
 }
@@ -46,18 +46,16 @@ class DemoDataModule(StoryDataModule):
         ]
 
     def read_stories(self) -> list[PhotoSequence]:
-        """Each photo opens a story of two or three, all from its own split."""
+        """Each photo starts a story of two or three photos, all from its own split."""
         records, sequences = self.read(), []
-        first, middle, last = LINKS["zh" if self.language == "zh" else "en"]
+        first, middle, last = SENTENCE_TEMPLATES["zh" if self.language == "zh" else "en"]
         pools = {split: [r for r in records if r.split == split] for split in SPLIT_CYCLE}
         for number, record in enumerate(records):
             generator = random.Random(number)
-            photos = (
-                record,
-                *generator.choices(pools[str(record.split)], k=generator.randint(1, 2)),
-            )
-            links = [first, *[middle] * (len(photos) - 2), last]
-            story = tuple(link.format(p.captions[0]) for link, p in zip(links, photos, strict=True))
+            others = generator.choices(pools[str(record.split)], k=generator.randint(1, 2))
+            photos = (record, *others)
+            templates = [first, *[middle] * (len(photos) - 2), last]
+            story = tuple(t.format(p.captions[0]) for t, p in zip(templates, photos, strict=True))
             sequences.append(PhotoSequence(str(number // 20), photos, (story,), record.split))
         return sequences
 

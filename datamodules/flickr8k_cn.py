@@ -49,7 +49,7 @@ class Flickr8kCNDataModule(CaptionDataModule):
         by_split = {split: captioned[kind] for split, kind in self.kinds.items()}
         return split_by_lists(by_split, lists)
 
-    def protocol(self, split: str) -> dict[str, Any]:
+    def protocol(self, split: str) -> dict[str, object]:
         return super().protocol(split) | {"captions": self.kinds[split]}
 
     def _file(self, name: str) -> Path:

@@ -30,15 +30,15 @@ class VistDataModule(StoryDataModule):
         self.text = text
 
     def read(self) -> list[Record]:
-        return [self._located(record) for record in group_by_photo(self._rows(), self.root)]
+        return [self._with_path(record) for record in group_by_photo(self._rows(), self.root)]
 
     def read_stories(self) -> list[PhotoSequence]:
         return [
-            replace(sequence, photos=tuple(map(self._located, sequence.photos)))
+            replace(sequence, photos=tuple(map(self._with_path, sequence.photos)))
             for sequence in group_by_sequence(self._rows(), self.root)
         ]
 
-    def protocol(self, split: str) -> dict[str, Any]:
+    def protocol(self, split: str) -> dict[str, object]:
         return super().protocol(split) | {"text": self.text}
 
     def photo_ids(self, sequence: PhotoSequence) -> list[str]:
@@ -55,7 +55,7 @@ class VistDataModule(StoryDataModule):
     def _photos(self) -> dict[str, Path]:
         return {path.stem: path for path in find_photos(self.find_optional("images") or self.root)}
 
-    def _located(self, photo: Record) -> Record:
+    def _with_path(self, photo: Record) -> Record:
         return replace(
             photo, path=self._photos.get(photo.name, self.root / "images" / f"{photo.name}.jpg")
         )

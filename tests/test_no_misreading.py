@@ -141,7 +141,7 @@ def test_meteor_runs_from_any_folder_and_vists_has_its_own_weights(
     folder = shutil.copytree(coco_meteor.__file__.removesuffix("meteor.py"), tmp_path / "我的 库")
     monkeypatch.setattr(coco_meteor, "__file__", str(folder / "meteor.py"))
     pair = {"a": ["the dogs ran to the park"]}, {"a": ["a dog ran"]}
-    assert 0 < java.meteor(*pair) < java.meteor(*pair, as_for_vist=True)
+    assert 0 < java.meteor_scores(*pair)[0] < java.meteor_scores(*pair, as_for_vist=True)[0]
 
 
 @pytest.mark.parametrize("text", ["सफेद दीवार पर लाल गोला", "රතු බෝලයක් තියෙනවා", "كَلْب أَسْوَد"])

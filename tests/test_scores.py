@@ -62,7 +62,7 @@ def test_without_java_the_protocol_says_so(no_java):
 def test_a_java_that_dies_or_hangs_costs_meteor_alone(tmp_path, monkeypatch, script):
     write(tmp_path / "java", f"#!/bin/sh\n{script}\n").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(java, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(java, "TIMEOUT_SECONDS", 0.3)
     before = set(psutil.Process().children(recursive=True))
     scores = score_captions(REFERENCES, CANDIDATES)
     assert "cider" in scores.values and "meteor" not in scores.values

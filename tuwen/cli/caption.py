@@ -3,23 +3,23 @@
 from contextlib import ExitStack
 from itertools import tee
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Context, Option
 
 import tuwen
 from tuwen.cli import options
-from tuwen.cli.options import AllowCustomCode, Device, Json, Model
+from tuwen.cli.options import AllowCustomCode, Device, Model
 from tuwen.console import note, progress
 from tuwen.errors import listing, require
-from tuwen.storage.files import json_line, require_folder
+from tuwen.storage.files import Json, json_line, require_folder
 
 
 def caption(
     context: Context,
     model: Model,
     photos: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
-    json: Json = False,
+    json: options.Json = False,
     explain: Annotated[
         Path | None, Option(metavar="FOLDER", help="Draw each word's attention into this folder.")
     ] = None,
@@ -72,11 +72,12 @@ def caption(
     require(check or not clip_model, "--clip-model needs --check.")
     if explain:
         require_folder(explain, "--explain", "PNG files")
-    given, sidecars = options.search_settings(context), Sidecars(overwrite)
-    checker, (listed, bad), journal = CaptionChecker(clip_model, device), list_photos(photos), None
-    cut = []
+    search = options.search_settings(context)
+    sidecars, checker = Sidecars(overwrite), CaptionChecker(clip_model, device)
+    listed, bad = list_photos(photos)
+    journal, cut = None, []
 
-    def deliver(line: dict[str, Any], is_new: bool) -> None:
+    def emit(line: Json, is_new: bool) -> None:
         if journal and is_new:
             journal.add(line)  # before anything else can fail
         if check and "fit" not in line:
@@ -89,38 +90,35 @@ def caption(
             cut.append(line["image"])
         _show(line, json)
 
-    with ExitStack() as held:
+    with ExitStack() as stack:
         if out:
             require_writable(out, listed)
             dtype = precision or ["auto", has_fast_bfloat16(pick_device(device))]
-            asked: dict[str, object] = {
-                "prompt": prompt,
-                "tiling": tiling,
-                "regions": regions and str(regions),
-            }
-            asked |= {"seed": seed, "precision": dtype, "check": [check, clip_model], **given}
-            identity = model_fingerprint(model, **asked)
-            journal = held.enter_context(journal_of(out, listed, identity, overwrite))
+            inputs = {"prompt": prompt, "tiling": tiling, "regions": regions and str(regions)}
+            identity = model_fingerprint(
+                model, **inputs, seed=seed, precision=dtype, check=[check, clip_model], **search
+            )
+            journal = stack.enter_context(journal_of(out, listed, identity, overwrite))
         loading = device, allow_custom_code, precision, device_map
         captioner = tuwen.load(model, *loading, kind="captioner").prompted(prompt, tiling)
         if regions:
             captioner = captioner.read_regions(regions)
-        if check:  # now, so that a checker that cannot be loaded costs no captions
+        if check:  # load it first, so that a failure comes before any captioning
             checker.load(captioner.language() or "en")
 
         done = {path: line for path in listed if journal and (line := journal.line_of(path))}
         for line in done.values():
-            deliver(line, is_new=False)
-        left = [path for path in listed if path not in done]
+            emit(line, is_new=False)
+        remaining = [path for path in listed if path not in done]
         paths, good = tee(
-            readable(progress(left, "captions", len(left)), bad, captioner.require_inputs)
+            readable(progress(remaining, "captions", len(remaining)), bad, captioner.require_inputs)
         )
-        candidates = captioner.candidates(good, batch_size, seed, **given)
+        candidates = captioner.candidates(good, batch_size, seed, **search)
         for path, found in zip(paths, candidates, strict=True):
-            deliver(caption_line(path, found), is_new=True)
+            emit(caption_line(path, found), is_new=True)
             if explain:
-                why = captioner.explain(path, found[0])
-                note(f"Drew {save_explanation(path, why, explain, str(model))}")
+                explanation = captioner.explain(path, found[0])
+                note(f"Drew {save_explanation(path, explanation, explain, str(model))}")
     if cut:
         note(f"--max-length cut {len(cut):,} captions short:\n{listing(cut, 5)}")
     if sidecars.kept:
@@ -129,7 +127,7 @@ def caption(
     require(not failed, f"{len(failed):,} could not be captioned:\n{listing(failed, 20)}")
 
 
-def _show(line: dict[str, Any], as_json: bool) -> None:
+def _show(line: Json, as_json: bool) -> None:
     rows = [
         f"{line['image']}\t{each['caption']}" + "\tcut" * each.get("cut", False)
         for each in line.get("candidates", [line])

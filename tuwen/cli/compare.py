@@ -18,7 +18,7 @@ def compare(
     b: Outputs,
     answers: Annotated[list[Path] | None, Argument(help="With --tally: the judges' files.")] = None,
     ballot: Annotated[
-        bool, Option("--ballot", help="Write a page of blind pairs to judge.")
+        bool, Option("--ballot", help="Write a page for a blind human evaluation.")
     ] = False,
     tally: Annotated[bool, Option("--tally", help="Count the answers that ballots saved.")] = False,
     out: Annotated[
@@ -26,13 +26,13 @@ def compare(
         Option(help="A new .txt or .json; or the ballot's .html, by default ballot.html."),
     ] = None,
     count: Annotated[int, Option(min=1, help="Pairs on the ballot.")] = 100,
-    seed: Annotated[int, Option(help="Of the resampling, or the ballot's pairs.")] = 0,
+    seed: Annotated[int, Option(help="Seeds the bootstrap, or the choice of pairs.")] = 0,
     json: Json = False,
     references: Annotated[Path | None, Option(help="By default a run's own.")] = None,
     tokenizer: Tokenizer = "auto",
     subset: Subset = False,
     stories: Annotated[bool, Option("--stories", help="The references are stories.")] = False,
-    encoding: Annotated[str, Option(help="Of the files that are scored.")] = "utf-8",
+    encoding: Annotated[str, Option(help="The encoding of the scored files.")] = "utf-8",
     photos: Annotated[
         Path | None, Option(help="For a ballot: their folder, if the files give no paths.")
     ] = None,

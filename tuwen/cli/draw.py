@@ -1,7 +1,7 @@
 """`tuwen draw`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,20 +11,23 @@ from tuwen.console import note, progress
 from tuwen.errors import require
 from tuwen.storage.files import json_line, require_folder
 
-MAX_ON_A_SHEET = 400
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_SHEET_SIZE = 400
 
 
 def draw(
     model: options.Model,
     prompts: Annotated[list[str] | None, Argument(help="What to draw, each in quotes.")] = None,
     out: Annotated[Path, Option(help="The folder. No file in it is replaced.")] = Path("pictures"),
-    seed: Annotated[int, Option(help="Of the first picture; each further one has the next.")] = 0,
+    seed: Annotated[int, Option(help="The first picture's seed; the others count up.")] = 0,
     count: Annotated[int, Option(help="Pictures of each prompt.")] = 1,
     truncation: Annotated[
         float | None, Option(help="A bound on the noise, such as 1.5: safer, less varied.")
     ] = None,
     file: Annotated[Path | None, Option(help="More prompts, one on each line.")] = None,
-    encoding: Annotated[str, Option(help="Of that file.")] = "utf-8",
+    encoding: Annotated[str, Option(help="The encoding of --file.")] = "utf-8",
     interpolate: Annotated[
         int | None, Option(metavar="STEPS", help="Go from the first prompt to the second.")
     ] = None,
@@ -41,17 +44,21 @@ def draw(
     require_folder(out, "--out", "PNG files")
     texts = [*(prompts or []), *(read_prompts(file, encoding) if file else [])]
     total, kept = count * (interpolate or len(texts)), []
-    require(not sheet or total <= MAX_ON_A_SHEET, f"A sheet holds up to {MAX_ON_A_SHEET} pictures.")
+    require(not sheet or total <= MAX_SHEET_SIZE, f"A sheet holds up to {MAX_SHEET_SIZE} pictures.")
     painter = tuwen.load(model, device, allow_custom_code, kind="painter")
     pictures = painter.pictures(texts, seed, count, truncation, interpolate)
     for picture in progress(pictures, "pictures", total, unit="picture"):
         path = save_picture(picture, out)
         print(json_line(picture_line(picture, path)) if json else path, flush=True)
-        kept += [picture] * sheet
+        if sheet:
+            kept.append(picture)
     if sheet:
-        labels = [_label(**picture.info) for picture in kept]
+        labels = [_label(picture) for picture in kept]
         note(f"Sheet: {save_new_png(contact_sheet(kept, labels), out, 'sheet')}")
 
 
-def _label(prompt: str, seed: int, towards: str = "", share: str = "", **_: object) -> str:
-    return f"{float(share):.0%} towards {towards}" if towards else f"Seed {seed}: {prompt}"
+def _label(picture: "Image") -> str:
+    info = picture.info
+    if info.get("towards"):
+        return f"{float(info['share']):.0%} towards {info['towards']}"
+    return f"Seed {info['seed']}: {info['prompt']}"

@@ -12,7 +12,7 @@ from tuwen.storage.files import require_folder
 
 def ensemble(
     models: Annotated[list[str], Argument(help="Captioners with one vocabulary.", path_type=str)],
-    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder, then a MODEL like any.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the joined model.")],
     allow_custom_code: AllowCustomCode = False,
 ) -> None:
     """Join captioners into one model."""

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Context, Option
+from typer.models import OptionInfo
 
-Model = Annotated[  # text, since a Path would drop the ./ that tells a folder from a hub id
+Model = Annotated[  # a str, since Path drops the ./ that distinguishes a folder from a hub id
     str,
     Argument(
         help="A run's folder, its model/, a hub id, or everyday, en, zh, vist or birds.",
@@ -21,7 +22,7 @@ AllowCustomCode = Annotated[
 Precision = Annotated[
     str | None,
     Option(
-        help="Of the frozen network: float32 or bfloat16; for a vision-language model, also "
+        help="For the frozen network: float32 or bfloat16; for a vision-language model, also "
         "float16 or 4bit."
     ),
 ]
@@ -37,20 +38,20 @@ Graphs = Annotated[Path | None, Option(help="For a storyteller: JSON of each pho
 Regions = Annotated[
     Path | None, Option(help="For a model of ready-made region features: their file or folder.")
 ]
-Prompt = Annotated[str | None, Option(help="For a vision-language model: what it is asked.")]
+Prompt = Annotated[str | None, Option(help="For a vision-language model: its prompt.")]
 Tiling = Annotated[
-    bool | None, Option(help="For a vision-language model: see a photo as several tiles.")
+    bool | None, Option(help="For a vision-language model: split a photo into tiles.")
 ]
 Tokenizer = Annotated[
     str, Option(help="english, thulac, jieba, char, space or vist; auto goes by the texts.")
 ]
 Subset = Annotated[bool, Option("--subset", help="Score only photos with a candidate.")]
-Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="Of the sampling.")]
+Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="The random seed for sampling.")]
 
 _SEARCH_PANEL = "Search (by default the model's own)"
 
 
-def _search(help: str) -> Any:
+def _search(help: str) -> OptionInfo:
     return Option(help=help, rich_help_panel=_SEARCH_PANEL)
 
 
@@ -60,20 +61,20 @@ LengthPenalty = Annotated[float | None, _search("Above 0 favours longer texts.")
 MaxLength = Annotated[
     int | None, _search("In words; in tokens for a story's sentence or a pretrained model.")
 ]
-NoRepeatNgram = Annotated[int | None, _search("No run of this many words twice.")]
+NoRepeatNgram = Annotated[int | None, _search("Never repeat an n-gram of this length.")]
 RepetitionPenalty = Annotated[float | None, _search("Above 1 makes a used word less likely.")]
-Sample = Annotated[bool | None, _search("Draw words at random.")]
+Sample = Annotated[bool | None, _search("Sample each word at random.")]
 Temperature = Annotated[float | None, _search("With --sample; lower is safer.")]
 TopK = Annotated[int | None, _search("With --sample: only the k likeliest words.")]
-TopP = Annotated[float | None, _search("With --sample: the likeliest, up to this mass.")]
+TopP = Annotated[float | None, _search("With --sample: nucleus sampling, up to this mass.")]
 Consensus = Annotated[int | None, _search("With --sample: the most typical of this many samples.")]
 Groups = Annotated[
     int | None, _search("Split the beams into groups that avoid each other's words.")
 ]
 Diversity = Annotated[float | None, _search("With --groups: how strongly they avoid them.")]
 BeginWith = Annotated[str | None, _search("The caption's first words.")]
-MustInclude = Annotated[list[str] | None, _search("A word or phrase; give it again for more.")]
-MustExclude = Annotated[list[str] | None, _search("A word or phrase; give it again for more.")]
+MustInclude = Annotated[list[str] | None, _search("A word or phrase; repeat it for more.")]
+MustExclude = Annotated[list[str] | None, _search("A word or phrase; repeat it for more.")]
 
 
 def search_settings(context: Context) -> dict[str, Any]:

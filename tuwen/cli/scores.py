@@ -1,28 +1,16 @@
 """`tuwen score` and `tuwen evaluate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tuwen.cli.options import (
-    AllowCustomCode,
-    Concepts,
-    ConfigDir,
-    Device,
-    DeviceMap,
-    Graphs,
-    Json,
-    Model,
-    Precision,
-    Prompt,
-    Regions,
-    Subset,
-    Tiling,
-    Tokenizer,
-)
+from tuwen.cli import options
 from tuwen.errors import UserError, require
 from tuwen.storage.files import json_line, require_new, require_suffix
+
+if TYPE_CHECKING:
+    from tuwen.metrics.scores import Scores
 
 Fields = Annotated[
     list[str] | None,
@@ -41,14 +29,14 @@ def score(
     candidates: Annotated[
         Path | None, Argument(help="COCO results, such a map, or predictions.jsonl.")
     ] = None,
-    tokenizer: Tokenizer = "auto",
-    subset: Subset = False,
+    tokenizer: options.Tokenizer = "auto",
+    subset: options.Subset = False,
     stories: Annotated[
         bool, Option("--stories", help="Add Distinct-n and other diversity figures.")
     ] = False,
     meteor: Annotated[bool, Option(help="METEOR needs Java, and about ten seconds.")] = True,
     encoding: Annotated[
-        str, Option(help="Of your files. tuwen's own outputs are UTF-8.")
+        str, Option(help="Your files' encoding. tuwen's own outputs are UTF-8.")
     ] = "utf-8",
     images: Annotated[
         bool, Option("--images", help="Compare two folders of pictures: real, then generated.")
@@ -58,17 +46,17 @@ def score(
     size: Annotated[
         int | None, Option(min=8, max=4096, help="With --images: the side at which to compare.")
     ] = None,
-    json: Json = False,
+    json: options.Json = False,
     reference_field: Fields = None,
     candidate_field: Fields = None,
-    candidate_encoding: Annotated[str | None, Option(help="Where it is another.")] = None,
+    candidate_encoding: Annotated[str | None, Option(help="If it is not --encoding.")] = None,
     question: Annotated[
         list[str] | None,
-        Option(metavar="WORDS", help="Of a file that answers several questions: the one to score."),
+        Option(metavar="WORDS", help="The question to score, if the file answers several."),
     ] = None,
     scores: Annotated[
         str | None,
-        Option(help="Of bleu, meteor, rouge_l, cider, clipscore, refclipscore and chair: a,b."),
+        Option(help="A list such as bleu,meteor,rouge_l,cider,clipscore,refclipscore,chair."),
     ] = None,
     photos: Annotated[Path | None, Option(help="For CLIPScore: the photos' folder.")] = None,
     clip_model: Annotated[str | None, Option(help="For CLIPScore: any CLIP or SigLIP.")] = None,
@@ -79,7 +67,7 @@ def score(
         list[str] | None, Option(metavar="COLUMN", help="Also score by a column, or by category.")
     ] = None,
     per_photo: PerPhoto = None,
-    device: Device = "auto",
+    device: options.Device = "auto",
 ) -> None:
     """Score captions or stories against references, or pictures against real ones.
 
@@ -99,8 +87,7 @@ def score(
         network == "inception" and not (weights or size),
         "--network, --weights and --size need --images.",
     )
-    if per_photo:
-        _require_free(per_photo)
+    _validate_per_photo(per_photo)
     from tuwen.metrics.score_files import score_files
 
     found = score_files(
@@ -111,8 +98,8 @@ def score(
         encoding,
         meteor,
         stories,
-        reference_fields=_named(reference_field),
-        candidate_fields=_named(candidate_field),
+        reference_fields=_fields_by_role(reference_field),
+        candidate_fields=_fields_by_role(candidate_field),
         candidate_encoding=candidate_encoding,
         question=question or None,
         scores=scores.split(",") if scores else (),
@@ -126,7 +113,7 @@ def score(
 
 
 def evaluate(
-    model: Model,
+    model: options.Model,
     settings: Annotated[
         list[str] | None,
         Argument(
@@ -135,57 +122,62 @@ def evaluate(
     ] = None,
     split: Annotated[str, Option(help="train, val, test or all.")] = "test",
     out: Annotated[Path | None, Option(help="A new folder for predictions and a report.")] = None,
-    json: Json = False,
-    device: Device = "auto",
-    allow_custom_code: AllowCustomCode = False,
-    concepts: Concepts = None,
-    graphs: Graphs = None,
+    json: options.Json = False,
+    device: options.Device = "auto",
+    allow_custom_code: options.AllowCustomCode = False,
+    concepts: options.Concepts = None,
+    graphs: options.Graphs = None,
     swap_concepts: Annotated[
         bool,
         Option("--swap-concepts", help="A control: tell stories from another album's concepts."),
     ] = False,
-    regions: Regions = None,
-    config_dir: ConfigDir = None,
-    prompt: Prompt = None,
-    tiling: Tiling = None,
+    regions: options.Regions = None,
+    config_dir: options.ConfigDir = None,
+    prompt: options.Prompt = None,
+    tiling: options.Tiling = None,
     per_photo: PerPhoto = None,
-    precision: Precision = None,
-    device_map: DeviceMap = None,
+    precision: options.Precision = None,
+    device_map: options.DeviceMap = None,
 ) -> None:
     """Run a model over a dataset, and score it."""
     from tuwen.experiment.evaluate import evaluate_model
 
-    if per_photo:
-        _require_free(per_photo)
-    more = (
-        concepts,
-        graphs,
-        swap_concepts,
-        regions,
-        config_dir,
-        prompt,
-        tiling,
-        precision,
-        device_map,
+    _validate_per_photo(per_photo)
+    found = evaluate_model(
+        model,
+        settings or [],
+        split,
+        out,
+        device,
+        allow_custom_code,
+        concepts=concepts,
+        graphs=graphs,
+        swap_concepts=swap_concepts,
+        regions=regions,
+        config_dir=config_dir,
+        prompt=prompt,
+        tiling=tiling,
+        precision=precision,
+        device_map=device_map,
     )
-    found = evaluate_model(model, settings or [], split, out, device, allow_custom_code, *more)
     _print(found, json, per_photo)
 
 
-def _named(options: list[str] | None) -> dict[str, list[str]]:
+def _fields_by_role(pairs: list[str] | None) -> dict[str, list[str]]:
     named: dict[str, list[str]] = {}
-    for role, is_paired, name in (option.partition("=") for option in options or ()):
+    for role, is_paired, name in (pair.partition("=") for pair in pairs or ()):
         require(is_paired, f"Give a field with its role, as in caption={role}.")
         named.setdefault(role, []).append(name)
     return named
 
 
-def _require_free(per_photo: Path) -> None:
-    require_suffix(per_photo, "--per-photo", [".jsonl", ""])
-    require_new(per_photo, "--per-photo")
+def _validate_per_photo(file: Path | None) -> None:
+    if file:
+        require_suffix(file, "--per-photo", [".jsonl", ""])
+        require_new(file, "--per-photo")
 
 
-def _print(scores: Any, as_json: bool, per_photo: Path | None = None) -> None:
+def _print(scores: "Scores", as_json: bool, per_photo: Path | None = None) -> None:
     from tuwen.reports.score_sheet import score_sheet
 
     print(json_line(scores.to_json()) if as_json else score_sheet(scores))

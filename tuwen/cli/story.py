@@ -42,11 +42,11 @@ def story(
     from tuwen.data.stories import sequence_id
 
     paths = story_photos(photos)
-    teller = tuwen.load(model, device, allow_custom_code, precision, kind="storyteller")
-    teller = (teller.without_prose() if raw else teller).with_files(concepts, graphs)
-    told = teller.story(paths, seed or 0, **options.search_settings(context))
-    if told.cut:
-        names = ", ".join(paths[number].name for number in told.cut)
+    storyteller = tuwen.load(model, device, allow_custom_code, precision, kind="storyteller")
+    storyteller = (storyteller.without_prose() if raw else storyteller).with_files(concepts, graphs)
+    result = storyteller.story(paths, seed or 0, **options.search_settings(context))
+    if result.cut:
+        names = ", ".join(paths[number].name for number in result.cut)
         note(f"The sentence was cut before its end for: {names}. Raise --max-length.")
-    line = told.to_json(sequence_id(path.stem for path in paths), paths)
-    print(json_line(line) if json else told.text + "\tcut" * bool(told.cut))
+    line = result.to_json(sequence_id(path.stem for path in paths), paths)
+    print(json_line(line) if json else result.text + "\tcut" * bool(result.cut))

@@ -62,6 +62,6 @@ def table(
     if unfinished := [run.folder for run in runs if not run.metrics]:
         note(f"Not finished:\n{listing(unfinished)}")
     if out:
-        mark = "\ufeff" * (format == "csv")  # which Excel needs to read UTF-8
-        write_text(out, mark + text, replace=False)
+        bom = "\ufeff" * (format == "csv")  # which Excel needs to read UTF-8
+        write_text(out, bom + text, replace=False)
     print(f"{out}\n" if out else text, end="")

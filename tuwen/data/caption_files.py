@@ -1,6 +1,6 @@
 """Every file of captions that tuwen reads, for training and scoring alike, as rows.
 
-A reading accounts for its file: the fields that it took and left, and each row that it left out.
+A `Reading` records which fields were used, which were not, and each row that was left out.
 """
 
 import re
@@ -13,13 +13,12 @@ from typing import NamedTuple
 from tuwen.console import note
 from tuwen.data.cells import TEXT_KEYS
 from tuwen.data.chats import choose_questions
-from tuwen.data.fields import COLUMNS as COLUMNS
 from tuwen.data.fields import QUESTION, FieldReader, Named
 from tuwen.data.json_layouts import json_entries, json_entry
 from tuwen.data.nested_fields import all_fields
 from tuwen.data.records import Row, require_short
 from tuwen.data.stored_photos import is_stored, named_apart
-from tuwen.data.tables import Entry, Fault, NoHeaderError, table_entries
+from tuwen.data.tables import Entry, NoHeaderError, OnError, table_entries
 from tuwen.data.vist import VIST_FIELDS, is_vist, vist_entries
 from tuwen.data.workbooks import WORKBOOKS, parquet_entries, workbook_entries
 from tuwen.errors import UserError, listing, require
@@ -30,39 +29,39 @@ _NUMBERED_LINE = re.compile(r"(?P<image>[^#\t]+?)(?:#\w+)?#\d+(?:\s+(?P<caption>
 _MARKER = re.compile(r"<\|?/?\w+\|?>|\[(?:CLS|SEP|PAD)\]|\b(?:start|end)seq\b")
 
 
-class _Read(NamedTuple):
+class _ParsedEntry(NamedTuple):
     entry: Entry
     rows: list[Row]
-    texts: Sequence[str]  # the fields that hold them
+    texts: Sequence[str]  # the names of the caption fields
     question: str | None
 
 
 @dataclass
 class Reading:
     path: Path
-    fields: str = ""  # which were taken, in words
+    fields: str = ""  # a summary of the fields used and unused
     photo_field: str = "image"  # the one that names the photos
     rows: list[Row] = field(default_factory=list)
-    marked: list[tuple[str, Row]] = field(default_factory=list)  # as not counting, and by what
-    faults: list[str] = field(default_factory=list)  # of the rows that were skipped
-    entries: list[_Read] = field(default_factory=list)
+    marked: list[tuple[str, Row]] = field(default_factory=list)  # excluded, each by this field
+    faults: list[str] = field(default_factory=list)  # why each bad row was skipped
+    entries: list[_ParsedEntry] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)  # that the texts answer
-    stored: dict[str, str] = field(default_factory=dict)  # the file of each photo that it holds
+    stored: dict[str, str] = field(default_factory=dict)  # the cache file of each embedded photo
 
     def add(self, entry: Entry, reader: FieldReader) -> None:
-        mark = reader.mark(entry)
+        flag = reader.flag(entry)
         rows = [named_apart(row, self.stored) for row in reader.rows(entry)]
-        if mark:
-            self.marked += [(mark, row) for row in rows]
+        if flag:
+            self.marked += [(flag, row) for row in rows]
             return
         texts, question = reader.layout(entry).captions, reader.question(entry)
         if rows[0].stored:  # the photos may be too many to keep in memory
-            light = {name: cell for name, cell in entry.fields.items() if not is_stored(cell)}
-            entry = entry._replace(fields=light)
-        self.entries.append(_Read(entry, rows, texts, question))
+            fields = {name: cell for name, cell in entry.fields.items() if not is_stored(cell)}
+            entry = entry._replace(fields=fields)
+        self.entries.append(_ParsedEntry(entry, rows, texts, question))
 
-    def keep_answers(self, wanted: str | Sequence[str] | None) -> None:
-        """To these questions, where the file has any."""
+    def select_questions(self, wanted: str | Sequence[str] | None) -> None:
+        """If the file has questions, keep only the answers to the wanted ones."""
         if asked := Counter(each.question for each in self.entries if each.question is not None):
             self.questions = choose_questions(asked, wanted, self.path)
         kept = {None, *self.questions}
@@ -72,7 +71,7 @@ class Reading:
         self.rows += [row for each in self.entries for row in each.rows]
 
     def columns(self) -> dict[str, dict[str, list[str]]]:
-        """Each photo's different values in each field that is not its text."""
+        """For each photo, the distinct values of every field other than the captions."""
         photos: dict[str, dict[str, list[str]]] = {}
         for entry, rows, texts, _ in self.entries:
             own_texts = {*texts, *(f"{name}.{key}" for name in texts for key in TEXT_KEYS)}
@@ -92,9 +91,9 @@ class Reading:
         return photos
 
     def announce(self) -> None:
-        photos, marks = {row.image for row in self.rows}, Counter(name for name, _ in self.marked)
+        photos, flags = {row.image for row in self.rows}, Counter(name for name, _ in self.marked)
         counts = f"{len(self.rows):,} texts of {len(photos):,} photos"
-        left = "".join(f" Left out by {name}: {count:,}." for name, count in marks.items())
+        left = "".join(f" Left out by {name}: {count:,}." for name, count in flags.items())
         asked = "".join(f" They answer {text!r:.200}." for text in self.questions if text)
         note(f"{self.path}: {counts} ({self.fields}).{asked}{left}")
         if self.faults:
@@ -121,7 +120,7 @@ def read_caption_file(
     question: str | Sequence[str] | None = None,
     unpack: bool = False,
 ) -> Reading:
-    """`unpack` writes the photos that the file holds into the cache, where `Row.stored` is."""
+    """`unpack` writes embedded photos to the cache, at the path in `Row.stored`."""
     reader, reading = FieldReader(fields, unpack), Reading(path)
     try:
         for entry in _entries(path, encoding, reader, reading.faults.append):
@@ -133,7 +132,7 @@ def read_caption_file(
                 reading.add(part, reader)
     except RecursionError:
         raise UserError(f"{path} is nested too deeply to be data that tuwen reads.") from None
-    reading.keep_answers(question)
+    reading.select_questions(question)
     if skip_bad_rows:
         reading.faults += [
             f"{r.place} has no caption." for r in reading.rows if not r.caption.strip()
@@ -145,7 +144,7 @@ def read_caption_file(
     )
     require(reading.rows, f"{path} holds no captions{' that count' * bool(reading.marked)}.")
     reader.require_named_fields(path)
-    reading.fields = reader.account() or "in a fixed layout"
+    reading.fields = reader.summary() or "in a fixed layout"
     reading.photo_field = next(reversed(reader.taken["photo"]), reading.photo_field)
     return reading
 
@@ -158,8 +157,10 @@ def read_numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[Row]:
         yield Row(match["image"], match["caption"] or "", place)
 
 
-def _entries(path: Path, encoding: str, reader: FieldReader, fault: Fault) -> Iterator[Entry | Row]:
-    """Rows, where a layout has no fields to choose among."""
+def _entries(
+    path: Path, encoding: str, reader: FieldReader, on_error: OnError
+) -> Iterator[Entry | Row]:
+    """Entries, or finished rows where the format has no named fields."""
     suffix, wanted = path.suffix.lower(), reader.columns
     require(suffix != ".numbers", f"{path} is a Numbers file. Export it as Excel or CSV.")
     if suffix in WORKBOOKS:
@@ -178,7 +179,7 @@ def _entries(path: Path, encoding: str, reader: FieldReader, fault: Fault) -> It
             yield from json_entries(document, path, wanted)
     else:
         try:
-            yield from table_entries(path, wanted, encoding, fault)
+            yield from table_entries(path, wanted, encoding, on_error)
         except NoHeaderError:
             if not _NUMBERED_LINE.fullmatch(next(read_lines(path, encoding))[1]):
                 raise
@@ -186,6 +187,6 @@ def _entries(path: Path, encoding: str, reader: FieldReader, fault: Fault) -> It
 
 
 def _markers(texts: Sequence[str]) -> list[str]:
-    """Such as <start> and <end>, which another program's training needed."""
+    """Special tokens, such as <start> and <end>, that most of the texts contain."""
     counts = Counter(marker for text in texts for marker in dict.fromkeys(_MARKER.findall(text)))
     return [marker for marker, count in counts.items() if 2 * count > len(texts)]

@@ -1,33 +1,34 @@
-"""A caption as the answer in a chat, as the tools that fine-tune vision-language models keep it."""
+"""Captions stored as the answers in chats, the usual format for fine-tuning a VLM."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from tuwen.errors import listing, require
+from tuwen.storage.files import Json
 
-_ANSWERERS = ("assistant", "gpt", "model")
+_ANSWER_ROLES = ("assistant", "gpt", "model")
 _PHOTO_MARKER = re.compile(r"<\|?image(_\d+)?\|?>")
 
-Chat = list[dict[str, Any]]
+Chat = list[Json]
 
 
-def is_chat(cell: Any) -> bool:
+def is_chat(cell: object) -> TypeGuard[Chat]:
     turns = cell if isinstance(cell, list) else []
     return bool(turns) and all(isinstance(t, dict) and t.keys() & {"role", "from"} for t in turns)
 
 
-def exchanges(chat: Chat, place: str) -> Iterator[tuple[str, Any]]:
+def question_answers(chat: Chat, place: str) -> Iterator[tuple[str, object]]:
     """Each question, with its answer."""
     roles = [str(turn.get("role", turn.get("from"))).lower() for turn in chat]
-    require(set(roles) & set(_ANSWERERS), f"{place} is a chat with no answer. Add or remove it.")
+    require(set(roles) & set(_ANSWER_ROLES), f"{place} is a chat with no answer. Add or remove it.")
     asked: list[str] = []
     for role, turn in zip(roles, chat, strict=True):
         content = turn.get("content", turn.get("value"))
         texts = _parts(content, "text")
         text = " ".join(texts) if texts and all(isinstance(t, str) for t in texts) else content
-        if role in _ANSWERERS:
+        if role in _ANSWER_ROLES:
             yield plain_question(" ".join(asked)), text
             asked = []
         elif role != "system" and isinstance(text, str):
@@ -41,7 +42,7 @@ def plain_question(text: str) -> str:
 def choose_questions(
     asked: Counter[str], wanted: str | Sequence[str] | None, file: object
 ) -> list[str]:
-    """Those whose answers are captions. Each of `wanted` is a question, or words of only one."""
+    """The questions whose answers are captions. Each of `wanted` must match exactly one."""
     counts = listing([f"{count:,} x {text!r:.100}" for text, count in asked.most_common()])
     if wanted is None:
         require(
@@ -66,14 +67,14 @@ def choose_questions(
     return chosen
 
 
-def pictures_in(chat: Chat) -> list[Any]:
+def chat_images(chat: Chat) -> list[object]:
     kinds = ("image", "image_url")
     found = [part for turn in chat for kind in kinds for part in _parts(turn.get("content"), kind)]
     return [part.get("url", part) if isinstance(part, dict) else part for part in found if part]
 
 
-def _parts(content: Any, kind: str) -> list[Any]:
-    parts = (
-        [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
-    )
-    return [part.get(kind, part.get("value")) for part in parts if part.get("type") == kind]
+def _parts(content: object, kind: str) -> list[Any]:
+    if not isinstance(content, list):
+        return []
+    parts = [part for part in content if isinstance(part, dict) and part.get("type") == kind]
+    return [part.get(kind, part.get("value")) for part in parts]

@@ -22,14 +22,14 @@ def photos_in(item: Record | PhotoSequence) -> tuple[Record, ...]:
 
 
 def hashes_of(photos: Sequence[Record]) -> list[str]:
-    """Empty for a photo that cannot be read."""
+    """Each photo's perceptual hash, or an empty string if it cannot be read."""
     unchecked = [photo.path for photo in photos if not photo.perceptual_hash]
     found = (f.perceptual_hash if isinstance(f, Inspection) else "" for f in inspections(unchecked))
     return [photo.perceptual_hash or next(found) for photo in photos]
 
 
 def group_copies(photos: Sequence[Record]) -> list[list[int]]:
-    """The rows of each picture, with those of its copies."""
+    """Indices into `photos`, grouped so that each group is one photo and its copies."""
     rows = defaultdict[str, list[int]](list)
     for row, found in enumerate(hashes_of(photos)):
         rows[found].append(row)
@@ -43,7 +43,7 @@ def group_copies(photos: Sequence[Record]) -> list[list[int]]:
 
 
 def with_copies_together(items: Sequence[Item]) -> list[Item]:
-    """Of those that were split by name, the copies of a photo join the one of the shortest name.
+    """Among items split by name, move all copies to the split of the one with the shortest name.
 
     Albums that share a photo count as copies of each other.
     """
@@ -54,15 +54,15 @@ def with_copies_together(items: Sequence[Item]) -> list[Item]:
     }
     if not names:
         return list(items)
-    owners = [(name, photo) for row, name in names.items() for photo in photos_in(items[row])]
-    linked = DisjointSet(names.values())
-    for first, *others in group_copies([photo for _, photo in owners]):
+    named_photos = [(name, photo) for row, name in names.items() for photo in photos_in(items[row])]
+    connected = DisjointSet(names.values())
+    for first, *others in group_copies([photo for _, photo in named_photos]):
         for other in others:
-            linked.merge(owners[first][0], owners[other][0])
+            connected.merge(named_photos[first][0], named_photos[other][0])
 
-    drawn = {name: items[row].split for row, name in names.items()}
-    groups = sorted(sorted(group, key=lambda n: (len(n), n)) for group in linked.subsets())
-    members = {split: [g for g in groups if drawn[g[0]] == split] for split in drawn.values()}
+    original = {name: items[row].split for row, name in names.items()}
+    groups = sorted(sorted(group, key=lambda n: (len(n), n)) for group in connected.subsets())
+    members = {split: [g for g in groups if original[g[0]] == split] for split in original.values()}
     require(
         len(groups) >= len(members),
         f"Without copies, the data has {len(groups)} different photos or albums, and each split "
@@ -72,7 +72,7 @@ def with_copies_together(items: Sequence[Item]) -> list[Item]:
         if not members[split]:
             members[split].append(max(members.values(), key=len).pop(0))
     splits = {name: split for split, own in members.items() for group in own for name in group}
-    if moved := sum(splits[name] != split for name, split in drawn.items()):
+    if moved := sum(splits[name] != split for name, split in original.items()):
         note(f"To keep each photo with its copies, {moved:,} of them move to another split.")
     return [
         replace(item, split=splits[names[row]]) if row in names else item

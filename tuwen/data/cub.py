@@ -7,7 +7,7 @@ from tuwen.storage.files import read_lines
 from tuwen.storage.pickles import read_plain_pickle
 from tuwen.vision.photos import Box
 
-BOX_REACH = 0.75  # from a bird's centre to its crop's edge, in its box's longer side, as in AttnGAN
+BOX_REACH = 0.75  # half a crop's side, as a fraction of the box's longer side, as in AttnGAN
 TIGHT_REACH = 0.5  # with no room around the box
 
 
@@ -39,7 +39,7 @@ def read_boxes(photos_file: Path, boxes_file: Path, encoding: str) -> dict[str, 
 
 
 def crop_around(box: Box, size: tuple[int, int], box_reach: float = BOX_REACH) -> Box:
-    """A square around the bird, as far as the photo goes."""
+    """A square around the bird, clipped to the photo."""
     left, top, width, height = box
     x, y, reach = left + width / 2, top + height / 2, box_reach * max(width, height)
     edges = zip((x - reach, y - reach, x + reach, y + reach), size * 2, strict=True)

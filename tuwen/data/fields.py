@@ -1,14 +1,14 @@
-"""Which fields of a captions file are the photo, the text and the split, and what is left over."""
+"""Deciding which fields of a captions file hold the photo, the text and the split."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 from string import digits
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tuwen.data.cells import TEXT_KEYS, texts_in, unpacked
-from tuwen.data.chats import exchanges, is_chat, plain_question
-from tuwen.data.marks import Marks
+from tuwen.data.cells import TEXT_KEYS, captions_in, unpacked
+from tuwen.data.chats import is_chat, plain_question, question_answers
+from tuwen.data.flags import RowFlags
 from tuwen.data.nested_fields import all_fields
 from tuwen.data.records import Row
 from tuwen.data.stored_photos import given_name, is_stored, stored_file
@@ -28,24 +28,22 @@ _IMAGES = (
     "image filename imagename imagepath file photo 图片 圖片 文件名 檔名 图像 img imgpath "
     f"imagefile imagefilename images filepath path picture captioning {_IDS}"
 )
-# Any of the first kind could as well be the text. The second kind serve only where those lack.
-_TEXTS = (
-    "caption captions sentence sentences text",
-    "prediction pred generatedcaption hypothesis response",
-)
-_WEAK_TEXTS = (
+# Two different texts under these names are ambiguous. A fallback never competes with _TEXTS.
+_TEXTS = "caption captions sentence sentences text"
+_PREDICTIONS = "prediction pred generatedcaption hypothesis response"
+_FALLBACK_TEXTS = (
     "comment 描述 文本 说明 description report alttext alt raw captionstr annotationscaptions "
     "conversations messages suffix title"
 )
 _OTHER_ROLES = ["split", "story", "order", "album"]
 _CHOSEN_ROLES = ["id", "keep", "drop", "ignore"]  # which a field has only if the user names it
 QUESTION = "question"
-# Beside one of these answers, a field of the second kind is what was asked.
+# When the caption field is one of _ANSWERS, a field in _PROMPTS is its question.
 _ANSWERS, _PROMPTS = "response suffix answer output", "query prefix prompt instruction"
 COLUMNS = Columns(
     {
         "image": _IMAGES.split(),
-        "caption": f"{_TEXTS[0]} {_WEAK_TEXTS} {_TEXTS[1]}".split(),
+        "caption": f"{_TEXTS} {_FALLBACK_TEXTS} {_PREDICTIONS}".split(),
         "split": ["split", "set", "subset", "划分"],
         "story": ["story", "storyid"],
         "order": ["order"],
@@ -58,25 +56,25 @@ COLUMNS = Columns(
 
 
 class Layout(NamedTuple):
-    """The part that each field of an entry plays."""
+    """The role of each field of an entry."""
 
     images: list[str]
     captions: list[str]
-    rivals: list[str]  # which could as well be the text
-    marks: list[str]  # which may say that the row does not count
-    others: dict[str, str]  # by role: the split, the id, and a story's
-    languages: list[str]  # which name the text's
-    question: str | None  # that the text answers
+    other_texts: list[str]  # fields that could equally be the caption
+    flags: list[str]  # fields that may exclude the row
+    others: dict[str, str]  # by role: split, id, story, order and album
+    languages: list[str]  # fields that give the caption's language
+    question: str | None  # the field with the question that the caption answers
 
 
 class FieldReader:
-    """Turns entries into rows, and keeps account of the fields that it took and left."""
+    """Turns entries into rows, and records which fields it used."""
 
     def __init__(self, named: Named | None = None, unpack: bool = False) -> None:
-        """`unpack` writes the photos that the file holds into the cache."""
+        """`unpack` writes embedded photos to the cache."""
         self.named: dict[str, list[str]] = {}
         self.add_names(named or {})
-        self.marks = Marks(self.named.get("keep", ()), self.named.get("drop", ()))
+        self.flags = RowFlags(self.named.get("keep", ()), self.named.get("drop", ()))
         self.unpack = unpack
         self.layouts: dict[tuple[str, ...], Layout] = {}
         self.languages: dict[str, str] = {}
@@ -84,7 +82,7 @@ class FieldReader:
         self.seen: dict[str, None] = {}  # every field's name
 
     def add_names(self, named: Named) -> None:
-        """For the roles that have none yet."""
+        """Name the fields of the roles that are not named yet."""
         for role, names in named.items():
             require_choice("A field's role", role, [*COLUMNS.names, *_CHOSEN_ROLES])
             if names is not None:
@@ -100,34 +98,34 @@ class FieldReader:
 
     def layout(self, entry: Entry) -> Layout:
         if (names := tuple(entry.fields)) not in self.layouts:
-            heeded = [name for name in names if plain_name(name) not in self.ignored]
-            self.layouts[names] = self._find_layout(heeded, entry.place)
+            considered = [name for name in names if plain_name(name) not in self.ignored]
+            self.layouts[names] = self._find_layout(considered, entry.place)
         return self.layouts[names]
 
     def parts(self, entry: Entry) -> list[Entry]:
-        """An entry for each of its texts, where they have questions or marks of their own."""
+        """Split an entry whose captions each have their own question or flags."""
         entry = self._with_named_fields(entry)
-        (place, fields, beside), captions = entry, self.layout(entry).captions
+        (place, fields, context), captions = entry, self.layout(entry).captions
         cell = unpacked(fields[captions[0]])
         if is_chat(cell):
             return [
-                Entry(place, fields | {captions[0]: answer, QUESTION: question}, beside)
-                for question, answer in exchanges(cell, place)
+                Entry(place, fields | {captions[0]: answer, QUESTION: question}, context)
+                for question, answer in question_answers(cell, place)
             ]
         inner = cell if isinstance(cell, list) else [cell]
-        marks = [
-            {k: x[k] for k in filter(self.marks.includes, x)} if isinstance(x, dict) else {}
+        flags = [
+            {k: x[k] for k in filter(self.flags.is_flag, x)} if isinstance(x, dict) else {}
             for x in inner
         ]
-        if len(captions) > 1 or not any(marks):
+        if len(captions) > 1 or not any(flags):
             return [entry]
-        pairs = zip(inner, marks, strict=True)
-        return [Entry(place, fields | {captions[0]: each} | own, beside) for each, own in pairs]
+        pairs = zip(inner, flags, strict=True)
+        return [Entry(place, fields | {captions[0]: each} | own, context) for each, own in pairs]
 
-    def mark(self, entry: Entry) -> str | None:
-        """The field which says that this entry does not count."""
-        (place, fields, _), marks = entry, self.layout(entry).marks
-        return next((n for n in marks if self.marks.leaves_out(n, fields[n], place)), None)
+    def flag(self, entry: Entry) -> str | None:
+        """The field that excludes this entry, if any."""
+        (place, fields, _), flags = entry, self.layout(entry).flags
+        return next((n for n in flags if self.flags.excludes(n, fields[n], place)), None)
 
     def question(self, entry: Entry) -> str | None:
         name = self.layout(entry).question
@@ -136,13 +134,12 @@ class FieldReader:
     def rows(self, entry: Entry) -> Iterator[Row]:
         (place, fields, _), layout = entry, self.layout(entry)
         given = [fields[name] for name in layout.captions]
-        texts = [
-            text for cell in [c for c in given if c] or given[:1] for text in texts_in(cell, place)
-        ]
-        for rival in layout.rivals:
+        filled = [cell for cell in given if cell] or given[:1]
+        texts = [text for cell in filled for text in captions_in(cell, place)]
+        for other in layout.other_texts:
             require(
-                not fields[rival] or fields[rival] in [*given, *texts],
-                f"{place}: both {layout.captions[0]} and {rival} could be the text. {HOW_TO_NAME}",
+                not fields[other] or fields[other] in [*given, *texts],
+                f"{place}: both {layout.captions[0]} and {other} could be the text. {HOW_TO_NAME}",
             )
         for name in layout.languages:
             language = str(fields[name] or "").strip().lower()
@@ -168,16 +165,16 @@ class FieldReader:
         )
         self.taken["photo"] |= dict.fromkeys([holder, source])
         for photo in photos:
-            name = given_name(fields[source] if source != holder and len(photos) == 1 else photo)
+            image = given_name(fields[source] if source != holder and len(photos) == 1 else photo)
             if is_stored(photo):
-                made_up, others["stored"] = stored_file(photo, place, self.unpack)
-                name = made_up if name in (None, "") else name
-            yield from (Row(_name(name, place), text, place, **others) for text in texts)
+                hash_name, others["stored"] = stored_file(photo, place, self.unpack)
+                image = hash_name if image in (None, "") else image
+            yield from (Row(_name(image, place), text, place, **others) for text in texts)
 
-    def account(self) -> str:
+    def summary(self) -> str:
         used = {*self.taken["photo"]}
         for layout in self.layouts.values():
-            used |= {*layout.captions, *layout.marks, *layout.others.values()}
+            used |= {*layout.captions, *layout.flags, *layout.others.values()}
             used |= {layout.question} if layout.question else set()
         used |= {f"{name}.{key}" for name in self.taken["text"] for key in TEXT_KEYS}
         used |= {name.rpartition(".")[0] for name in self.seen}  # its own fields stand for it
@@ -188,19 +185,19 @@ class FieldReader:
         return "; ".join([*taken, *[f"not used: {shown}"] * bool(left)])
 
     def require_named_fields(self, file: object) -> None:
-        """A mark may be lacking in some entries, but a name that none has is a slip."""
+        """Some entries may lack a named field, but a name that no entry has is a typo."""
         present = {plain_name(name) for names in (self.seen, *self.layouts) for name in names}
-        present |= {QUESTION}  # which stands for whatever field asks
+        present |= {QUESTION}  # a chat has a question but no such field
         for role, names in self.named.items():
-            lacking = ", ".join(name for name in names if name not in present)
+            missing = ", ".join(name for name in names if name not in present)
             require(
-                not lacking,
-                f"{file} has no field {lacking} for the role {role}. It has: "
+                not missing,
+                f"{file} has no field {missing} for the role {role}. It has: "
                 f"{', '.join(self.seen) or 'none, since its layout is fixed':.600}.",
             )
 
     def _with_named_fields(self, entry: Entry) -> Entry:
-        """Those around it and inside it become its own."""
+        """Lift the context and nested fields that the user named into the entry's own."""
         every = all_fields(entry)
         self.seen |= dict.fromkeys([*entry.fields, *every])
         if not self.named or len(every) == len(entry.fields):
@@ -219,21 +216,17 @@ class FieldReader:
         )
         plain = {plain_name(name): name for name in names}
         for role, chosen in self.named.items():
-            lacking = ", ".join(name for name in chosen if name not in plain)
+            missing = ", ".join(name for name in chosen if name not in plain)
             require(
-                not lacking or role in ("keep", "drop", "ignore"),
-                f"{place} has no field {lacking} to be its {role}. It has: "
+                not missing or role in ("keep", "drop", "ignore"),
+                f"{place} has no field {missing} to be its {role}. It has: "
                 f"{', '.join(self.seen):.600}.",
             )
         captions = [plain[name] for name in self.named.get("caption", ())] or [
             name for role, name in found.items() if role.startswith("caption")
         ]
-        alike = " ".join(_TEXTS).split()
-        alike += _WEAK_TEXTS.split() * (plain_name(captions[0]) in _WEAK_TEXTS.split())
-        rivals = [
-            n for key, n in plain.items() if key.rstrip(digits) in alike and n not in captions
-        ]
-        marks = list(filter(self.marks.includes, names))
+        other_texts = [] if "caption" in self.named else _competing_texts(captions, plain)
+        flags = list(filter(self.flags.is_flag, names))
         others = {role: found[role] for role in _OTHER_ROLES if role in found}
         ids = [plain[key] for key in self.named.get("id", _IDS.split()) if key in plain]
         if ids and ("id" in self.named or "image" not in self.named):
@@ -242,15 +235,23 @@ class FieldReader:
         self.taken["split"] |= dict.fromkeys(filter(None, [found.get("split")]))
         images = [plain[key] for key in self.columns.names["image"] if key in plain]
         languages = [plain[key] for key in ("lang", "language", "语言") if key in plain]
-        rivals = [] if "caption" in self.named else rivals
-        asking = [QUESTION, *_PROMPTS.split() * (plain_name(captions[0]) in _ANSWERS.split())]
-        questions = [plain[key] for key in asking if key in plain and plain[key] not in captions]
+        prompts = _PROMPTS.split() if plain_name(captions[0]) in _ANSWERS.split() else []
+        questions = [plain[key] for key in (QUESTION, *prompts) if key in plain]
+        questions = [name for name in questions if name not in captions]
         question = questions[0] if questions and QUESTION not in self.ignored else None
-        return Layout(images, captions, rivals, marks, others, languages, question)
+        return Layout(images, captions, other_texts, flags, others, languages, question)
+
+
+def _competing_texts(captions: Sequence[str], by_plain_name: Mapping[str, str]) -> list[str]:
+    known = f"{_TEXTS} {_PREDICTIONS}".split()
+    if plain_name(captions[0]) in _FALLBACK_TEXTS.split():
+        known += _FALLBACK_TEXTS.split()
+    texts = (name for key, name in by_plain_name.items() if key.rstrip(digits) in known)
+    return [name for name in texts if name not in captions]
 
 
 def _photo_field(candidates: Sequence[str], entry: Entry) -> str:
-    """A file's name beats an address or a number."""
+    """The field that names the photo. A file name is preferred to a URL or an id."""
     if len(candidates) == 1:
         return candidates[0]
     given = {name: given_name(entry.fields[name]) for name in candidates}
@@ -268,7 +269,7 @@ def _photo_field(candidates: Sequence[str], entry: Entry) -> str:
     return next(iter([*files, *not_folders, *candidates]))
 
 
-def _name(value: Any, place: str) -> str:
+def _name(value: object, place: str) -> str:
     if isinstance(value, float) and value.is_integer():  # an id that has been through pandas
         value = int(value)
     if value in (None, ""):

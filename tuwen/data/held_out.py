@@ -17,21 +17,18 @@ Data = TypeVar("Data")
 
 def held_out(data: Data, trained_on: TrainingPhotos, trains_here: bool = False) -> Data:
     """`trains_here` adds the data's own training split to what the model has trained on."""
-    is_of_photos = isinstance(data, PhotoData)
-    return (
-        cast(Data, HeldOut(cast(PhotoData, data), trained_on, trains_here))
-        if is_of_photos
-        else data
-    )
+    if not isinstance(data, PhotoData):
+        return data
+    return cast(Data, HeldOut(data, trained_on, trains_here))
 
 
 class HeldOut:
-    """It stands in for the datamodule, and differs only in the splits that are scored."""
+    """Wraps a datamodule, and checks its evaluation splits for photos seen in training."""
 
     def __init__(self, data: PhotoData, trained_on: TrainingPhotos, trains_here: bool) -> None:
         self._data, self._trained_on, self._trains_here = data, trained_on, trains_here
         self._kept: dict[str, list[bool]] = {}
-        self._facts: dict[str, dict[str, object]] = {}
+        self._notes: dict[str, dict[str, object]] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__dict__.get("_data"), name)
@@ -46,10 +43,10 @@ class HeldOut:
         return self._unseen(sequences, splits, "photo sequences")
 
     def protocol(self, split: str) -> dict[str, object]:
-        return self._data.protocol(split) | self._facts.get(split, {})
+        return self._data.protocol(split) | self._notes.get(split, {})
 
     def story_protocol(self, split: str) -> dict[str, object]:
-        return cast(StoryData, self._data).story_protocol(split) | self._facts.get(split, {})
+        return cast(StoryData, self._data).story_protocol(split) | self._notes.get(split, {})
 
     def fingerprint(self) -> str:
         whole, cut = self._data.fingerprint(), {s: k for s, k in self._kept.items() if not all(k)}
@@ -58,17 +55,15 @@ class HeldOut:
     def _unseen(
         self, loaded: Mapping[str, list[Item]], splits: Sequence[str], unit: str
     ) -> dict[str, list[Item]]:
-        for split in splits:
-            if split not in self._kept and split != "train":
-                self._kept[split] = self._choose(loaded[split], split, unit)
-        return {
-            split: list(compress(loaded[split], self._kept[split]))
-            if split in self._kept
-            else loaded[split]
-            for split in splits
-        }
+        unseen = {split: loaded[split] for split in splits}
+        for split, items in unseen.items():
+            if split != "train":
+                if split not in self._kept:
+                    self._kept[split] = self._keep_mask(items, split, unit)
+                unseen[split] = list(compress(items, self._kept[split]))
+        return unseen
 
-    def _choose(self, items: list[Item], split: str, unit: str) -> list[bool]:
+    def _keep_mask(self, items: list[Item], split: str, unit: str) -> list[bool]:
         data, known = self._data, self._trained_on
         if self._trains_here:
             known |= data.training_photos()
@@ -85,18 +80,13 @@ class HeldOut:
         if any(leaked):
             fault = f"{sum(leaked):,} of the {len(items):,} {unit} of the {split} split"
             if data.seen_photos == "error":
-                names = [
-                    getattr(i, "name", None) or cast(Any, i).id for i in compress(items, leaked)
-                ]
+                names = [i.name if isinstance(i, Record) else i.id for i in compress(items, leaked)]
                 verb = "would train" if self._trains_here else "has trained"
+                remedy = f"data.seen_photos=skip scores the other {leaked.count(False):,}."
                 raise UserError(
                     f"The model {verb} on {fault}, or on copies of them:\n{listing(names, 5)}\n"
                     "Their scores would flatter it. "
-                    + (
-                        "Score it on other photos."
-                        if all(leaked)
-                        else f"data.seen_photos=skip scores the other {leaked.count(False):,}."
-                    )
+                    + ("Score it on other photos." if all(leaked) else remedy)
                 )
             if data.seen_photos == "skip":
                 require(not all(leaked), f"The model has trained on {fault}. Use other photos.")
@@ -104,5 +94,5 @@ class HeldOut:
             facts[f"seen_photos_{'scored' if all(kept) else 'skipped'}"] = sum(leaked)
         if copies := sum(compress(seen, kept)):
             facts["copies_of_training_photos"] = copies
-        self._facts[split] = facts
+        self._notes[split] = facts
         return kept

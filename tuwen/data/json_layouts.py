@@ -1,49 +1,61 @@
 """The layouts in which JSON holds captions, each as a flat list of entries."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from tuwen.data.chats import is_chat, pictures_in
+from tuwen.data.chats import chat_images, is_chat
 from tuwen.data.nested_fields import all_fields
 from tuwen.data.records import SPLIT_NAMES
 from tuwen.data.tables import Columns, Entry, plain_name
-from tuwen.errors import UserError, require
+from tuwen.errors import UserError
+from tuwen.storage.files import Json
 
 
-def json_entries(document: Any, path: Path, wanted: Columns) -> Iterator[Entry]:
-    require(isinstance(document, dict | list), f"{path} holds neither a JSON object nor a list.")
-    try:
+def json_entries(document: object, path: Path, wanted: Columns) -> Iterator[Entry]:
+    if not isinstance(document, dict | list):
+        raise UserError(f"{path} holds neither a JSON object nor a list.")
+    with as_format_error(
+        f"{path} is neither a COCO caption file (annotations with image_id and caption) nor "
+        "Karpathy's (images with filename and sentences)"
+    ):
         yield from _entries(document, str(path), wanted)
+
+
+@contextmanager
+def as_format_error(message: str) -> Iterator[None]:
+    try:
+        yield
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         fault = f"an entry lacks {error}" if isinstance(error, KeyError) else "wrong structure"
+        raise UserError(f"{message}: {fault}.") from None
+
+
+def json_entry(value: object, place: str) -> Entry:
+    if not isinstance(value, dict):
         raise UserError(
-            f"{path} is neither a COCO caption file (annotations with image_id and caption) nor "
-            f"Karpathy's (images with filename and sentences): {fault}."
-        ) from None
-
-
-def json_entry(value: Any, place: str) -> Entry:
-    require(
-        isinstance(value, dict),
-        f'{place} is not of the form {{"image": "a.jpg", "caption": "..."}} (or "image_id").',
-    )
+            f'{place} is not of the form {{"image": "a.jpg", "caption": "..."}} (or "image_id").'
+        )
     if value.keys() >= {"id", "story"} and not value.keys() & {"image", "caption"}:
         return _renamed(value, place, image="id", caption="story")  # `tuwen story`'s
     if "story_text_normalized" in value:  # the VIST challenge's
         return _renamed(value, place, image="album_id", caption="story_text_normalized")
-    chat: Any = value.get("messages") or value.get("conversations")
-    if is_chat(chat) and (pictures := pictures_in(chat)):
+    chat = value.get("messages") or value.get("conversations")
+    if is_chat(chat) and (pictures := chat_images(chat)):
         return Entry(place, {"images": pictures, **value})
     return Entry(place, value)
 
 
-def _renamed(record: dict[str, Any], place: str, **keys: str) -> Entry:
-    beside = {key: cell for key, cell in record.items() if key not in keys.values()}
-    return Entry(place, {role: record.get(key) for role, key in keys.items()}, beside)
+def _renamed(record: Json, place: str, **keys: str) -> Entry:
+    fields = {role: record.get(key) for role, key in keys.items()}
+    return Entry(place, fields, _without(record, *keys.values()))
 
 
-def _entries(document: Any, place: str, wanted: Columns) -> Iterator[Entry]:
+def _without(record: Json, *keys: str) -> Json:
+    return {key: value for key, value in record.items() if key not in keys}
+
+
+def _entries(document: Json | list[object], place: str, wanted: Columns) -> Iterator[Entry]:
     if isinstance(document, list):
         entries = [json_entry(each, f"{place}, entry {n}") for n, each in enumerate(document, 1)]
         are_tasks = all(
@@ -55,7 +67,7 @@ def _entries(document: Any, place: str, wanted: Columns) -> Iterator[Entry]:
     if "annotations" in document:
         yield from _coco(document, place)
     elif len(lists) == 1 and lists[0].lower() not in SPLIT_NAMES and lists != ["images"]:
-        yield from _entries(document[lists[0]], place, wanted)  # beside facts about the file
+        yield from _entries(document[lists[0]], place, wanted)  # the other keys are metadata
     elif document.keys() >= {"columns", "data"}:  # pandas' orient="split"
         for number, row in enumerate(document["data"], start=1):
             yield Entry(f"{place}, row {number}", dict(zip(document["columns"], row, strict=True)))
@@ -75,9 +87,9 @@ def _entries(document: Any, place: str, wanted: Columns) -> Iterator[Entry]:
             yield entry if is_whole else Entry(entry.place, {"image": name, **fields})
 
 
-def _holds_entries(value: Any, wanted: Columns) -> bool:
-    is_listed = isinstance(value, list) and value and isinstance(value[0], dict)
-    return bool(is_listed and _has_roles(json_entry(value[0], ""), wanted))
+def _holds_entries(value: object, wanted: Columns) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, dict) and _has_roles(json_entry(first, ""), wanted)
 
 
 def _has_roles(entry: Entry, wanted: Columns) -> bool:
@@ -85,20 +97,20 @@ def _has_roles(entry: Entry, wanted: Columns) -> bool:
     return bool(wanted.find(list(names), entry.place))
 
 
-def _coco(document: dict[str, Any], place: str) -> Iterator[Entry]:
+def _coco(document: Json, place: str) -> Iterator[Entry]:
     images = {_id(image["id"]): image for image in document.get("images", [])}
     for number, annotation in enumerate(document["annotations"], start=1):
         image = images.get(_id(annotation.get("image_id")), {})
         own = {key: image[key] for key in ("file_name", "split") if key in image}
-        beside = {
+        context = {
             f"images.{key}" if key in annotation else key: value
             for key, value in image.items()
             if key not in ("id", *own)
         }
-        yield Entry(f"{place}, annotation {number}", own | annotation, beside)
+        yield Entry(f"{place}, annotation {number}", own | annotation, context)
 
 
-def _karpathy(images: Any, place: str) -> Iterator[Entry]:
+def _karpathy(images: list[Json], place: str) -> Iterator[Entry]:
     for number, image in enumerate(images, start=1):
         fields = image
         if "sentences" in image:
@@ -109,29 +121,27 @@ def _karpathy(images: Any, place: str) -> Iterator[Entry]:
 
 
 def _label_studio(tasks: Sequence[Entry]) -> Iterator[Entry]:
-    """Its full export. The text is what annotators typed, in the one box or in boxes by name."""
+    """Label Studio's full export. A single text box is the caption; several keep their names."""
 
-    def typed(annotation: dict[str, Any]) -> dict[str, Any]:
+    def text_boxes(annotation: Json) -> Json:
         boxes = [each for each in annotation["result"] if each["type"] == "textarea"]
         return {box.get("from_name", ""): box["value"]["text"] for box in boxes}
 
     boxes = sorted(
-        {box for _, task, _ in tasks for each in task["annotations"] for box in typed(each)}
+        {box for _, task, _ in tasks for each in task["annotations"] for box in text_boxes(each)}
     )
     names = {box: box if len(boxes) > 1 else "caption" for box in boxes}
     for place, task, _ in tasks:
         for annotation in task["annotations"] or [{"result": []}]:
-            texts = {name: typed(annotation).get(box, "") for box, name in names.items()}
-            mark = {"was_cancelled": annotation.get("was_cancelled", False)}
-            beside = {key: cell for key, cell in task.items() if key not in ("data", "annotations")}
-            beside["annotation"] = {
-                key: cell for key, cell in annotation.items() if key != "result"
-            }
-            yield Entry(place, task["data"] | texts | mark, beside)
+            texts = {name: text_boxes(annotation).get(box, "") for box, name in names.items()}
+            flag = {"was_cancelled": annotation.get("was_cancelled", False)}
+            context = _without(task, "data", "annotations")
+            context["annotation"] = _without(annotation, "result")
+            yield Entry(place, task["data"] | texts | flag, context)
 
 
-def _by_column(columns: dict[str, Any], place: str) -> Iterator[Entry]:
-    """As pandas saves a table by default, or a single entry."""
+def _by_column(columns: Json, place: str) -> Iterator[Entry]:
+    """pandas' default, column by column, or else a single entry."""
     if not all(isinstance(column, dict | list) for column in columns.values()):
         yield Entry(place, columns)
         return
@@ -140,5 +150,5 @@ def _by_column(columns: dict[str, Any], place: str) -> Iterator[Entry]:
         yield Entry(f"{place}, row {number}", dict(zip(columns, row, strict=True)))
 
 
-def _id(value: Any) -> str:
+def _id(value: object) -> str:
     return str(value).strip().removesuffix(".0")

@@ -1,20 +1,20 @@
 """The fields of records inside a record, by dotted names such as `meta.source`."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from tuwen.data.chats import is_chat
 from tuwen.data.tables import Entry
+from tuwen.storage.files import Json
 
 
-def all_fields(entry: Entry) -> dict[str, Any]:
-    """Its own, those of the records around it, and those of the records inside either."""
-    outer = {**entry.beside, **entry.fields}
-    return dict(inner_fields(outer)) | outer
+def all_fields(entry: Entry) -> Json:
+    """The entry's own fields, its context, and the fields nested in either."""
+    outer = {**entry.context, **entry.fields}
+    return dict(_flatten(outer)) | outer
 
 
-def inner_fields(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """A list of records gives a list for each of their fields."""
+def _flatten(record: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """Nested fields by dotted name. A list of records gives a list for each of their fields."""
     for name, cell in record.items():
         if isinstance(cell, list) and cell and isinstance(cell[0], dict) and not is_chat(cell):
             records = [each for each in cell if isinstance(each, dict)]
@@ -23,4 +23,4 @@ def inner_fields(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if isinstance(cell, dict) and "bytes" not in cell:
             inner = {f"{name}.{key}": value for key, value in cell.items()}
             yield from inner.items()
-            yield from inner_fields(inner)
+            yield from _flatten(inner)

@@ -12,7 +12,7 @@ from tuwen.vision.photos import BadPhotoError, find_photos, load_photo
 
 
 def list_photos(paths: Sequence[Path]) -> tuple[list[Path], list[BadPhotoError]]:
-    """Each once. None is opened, so the faults are empty folders."""
+    """The photos, each once, and an error for each empty folder. No photo is opened."""
     found = [find_photos(path) if path.is_dir() else [path] for path in paths]
     empty = [path for path, photos in zip(paths, found, strict=True) if not photos]
     photos: dict[str, Path] = {}
@@ -22,16 +22,16 @@ def list_photos(paths: Sequence[Path]) -> tuple[list[Path], list[BadPhotoError]]
 
 
 def location(photo: Path) -> str:
-    """The same for every spelling of a path. A link to a photo counts as a photo of its own."""
+    """A canonical path. A symbolic link to a photo counts as a separate photo."""
     return os.path.join(os.path.realpath(photo.parent), photo.name)
 
 
 def readable(
     photos: Iterable[Path], bad: list[BadPhotoError], check: Callable[[Path], None]
 ) -> Iterator[Path]:
-    """Each as it is asked for. What is wrong with the others is added to `bad`.
+    """Lazily yield the readable photos, and append an error to `bad` for each other one.
 
-    `check` refuses one that lacks something else, such as its row of features.
+    `check` raises for a photo that lacks something else, such as its row of features.
     """
     for photo in photos:
         try:
@@ -46,7 +46,7 @@ def readable(
 def story_photos(paths: Sequence[Path]) -> list[Path]:
     """A folder gives its photos in the order of their names, with 2.jpg before 10.jpg."""
 
-    def natural(path: Path) -> list[str]:
+    def natural_order(path: Path) -> list[str]:
         return [
             part.rjust(20, "0") if part.isdigit() else part
             for part in re.split(r"(\d+)", str(path))
@@ -55,7 +55,7 @@ def story_photos(paths: Sequence[Path]) -> list[Path]:
     photos = [
         p
         for path in paths
-        for p in (sorted(find_photos(path), key=natural) if path.is_dir() else [path])
+        for p in (sorted(find_photos(path), key=natural_order) if path.is_dir() else [path])
     ]
     require_story_length(len(photos))
     return photos

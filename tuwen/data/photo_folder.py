@@ -1,4 +1,4 @@
-"""Finding, in a user's folder, the photos that rows name and the captions beside photos."""
+"""Finding the photos that rows name, and the caption files beside photos."""
 
 import filecmp
 import os
@@ -21,12 +21,12 @@ def located(
 ) -> list[Row]:
     """Names each photo by its path from the root, so that two spellings of it are one photo.
 
-    A split's `own_folder` comes first. Among the others, a name must mean one photo.
+    A split's `own_folder` is searched first. In the other folders, a name must be unambiguous.
     """
     folders = [*filter(None, [own_folder]), *folders]
     root, names = Path(os.path.normpath(root)), {row.image for row in rows}
 
-    def place_of(name: str) -> Path:
+    def resolve(name: str) -> Path:
         # macOS stores accents apart from their letters.
         forms = dict.fromkeys([name, normalize("NFC", name), normalize("NFD", name)])
         places = [Path(os.path.normpath(f / n.replace("\\", "/"))) for n in forms for f in folders]
@@ -39,50 +39,50 @@ def located(
                 )
         return next(iter(found), places[0])
 
-    places = {name: place_of(name) for name in names}
+    places = {name: resolve(name) for name in names}
     uses = Counter(PureWindowsPath(name).name for name in names)
-    elsewhere = [n for n in names if _is_of_another_machine(n) and not os.path.exists(places[n])]
-    moved = {n: place_of(own) for n in elsewhere if uses[own := PureWindowsPath(n).name] == 1}
+    elsewhere = [n for n in names if _is_url_or_absolute(n) and not os.path.exists(places[n])]
+    moved = {n: resolve(own) for n in elsewhere if uses[own := PureWindowsPath(n).name] == 1}
     if moved := {name: place for name, place in moved.items() if os.path.exists(place)}:
         note(f"{len(moved):,} paths such as {min(moved)} are not here; their file names are.")
-    spelled = {
+    relative = {
         name: (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
         for name, path in (places | moved).items()
     }
-    return [row._replace(image=spelled[row.image]) for row in rows]
+    return [row._replace(image=relative[row.image]) for row in rows]
 
 
 def side_captions(folder: Path, encoding: str) -> Iterator[tuple[str, list[Row]]]:
     """Each photo's name and rows: each line of `dog.txt` or `dog.jpg.txt` describes `dog.jpg`."""
     photos = find_photos(folder)
     texts = {
-        _folded(p): p for parent in {photo.parent for photo in photos} for p in parent.iterdir()
+        _normalized(p): p for parent in {photo.parent for photo in photos} for p in parent.iterdir()
     }
-    taken, left = Counter[str](), Counter[str]()
+    used, unused = Counter[str](), Counter[str]()
     for photo in photos:
         stems, name = (photo, photo.with_suffix("")), photo.relative_to(folder).as_posix()
-        wanted = (_folded(f"{stem}{suffix}") for suffix in SIDE_SUFFIXES for stem in stems)
+        wanted = (_normalized(f"{stem}{suffix}") for suffix in SIDE_SUFFIXES for stem in stems)
         files = [texts[each] for each in wanted if each in texts]
-        taken.update(file.suffix.lower() for file in files[:1])
-        left.update(file.suffix.lower() for file in files[1:])
+        used.update(file.suffix.lower() for file in files[:1])
+        unused.update(file.suffix.lower() for file in files[1:])
         lines = read_lines(files[0], encoding) if files else ()
         yield name, [Row(name, caption, place) for place, caption in lines]
-    if taken:
-        text, rest = (", ".join(f"{n:,} {kind}" for kind, n in of.items()) for of in (taken, left))
+    if used:
+        text, rest = (", ".join(f"{n:,} {kind}" for kind, n in of.items()) for of in (used, unused))
         rest = rest and f"; not used: {rest}"
         note(f"{folder}: a file beside each photo (text: {text}{rest}).")
 
 
 def unlisted_neighbours(photos: Iterable[Path]) -> tuple[list[Path], list[Path]]:
-    """In these photos' folders: the other photos, and the files of captions beside these."""
+    """The unlisted photos in these photos' folders, and the listed ones' caption files."""
     listed: dict[Path, set[str]] = {}
     for photo in photos:
-        listed.setdefault(photo.parent, set()).add(_folded(photo.name))
+        listed.setdefault(photo.parent, set()).add(_normalized(photo.name))
     others, texts = [], []
     for folder, names in listed.items():
         owners = names | {os.path.splitext(name)[0] for name in names}
         for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
-            stem, suffix = os.path.splitext(_folded(name))
+            stem, suffix = os.path.splitext(_normalized(name))
             if suffix in SIDE_SUFFIXES and stem in owners:
                 texts.append(folder / name)
             elif suffix in PHOTO_SUFFIXES and stem + suffix not in names and name[0] != ".":
@@ -90,9 +90,9 @@ def unlisted_neighbours(photos: Iterable[Path]) -> tuple[list[Path], list[Path]]
     return others, texts
 
 
-def _is_of_another_machine(name: str) -> bool:
+def _is_url_or_absolute(name: str) -> bool:
     return "://" in name or bool(PureWindowsPath(name).root)
 
 
-def _folded(path: object) -> str:
+def _normalized(path: object) -> str:
     return normalize("NFC", str(path)).lower()

@@ -43,10 +43,10 @@ class Record:
     split: str | None = None
     fingerprint: str = ""  # of the file's bytes, once it has been checked
     label: str | None = None  # its class, where a dataset has classes
-    box: Box | None = None  # the part that a GAN learns to draw, if not all
+    box: Box | None = None  # the crop that a GAN trains on; None is the whole photo
     columns: PhotoColumns = field(default_factory=dict, compare=False, repr=False)
     perceptual_hash: str = field(default="", repr=False)  # once it has been checked
-    is_split_by_name: bool = field(default=False, compare=False)  # so it may move to its copies
+    is_split_by_name: bool = field(default=False, compare=False)  # so its split may change
 
     @property
     def picture(self) -> Path | Crop:
@@ -54,7 +54,7 @@ class Record:
 
     @property
     def key(self) -> str:
-        """Of that picture, in a cache."""
+        """The cache key of `picture`."""
         return self.fingerprint + "".join(f":{edge:.4f}" for edge in self.box or ())
 
 
@@ -96,9 +96,9 @@ def group_by_photo(rows: Iterable[Row], folder: Path) -> list[Record]:
 
 
 def split_by_name(records: Sequence[Record], val_share: float, test_share: float) -> list[Record]:
-    """A photo's file name decides its split, so neither order, seed, new photos nor a move does.
+    """Split by a hash of the file name: order, seed, new photos and moving change nothing.
 
-    A set so small that chance leaves a split empty has one photo moved there.
+    If a split would be empty, it takes one photo from the largest.
     """
     require(
         len(records) >= len(SPLITS),
@@ -106,13 +106,12 @@ def split_by_name(records: Sequence[Record], val_share: float, test_share: float
     )
     paths = {record.name: PurePosixPath(record.name) for record in records}
     uses = Counter(path.name for path in paths.values())  # a name that many share needs its folder
-    draws = {
-        n: _draw(p.name if uses[p.name] == 1 else "/".join(p.parts[-2:])) for n, p in paths.items()
-    }
+    keys = {n: p.name if uses[p.name] == 1 else "/".join(p.parts[-2:]) for n, p in paths.items()}
+    fractions = {name: _hash_fraction(key) for name, key in keys.items()}
     members: dict[str, list[str]] = {split: [] for split in SPLITS}
-    for name, draw in sorted(draws.items(), key=lambda item: item[1]):
-        held_out = "test" if draw < test_share else "val"
-        members[held_out if draw < test_share + val_share else "train"].append(name)
+    for name, fraction in sorted(fractions.items(), key=lambda item: item[1]):
+        held_out = "test" if fraction < test_share else "val"
+        members[held_out if fraction < test_share + val_share else "train"].append(name)
     for names in members.values():
         if not names:
             names.append(max(members.values(), key=len).pop(0))
@@ -120,5 +119,5 @@ def split_by_name(records: Sequence[Record], val_share: float, test_share: float
     return [replace(r, split=splits[r.name], is_split_by_name=True) for r in records]
 
 
-def _draw(name: str) -> float:
+def _hash_fraction(name: str) -> float:
     return int(hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest(), 16) / 2**256

@@ -58,17 +58,11 @@ def find_shapes(image: Image.Image) -> list[tuple[str, tuple[float, ...]]]:
         patches, _ = ndimage.label(np.abs(pixels - rgb).max(axis=2) < 40)
         for rows, columns in ndimage.find_objects(patches):
             filled = patches[rows, columns] > 0
-            shape = (
-                "square"
-                if filled.mean() > 0.9
-                else "circle"
-                if filled.mean() > 0.66
-                else "triangle"
-            )
-            box = tuple(
-                round(x / SIZE, 4) for x in (columns.start, rows.start, columns.stop, rows.stop)
-            )
-            found += [(f"{colour} {shape}", box)] if filled.sum() > 30 else []
+            if filled.sum() > 30:
+                fill = filled.mean()
+                shape = "square" if fill > 0.9 else "circle" if fill > 0.66 else "triangle"
+                edges = columns.start, rows.start, columns.stop, rows.stop
+                found.append((f"{colour} {shape}", tuple(round(x / SIZE, 4) for x in edges)))
     return sorted(found, key=lambda shape: shape[1][1])  # from the top
 
 

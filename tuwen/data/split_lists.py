@@ -12,7 +12,7 @@ from tuwen.storage.files import read_lines
 def split_by_lists(
     records: Mapping[str, Sequence[Record]], lists: Mapping[str, Path]
 ) -> list[Record]:
-    """Of each split's `records`, those on its list, in that order. A list may leave out `.jpg`."""
+    """The records that each split's list names, in its order. A list may omit `.jpg`."""
     chosen: dict[str, Record] = {}
     for split, path in lists.items():
         by_name = {record.name.removesuffix(".jpg"): record for record in records[split]}

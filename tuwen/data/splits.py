@@ -41,5 +41,4 @@ def check_splits(
             f"The {split} split has no readable photo. Give it some; your own photos are "
             "divided for you if neither a split column nor train/ and test/ folders divide them.",
         )
-    skipped = {split: len(bad[split]) for split in splits}
-    return CheckedSplits(good, skipped)
+    return CheckedSplits(good, skipped={split: len(bad[split]) for split in splits})

@@ -1,20 +1,19 @@
-"""Photos that a captions file holds itself: bytes in Parquet, or a `data:` address in any file."""
+"""Photos embedded in a captions file: bytes in Parquet, or a `data:` URL in any format."""
 
 import base64
 import hashlib
 import io
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
 from tuwen.data.records import Row
 from tuwen.errors import UserError
-from tuwen.storage.files import atomically
+from tuwen.storage.files import Json, atomically
 from tuwen.storage.stages import cache_root
 
 
-def is_stored(cell: Any) -> bool:
+def is_stored(cell: object) -> bool:
     if isinstance(cell, str):
         return cell.startswith("data:image/")
     if isinstance(cell, list):
@@ -22,14 +21,14 @@ def is_stored(cell: Any) -> bool:
     return isinstance(cell.get("bytes") if isinstance(cell, dict) else cell, bytes)
 
 
-def given_name(cell: Any) -> Any:
-    """Hugging Face keeps a picture as its bytes and its file's name, and may omit either."""
+def given_name(cell: object) -> object:
+    """The photo's name in a cell. Hugging Face stores bytes and a path, and may omit either."""
     if isinstance(cell, dict) and "bytes" in cell:
         return cell.get("path")
     return None if is_stored(cell) else cell
 
 
-def stored_file(cell: Any, place: str, unpack: bool) -> tuple[str, str]:
+def stored_file(cell: Json | str | bytes, place: str, unpack: bool) -> tuple[str, str]:
     """A name made from the photo's bytes, and its file in the cache, which `unpack` writes."""
     content = cell["bytes"] if isinstance(cell, dict) else cell
     if isinstance(content, str):
@@ -46,7 +45,7 @@ def stored_file(cell: Any, place: str, unpack: bool) -> tuple[str, str]:
 
 
 def named_apart(row: Row, files: dict[str, str]) -> Row:
-    """Different photos may have been stored under one name. `files` has the first of each name."""
+    """Rename a photo whose name a different one has. `files` maps each name to its first file."""
     if not row.stored or files.setdefault(row.image, row.stored) == row.stored:
         return row
     return row._replace(image=Path(row.stored).name)
@@ -57,4 +56,4 @@ def _suffix(content: bytes) -> str:
         with Image.open(io.BytesIO(content)) as image:
             return f".{image.format}".lower().replace("jpeg", "jpg").replace("mpo", "jpg")
     except (OSError, ValueError, Image.DecompressionBombError):
-        return ".jpg"  # the check of the photos names what is wrong with it
+        return ".jpg"  # the photo check reports the fault later

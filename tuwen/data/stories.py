@@ -46,7 +46,7 @@ def join_sentences(sentences: Sequence[str]) -> str:
 
 
 def group_by_sequence(rows: Iterable[Row], folder: Path) -> list[PhotoSequence]:
-    """In an order that does not depend on the rows'. Without albums, each sequence is its own."""
+    """Sorted by photo names. A sequence with no album is an album of its own."""
     stories: dict[tuple[str, str], dict[int, Row]] = {}
     for row in rows:
         require(

@@ -14,7 +14,7 @@ from tuwen.vision.photos import BadPhotoError, inspect_photos
 
 @dataclass(frozen=True)
 class SplitSurvey:
-    """Of its readable photos. A split with no words has no figures about them."""
+    """Statistics of the readable photos. The word counts are None if there are no words."""
 
     photos: int
     captions: int
@@ -38,18 +38,18 @@ class Survey:
 
     @property
     def has_faults(self) -> bool:
-        is_short = not all(split.photos for split in self.splits.values())
+        has_empty_split = not all(split.photos for split in self.splits.values())
         faults = self.bad_photos, self.shared_photos, self.uncaptioned_photos, self.bad_rows
-        return is_short or any(faults)
+        return has_empty_split or any(faults)
 
 
 def photos_with_sentences(sequences: Sequence[PhotoSequence]) -> list[Record]:
-    told = defaultdict(list)
+    captions = defaultdict(list)
     for sequence in sequences:
         for story in sequence.stories:
             for photo, sentence in zip(sequence.photos, story, strict=True):
-                told[replace(photo, split=sequence.split)].append(sentence)
-    return [replace(photo, captions=tuple(sentences)) for photo, sentences in told.items()]
+                captions[replace(photo, split=sequence.split)].append(sentence)
+    return [replace(photo, captions=tuple(sentences)) for photo, sentences in captions.items()]
 
 
 def survey(records: Sequence[Record], corpus: Corpus, uncaptioned: int = 0) -> Survey:
@@ -65,12 +65,12 @@ def survey(records: Sequence[Record], corpus: Corpus, uncaptioned: int = 0) -> S
         len(corpus.vocabulary.words),
         {split: _survey_split(good[split], corpus) for split in SPLITS},
         bad,
-        _shared([record for own in good.values() for record in own]),
+        _copies_across_splits([record for own in good.values() for record in own]),
         uncaptioned,
     )
 
 
-def _shared(records: Sequence[Record]) -> list[dict[str, list[str]]]:
+def _copies_across_splits(records: Sequence[Record]) -> list[dict[str, list[str]]]:
     pictures = []
     for rows in group_copies(records):
         pictures.append(names := dict[str, list[str]]())

@@ -1,55 +1,57 @@
-"""Tables, as spreadsheets and people really save them."""
+"""Reading CSV and TSV files, with any separator and with notes above the header."""
 
 import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from tuwen.data.records import SPLIT_NAMES
 from tuwen.errors import UserError, require
-from tuwen.storage.files import read_text
+from tuwen.storage.files import Json, read_text
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 50
 
-Fault = Callable[[str], None]  # is told of a row that cannot be read, and may let the rest go on
+OnError = Callable[[str], None]  # called for an unreadable row; if it returns, reading goes on
 
 
 class Entry(NamedTuple):
     """A table's row, or a JSON object."""
 
     place: str  # for error messages
-    fields: dict[str, Any]
+    fields: Json
     # Further fields, such as those of COCO's record of the photo. They have a role only if named.
-    beside: Mapping[str, Any] = MappingProxyType({})
+    context: Mapping[str, object] = MappingProxyType({})
 
 
+@cache
 def plain_name(field: str) -> str:
     return re.sub(r"[\W_]", "", field).lower()
 
 
-def refuse(message: str) -> NoReturn:
+def _raise_user_error(message: str) -> NoReturn:
     raise UserError(message)
 
 
 @dataclass(frozen=True)
 class Columns:
     names: dict[str, list[str]]  # for each role, the names that its column may have, best first
-    required: int  # the first so many roles
+    required: int  # how many of the roles, from the first, must have a column
     numbered: str | None = None  # a role that may also have the columns NAME1, NAME2, ...
-    advice: str = ""  # for a header that has other names
+    advice: str = ""  # added to the error for an unknown header
 
     @property
     def required_roles(self) -> list[str]:
         return list(self.names)[: self.required]
 
     def find(self, header: Sequence[str], place: object) -> dict[str, int]:
-        """Whatever their case, spaces and underscores. Empty if a required one is missing."""
+        """Each role's column index, by its `plain_name`. Empty if a required role is missing."""
         plain, columns = list(map(plain_name, header)), {}
         for role, known in self.names.items():
             found = [name for name in known if name in plain][:1]
@@ -76,29 +78,30 @@ def read_table(
 
 
 def table_entries(
-    path: Path, wanted: Columns, encoding: str = "utf-8", fault: Fault = refuse
+    path: Path, wanted: Columns, encoding: str = "utf-8", on_error: OnError = _raise_user_error
 ) -> Iterator[Entry]:
     lines = io.StringIO(read_text(path, encoding)).readlines()
     start, separator, header = _find_header(path, lines, wanted)
     columns = wanted.find(header, path)
     width = 1 + max(columns[role] for role in wanted.required_roles)
     rows = [row for row in _rows(path, lines, start, separator) if row.cells != header]
-    usual = max([len(header), min((len(row.cells) for row in rows), default=0)])
+    usual_width = max([len(header), min((len(row.cells) for row in rows), default=0)])
     is_spaced = f"{separator} " in lines[start - 1]
-    texts = [n for role, n in columns.items() if role.startswith("caption")]  # which may spill
+    text_columns = [n for role, n in columns.items() if role.startswith("caption")]
     for place, text, cells in rows:
         count = f"{place} has {len(cells)} cells, but the header has {len(header)}"
         quote = f'Put text that holds {separator!r} in "quotation marks".'
         if len(cells) < width:
-            fault(f"{count}, separated by {separator!r}. Add the one that is missing.")
+            on_error(f"{count}, separated by {separator!r}. Add the one that is missing.")
         elif any(cells[len(header) :]):
-            fault(f"{count}, separated by {separator!r}. {quote}")
+            on_error(f"{count}, separated by {separator!r}. {quote}")
         elif any(
-            len(cells) > usual or (not is_spaced and _runs_on(text, cells[n : n + 2], separator))
-            for n in texts
+            len(cells) > usual_width
+            or (not is_spaced and _is_split_sentence(text, cells[n : n + 2], separator))
+            for n in text_columns
             if any(cells[n + 1 : n + 2]) and cells[n + 1].lower() not in SPLIT_NAMES
         ):
-            fault(f"{place}: a text seems to spill into the next column. {quote}")
+            on_error(f"{place}: a text seems to spill into the next column. {quote}")
         else:
             yield Entry(place, by_name(header, cells))
 
@@ -144,8 +147,8 @@ def _rows(path: Path, lines: Sequence[str], start: int, separator: str) -> Itera
             yield _Row(place, "".join(lines[first : start + reader.line_num]), cells)
 
 
-def _runs_on(line: str, pair: Sequence[str], separator: str) -> bool:
-    """Prose has a space after its comma, and this row's other separators have none."""
+def _is_split_sentence(line: str, pair: Sequence[str], separator: str) -> bool:
+    """Whether a comma in prose split a cell: only that comma has a space after it."""
     cell, following = pair
     return f"{cell}{separator} {following}" in line and f"{separator} {cell}" not in line
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tuwen.errors import UserError, require
-from tuwen.storage.files import read_json, write_json
+from tuwen.storage.files import Json, read_json, write_json
 from tuwen.storage.fingerprints import TRAINING_PHOTOS
 from tuwen.vision.perceptual_hash import find_copies
 
@@ -14,10 +14,10 @@ FORMAT_VERSION = 1
 
 
 class Identity(NamedTuple):
-    """Of a photo, or of a sequence's photos."""
+    """What identifies a photo, or the photos of a sequence."""
 
     hashes: Sequence[str]  # perceptual
-    ids: Sequence[str] = ()  # which a photo has even when only its text is at hand
+    ids: Sequence[str] = ()  # dataset ids, known even when the photo's file is missing
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class TrainingPhotos:
         seen = {found for found, indices in copies if len(indices)}
         return [bool(seen & {*hashes} or self.ids & {*ids}) for hashes, ids in identities]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         lists = {"hashes": sorted(self.hashes), "ids": sorted(self.ids)}
         return {"format_version": FORMAT_VERSION, "is_complete": self.is_complete, **lists}
 
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> "TrainingPhotos":
+    def from_json(stored: Json) -> "TrainingPhotos":
         require(stored["format_version"] <= FORMAT_VERSION, "This model needs a later tuwen.")
         lists = frozenset(stored["hashes"]), frozenset(stored["ids"])
         return TrainingPhotos(*lists, stored["is_complete"])

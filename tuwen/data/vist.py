@@ -1,13 +1,12 @@
 """VIST's story-in-sequence files (Huang et al. 2016)."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from tuwen.data.json_layouts import as_format_error
 from tuwen.data.records import Row
 from tuwen.data.tables import Entry
-from tuwen.errors import UserError
+from tuwen.storage.files import Json
 
 VIST_FIELDS = {
     "image": "photo_flickr_id",
@@ -18,45 +17,30 @@ VIST_FIELDS = {
 }
 
 
-def is_vist(document: Any) -> bool:
+def is_vist(document: object) -> bool:
     annotations = document.get("annotations") if isinstance(document, dict) else None
     return isinstance(annotations, list) and any(isinstance(a, list) for a in annotations[:1])
 
 
-def vist_entries(document: Any, path: Path) -> Iterator[Entry]:
-    """With every field, and those of the sentence's photo and album."""
-    with _as_vist(path):
+def vist_entries(document: Json, path: Path) -> Iterator[Entry]:
+    """Each sentence, with its photo's and its album's records as context."""
+    with as_format_error(f"{path} is not a VIST story-in-sequence file"):
         photos, albums = (
             {str(each["id"]): each for each in document.get(kind, [])}
             for kind in ("images", "albums")
         )
         for number, (sentence,) in enumerate(document["annotations"], start=1):
             photo, album = str(sentence["photo_flickr_id"]), str(sentence["album_id"])
-            beside = {"images": photos.get(photo), "albums": albums.get(album)}
-            beside = {kind: record for kind, record in beside.items() if record}
-            yield Entry(f"{path}, annotation {number}", sentence, beside)
+            context = {"images": photos.get(photo), "albums": albums.get(album)}
+            context = {kind: record for kind, record in context.items() if record}
+            yield Entry(f"{path}, annotation {number}", sentence, context)
 
 
 def vist_rows(
-    document: Any, path: Path, split: str | None = None, text: str = "text"
+    document: Json, path: Path, split: str | None = None, text: str = "text"
 ) -> Iterator[Row]:
-    with _as_vist(path):
+    with as_format_error(f"{path} is not a VIST story-in-sequence file"):
         for number, (sentence,) in enumerate(document["annotations"], start=1):
-            yield Row(
-                image=str(sentence["photo_flickr_id"]),
-                caption=sentence[text].strip(),
-                place=f"{path}, annotation {number}",
-                split=split,
-                story=str(sentence["story_id"]),
-                order=str(sentence["worker_arranged_photo_order"]),
-                album=str(sentence["album_id"]),
-            )
-
-
-@contextmanager
-def _as_vist(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        fault = f"an entry lacks {error}" if isinstance(error, KeyError) else "wrong structure"
-        raise UserError(f"{path} is not a VIST story-in-sequence file: {fault}.") from None
+            ids = {role: str(sentence[f]) for role, f in VIST_FIELDS.items() if role != "caption"}
+            place = f"{path}, annotation {number}"
+            yield Row(caption=sentence[text].strip(), place=place, split=split, **ids)

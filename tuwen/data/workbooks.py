@@ -15,7 +15,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 def workbook_entries(path: Path, wanted: Columns) -> Iterator[Entry]:
-    """Of the one sheet that has the header, or of several that are named as splits."""
+    """The rows of the one sheet with a known header, or of sheets named after splits."""
     try:
         book = CalamineWorkbook.from_path(path)
         sheets = {
@@ -51,9 +51,8 @@ def workbook_entries(path: Path, wanted: Columns) -> Iterator[Entry]:
     for name, start in headers.items():
         header = sheets[name][start]
         width = max(n for n, title in enumerate(header, start=1) if title)
-        split = (
-            {"split": name} if len(headers) > 1 and "split" not in wanted.find(header, path) else {}
-        )
+        name_is_split = len(headers) > 1 and "split" not in wanted.find(header, path)
+        split = {"split": name} if name_is_split else {}
         for number, row in enumerate(sheets[name][start + 1 :], start=start + 2):
             place = f"{path}, sheet {name}, row {number}"
             require(not any(row[width:]), f"{place} has a cell with no header. Name its column.")
@@ -74,5 +73,5 @@ def parquet_entries(path: Path) -> Iterator[Entry]:
 
 
 def _text(cell: object) -> str:
-    """A sheet has no whole numbers."""
+    """A spreadsheet stores every number as a float, so 42.0 becomes "42"."""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()

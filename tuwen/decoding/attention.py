@@ -1,4 +1,4 @@
-"""Where a decoder looked as it wrote each word."""
+"""A decoder's attention at each word of a finished caption."""
 
 from collections.abc import Sequence
 

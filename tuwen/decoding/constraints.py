@@ -1,4 +1,4 @@
-"""What the next word may be."""
+"""Masks, penalties and sampling for the next word."""
 
 from collections.abc import Sequence
 
@@ -42,9 +42,9 @@ def sampling_distribution(
 
 
 def draw_words(probs: Tensor, generators: Sequence[torch.Generator] = ()) -> Tensor:
-    """A word for each row. Each generator draws for its own equal share of the rows.
+    """Sample a word for each row. Each generator samples an equal chunk of the rows.
 
-    `multinomial` is slow on a CPU, but rounding changes its draws far less than a search of sums.
+    `multinomial` is slow on a CPU, but much less sensitive to rounding than `searchsorted`.
     """
     if generators:
         shares = zip(probs.chunk(len(generators)), generators, strict=True)

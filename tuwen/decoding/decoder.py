@@ -1,4 +1,4 @@
-"""The contract that every captioner keeps. Training, search and attention maps know only this."""
+"""The decoder contract. Training, search and attention maps depend only on this."""
 
 import inspect
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ class Step(NamedTuple):
     logits: Tensor  # [rows, vocabulary]
     state: Rows
     attention: Tensor | None = None  # [rows, regions], summing to 1
-    sentinel: Tensor | None = None  # [rows]: how much the word leant on memory, not on a region
+    sentinel: Tensor | None = None  # [rows]: the attention on the visual sentinel
 
 
 class Decoder(nn.Module, ABC):
@@ -28,13 +28,13 @@ class Decoder(nn.Module, ABC):
     settings: dict[str, Any]
     uses_labels = False
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         # Defaults are recorded too, so that changing one never changes a stored model.
         signature = inspect.signature(cls.__init__)
         arguments = signature.bind_partial(None, *args, **kwargs)
         arguments.apply_defaults()
-        by_place = [p.name for p in signature.parameters.values() if p.kind <= p.VAR_POSITIONAL]
-        named = {name: arguments.arguments.get(name) for name in by_place[3:]} | arguments.kwargs
+        positional = [p.name for p in signature.parameters.values() if p.kind <= p.VAR_POSITIONAL]
+        named = {name: arguments.arguments.get(name) for name in positional[3:]} | arguments.kwargs
         decoder = super().__new__(cls)
         decoder.__dict__["settings"] = {
             name: value for name, value in named.items() if name not in ("vocabulary_size", "shape")
@@ -43,7 +43,7 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def prepare(self, features: Features) -> Rows:
-        """The memory: all that depends on the photo alone. `select` gives each caption its row."""
+        """Compute the memory, which depends only on the photo. `select` repeats its rows."""
 
     @abstractmethod
     def forward(self, memory: Rows, words: Tensor) -> Tensor:
@@ -55,4 +55,4 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def step(self, memory: Rows, state: Rows, words: Tensor) -> Step:
-        """Read one word in each row."""
+        """Take one word for each row, and predict the next."""

@@ -6,8 +6,6 @@ import torch
 
 from tuwen.decoding.decoder import Decoder
 from tuwen.decoding.hypotheses import Hypothesis, best_of_each, by_consensus
-from tuwen.decoding.search_settings import MAX_LENGTH as MAX_LENGTH
-from tuwen.decoding.search_settings import MAX_WIDTH as MAX_WIDTH
 from tuwen.decoding.search_settings import SearchSettings
 from tuwen.decoding.steering import Steering
 from tuwen.decoding.stepping import finish_captions
@@ -42,7 +40,8 @@ class Search(SearchSettings):
     ) -> list[list[Hypothesis]]:
         """Each photo's `n_best` captions, best first.
 
-        In float32, so the batch changes nothing. To sample so, give each photo its own generator.
+        It runs in float32, so results do not depend on the batch. For sampling, that also needs
+        a generator for each photo.
         """
         if self.is_steered and not steering:
             raise ValueError("These settings name words, so pass their `steering`.")

@@ -75,7 +75,7 @@ class SearchSettings:
     def changed(self, **settings: Any) -> Self:
         for name in settings:
             require_choice("A search setting", name, [field.name for field in fields(self)])
-        if settings.get("sample") is False:  # and with it, what shaped the sampling
+        if settings.get("sample") is False:  # reset the sampling settings too
             settings = _NO_SAMPLING | settings
         return replace(self, **settings)
 

@@ -21,7 +21,7 @@ def photo_seeds(photos: Iterable[Photo], search: SearchSettings, seed: int | Non
 
 
 def photo_key(photo: Photo) -> str:
-    """Of its content. A photo with ready-made features may have only a name."""
+    """A fingerprint of its content, or its name if it has only precomputed features."""
     if isinstance(photo, Image.Image):
         return fingerprint([photo.size, hashlib.sha256(load_photo(photo).tobytes()).hexdigest()])
     path = Path(photo)

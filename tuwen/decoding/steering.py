@@ -37,17 +37,17 @@ class Steering:
             require(words, f"{text!r} holds no word to steer a caption with.")
             return words
 
-        def written(words: Sequence[str]) -> str:
+        def as_text(words: Sequence[str]) -> str:
             return "".join(word if has_han(word) else f" {word} " for word in words)
 
         wanted = [words_of(text) for text in [*included, *filter(None, [beginning])]]
-        banned = [written(words_of(text)) for text in excluded]
+        banned = [as_text(words_of(text)) for text in excluded]
         require(
-            not any(text in written(words) for text in banned for words in wanted),
+            not any(text in as_text(words) for text in banned for words in wanted),
             "must_exclude forbids what begin_with or must_include asks for.",
         )
-        phrases = [_spell(words, vocabulary) for words in wanted]
-        texts = [written([token]) for token in vocabulary.tokens] if banned else []
+        phrases = [_encode_phrase(words, vocabulary) for words in wanted]
+        texts = [as_text([token]) for token in vocabulary.tokens] if banned else []
         rules = [rule for text in banned for rule in _ways_to_complete(text, texts)]
         first = phrases.pop() if beginning else ()
         return cls(first, list(dict.fromkeys(phrases)), texts, rules)
@@ -57,7 +57,7 @@ class Steering:
         return sum(map(len, self.included))
 
     def forbid(self, log_probs: Tensor, words: Tensor) -> None:
-        """In place. `words` is [rows, length so far]."""
+        """Mask the forbidden next words in place. `words` is [rows, length so far]."""
         if self.excluded:
             so_far = ["".join(self.texts[word] for word in row) for row in words.tolist()]
             for ending, tokens in self.excluded:
@@ -70,36 +70,36 @@ class Steering:
     def missing_after(self, words: Tensor, vocabulary_size: int) -> Tensor:
         """How many more words the included phrases need after each next one: [rows, vocabulary]."""
         missing = words.new_full((len(words), vocabulary_size), self.needed)
-        begun = torch.zeros_like(missing)  # only one phrase can be in the writing
+        in_progress = torch.zeros_like(missing)  # only one phrase can be in progress
         for phrase in self.included:
-            is_met = _holds(words, phrase)
+            is_met = _contains(words, phrase)
             missing[is_met] -= len(phrase)
             missing[~is_met & _ends_with(words, phrase[:-1]), phrase[-1]] -= len(phrase)
             for length, word in enumerate(phrase[:-1], start=1):
                 rows = ~is_met & _ends_with(words, phrase[: length - 1])
-                rows &= ~_ends_with(words, phrase[:-1]) | (word != phrase[-1])  # or it is whole
-                begun[rows, word] = begun[rows, word].clamp(min=length)
-        return missing - begun
+                rows &= ~_ends_with(words, phrase[:-1]) | (word != phrase[-1])  # not its end
+                in_progress[rows, word] = in_progress[rows, word].clamp(min=length)
+        return missing - in_progress
 
 
 def forbid_unfinishable(log_probs: Tensor, missing: Tensor, room: int) -> None:
-    """In place: a word after which more are missing than fit, and an END while any is."""
-    is_late = missing > room
-    is_late[:, END] = missing[:, END] > 0
-    log_probs.masked_fill_(is_late, -torch.inf)
+    """In place, mask the words that leave no room for the missing ones, and an early END."""
+    too_late = missing > room
+    too_late[:, END] = missing[:, END] > 0
+    log_probs.masked_fill_(too_late, -torch.inf)
 
 
-def _spell(words: Sequence[str], vocabulary: Vocabulary) -> Phrase:
-    """A phrase alone may be cut otherwise than in captions: then, into the fewest known words."""
+def _encode_phrase(words: Sequence[str], vocabulary: Vocabulary) -> Phrase:
+    """A Chinese phrase with unknown words is segmented again, into the fewest known words."""
     unknown = [word for word in words if word not in vocabulary.numbers]
     if unknown and has_han(text := "".join(words)):
-        cuts: dict[int, list[str]] = {0: []}  # of the text up to each place
+        segmentations: dict[int, list[str]] = {0: []}  # of each prefix
         for end in range(1, len(text) + 1):
-            ways = [[*cut, text[n:end]] for n, cut in cuts.items()]
+            ways = [[*head, text[n:end]] for n, head in segmentations.items()]
             if known := [way for way in ways if way[-1] in vocabulary.numbers]:
-                cuts[end] = min(known, key=len)
-        if len(text) in cuts:
-            words, unknown = cuts[len(text)], []
+                segmentations[end] = min(known, key=len)
+        if len(text) in segmentations:
+            words, unknown = segmentations[len(text)], []
     if unknown:
         hint = suggestion(unknown[0], vocabulary.words)
         raise UserError(f"The model cannot write {unknown[0]!r}: it never learnt it.{hint}")
@@ -120,7 +120,7 @@ def _ends_with(words: Tensor, phrase: Phrase) -> Tensor:
     return (words[:, words.shape[1] - len(phrase) :] == words.new_tensor(phrase)).all(1)
 
 
-def _holds(words: Tensor, phrase: Phrase) -> Tensor:
+def _contains(words: Tensor, phrase: Phrase) -> Tensor:
     if len(phrase) > words.shape[1]:
         return words.new_zeros(len(words), dtype=torch.bool)
     return (words.unfold(1, len(phrase), 1) == words.new_tensor(phrase)).all(2).any(1)

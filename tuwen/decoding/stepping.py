@@ -1,4 +1,4 @@
-"""The search's loop: a word for every beam of every photo, until no beam can do better."""
+"""The search loop: extend every beam of every photo, until no beam can improve."""
 
 from collections.abc import Sequence
 
@@ -44,46 +44,46 @@ def finish_captions(
         logits, state, *_ = decoder.step(memory, state, words[:, -1])
         log_probs = logits.float().log_softmax(1)
         require(not log_probs.isnan().any(), "The model's output is NaN: training diverged.")
-        is_given = words.shape[1] <= len(steering.beginning)  # which may repeat itself
-        repeats = 0 if is_given else search.no_repeat_ngram
-        goes_on = _would_go_on(log_probs) if words.shape[1] > search.max_length else None
+        is_prefix = words.shape[1] <= len(steering.beginning)  # which is allowed to repeat
+        ngram_size = 0 if is_prefix else search.no_repeat_ngram
+        truncated = _would_continue(log_probs) if words.shape[1] > search.max_length else None
         penalize_repeats(log_probs, words[:, 1:], search.repetition_penalty)
-        forbid_tokens(log_probs, words[:, 1:], search.max_length, repeats)
+        forbid_tokens(log_probs, words[:, 1:], search.max_length, ngram_size)
         steering.forbid(log_probs, words[:, 1:])
-        going = photos.tolist()
+        active = photos.tolist()
         if search.sample:
-            own = [generators[photo] for photo in going] if generators else []
-            parents, chosen, totals = _draw(search, log_probs, totals, own)
+            own = [generators[photo] for photo in active] if generators else []
+            parents, chosen, totals = _sample_step(search, log_probs, totals, own)
         else:
-            parents, chosen, totals = _keep(search, log_probs, totals, words[:, 1:], steering)
+            parents, chosen, totals = _beam_step(search, log_probs, totals, words[:, 1:], steering)
 
         ends = (chosen == END) & totals.isfinite()
         scores = (totals[ends] / words.shape[1] ** search.length_penalty).tolist()
         captions = words[parents[ends], 1:].tolist()
-        cut = [False] * len(scores) if goes_on is None else goes_on[parents[ends]].tolist()
+        cut = [False] * len(scores) if truncated is None else truncated[parents[ends]].tolist()
         hypotheses = map(Hypothesis, captions, scores, cut)
-        for (row, beam), found in zip(ends.nonzero().tolist(), hypotheses, strict=True):
-            group = finished[going[row]][beam * search.groups // ends.shape[1]]
-            group.append(found)
-            group.sort(key=lambda hypothesis: -hypothesis.score)
+        for (row, beam), hypothesis in zip(ends.nonzero().tolist(), hypotheses, strict=True):
+            group = finished[active[row]][beam * search.groups // ends.shape[1]]
+            group.append(hypothesis)
+            group.sort(key=lambda each: -each.score)
         totals = totals.masked_fill(ends, -torch.inf)
 
-        stay = _may_improve(search, totals, [finished[photo] for photo in going])
-        photos, totals, parents = photos[stay], totals[stay], parents[stay].flatten()
-        if len(parents) != len(words) or not stay.all():
+        keep = _may_improve(search, totals, [finished[photo] for photo in active])
+        photos, totals, parents = (photos[keep], totals[keep], parents[keep].flatten())
+        if len(parents) != len(words) or not keep.all():
             memory = select(prepared, photos.repeat_interleave(totals.shape[1]))
-        words = torch.cat([words[parents], chosen[stay].view(-1, 1)], dim=1)
+        words = torch.cat([words[parents], chosen[keep].view(-1, 1)], dim=1)
         state = select(state, parents)
     require(all(map(any, finished)), _NO_CAPTION)
     return finished
 
 
-def _would_go_on(log_probs: Tensor) -> Tensor:
+def _would_continue(log_probs: Tensor) -> Tensor:
     """The rows in which some word is likelier than the end."""
     return log_probs[:, UNKNOWN:].amax(1) > log_probs[:, END]
 
 
-def _keep(
+def _beam_step(
     search: SearchSettings, log_probs: Tensor, totals: Tensor, words: Tensor, steering: Steering
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The row that each new beam continues, its word and its total: each [photos, beams]."""
@@ -102,7 +102,7 @@ def _keep(
     return first_rows + best // size, best % size, totals
 
 
-def _draw(
+def _sample_step(
     search: SearchSettings, log_probs: Tensor, totals: Tensor, generators: Sequence[torch.Generator]
 ) -> tuple[Tensor, Tensor, Tensor]:
     require(log_probs.amax(1).isfinite().all(), _NO_CAPTION)
@@ -114,12 +114,12 @@ def _draw(
 
 
 def _may_improve(search: SearchSettings, totals: Tensor, finished: list[Groups]) -> Tensor:
-    """A total only falls, so a beam can at best keep it to the greatest length."""
+    """A total never rises, so the best possible score is that total at the maximum length."""
     best = totals.view(len(totals), search.groups, -1).amax(2)
-    hope = best / (search.max_length + 1) ** search.length_penalty
+    upper_bound = best / (search.max_length + 1) ** search.length_penalty
     wanted = search.consensus or search.n_best
     to_beat = [
         [found[wanted - 1].score if len(found) >= wanted else -torch.inf for found in groups]
         for groups in finished
     ]
-    return (hope > hope.new_tensor(to_beat)).any(1)
+    return (upper_bound > upper_bound.new_tensor(to_beat)).any(1)

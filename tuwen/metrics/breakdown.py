@@ -13,24 +13,24 @@ from tuwen.metrics.samples import Sample, captions_only
 from tuwen.metrics.scores import Scores
 
 CATEGORY = "category"
-MEANS = ("rouge_l", "cider", "clipscore", "refclipscore", "chair_s")  # of the photos' own scores
+AVERAGED_SCORES = ("rouge_l", "cider", "clipscore", "refclipscore", "chair_s")
 
 
 def break_down(
     scores: Scores, samples: Iterable[Sample], column: str, instances: Instances | None = None
 ) -> dict[str, dict[str, float]]:
-    """By each value of the column, the largest group first. A photo may be in several."""
+    """The scores for each value of the column, largest group first. Groups may overlap."""
     groups = defaultdict(list)
     captions = captions_only(samples)
-    for sample, values in zip(captions, _values(captions, column, instances), strict=True):
+    for sample, values in zip(captions, _column_values(captions, column, instances), strict=True):
         for value in values or ["(none)"]:
             groups[value].append(sample.name)
     ordered = sorted(groups, key=lambda value: (-len(groups[value]), value))
-    rows = {name: row for row, name in enumerate(sorted(scores.texts))}  # of the scores' tokens
-    return {value: _figures(scores, groups[value], rows) for value in ordered}
+    rows = {name: row for row, name in enumerate(sorted(scores.texts))}  # in the token lists
+    return {value: _scores_of(scores, groups[value], rows) for value in ordered}
 
 
-def _values(
+def _column_values(
     samples: Sequence[Sample], column: str, instances: Instances | None
 ) -> list[Sequence[str]]:
     names = list(dict.fromkeys(name for sample in samples for name in sample.columns))
@@ -46,12 +46,12 @@ def _values(
     return [sorted(each) for each in instances.categories([sample.name for sample in samples])]
 
 
-def _figures(scores: Scores, names: Sequence[str], rows: Mapping[str, int]) -> dict[str, float]:
+def _scores_of(scores: Scores, names: Sequence[str], rows: Mapping[str, int]) -> dict[str, float]:
     figures: dict[str, float] = {"photos": len(names)}
-    if "bleu4" in scores.values:  # which is no mean of the photos' own
+    if "bleu4" in scores.values:  # a corpus score, which cannot be averaged
         references = {name: scores.reference_tokens[rows[name]] for name in names}
         candidates = {name: [scores.candidate_tokens[rows[name]]] for name in names}
         figures["bleu4"] = 100 * Bleu(4).compute_score(references, candidates, verbose=0)[0][3]
-    for key in filter(scores.values.__contains__, MEANS):
+    for key in filter(scores.values.__contains__, AVERAGED_SCORES):
         figures[key] = fmean(scores.per_photo[name][key] for name in names)
     return {key: round(value, 4) for key, value in figures.items()}

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from itertools import islice
-from typing import Any
 
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
@@ -13,7 +12,6 @@ from tuwen.console import note
 from tuwen.errors import require
 from tuwen.metrics import java
 from tuwen.metrics.scores import Scores, counted
-from tuwen.metrics.titles import SCORE_TITLES as SCORE_TITLES
 from tuwen.metrics.tokens import choose_tokenizer, tokenize
 from tuwen.storage.stages import fingerprint
 from tuwen.text.chinese import language_of
@@ -34,26 +32,26 @@ def score_captions(
     require(any(tokens.references), "The references hold no words.")
     remaining = iter(tokens.references)
     truth = {name: list(islice(remaining, len(references[name]))) for name in names}
-    guesses = {name: [text] for name, text in zip(names, tokens.candidates, strict=True)}
+    hypotheses = {name: [text] for name, text in zip(names, tokens.candidates, strict=True)}
 
-    bleu = zip(*Bleu(4).compute_score(truth, guesses, verbose=0), strict=True)
-    found = {f"bleu{n}": both for n, both in enumerate(bleu, start=1)}  # the set's, each photo's
+    bleu = zip(*Bleu(4).compute_score(truth, hypotheses, verbose=0), strict=True)
+    found = {f"bleu{n}": both for n, both in enumerate(bleu, start=1)}  # corpus, per photo
     absent, by_photo = {}, {}
     if meteor:
         try:
-            found["meteor"] = java.meteor_scores(truth, guesses, as_for_vist=tokenizer == "vist")
+            found["meteor"] = java.meteor_scores(truth, hypotheses, as_for_vist=tokenizer == "vist")
         except java.JavaError as error:
             absent["meteor"] = str(error)
     else:
         absent["meteor"] = "it was not asked for"
-    found["rouge_l"] = Rouge().compute_score(truth, guesses)
+    found["rouge_l"] = Rouge().compute_score(truth, hypotheses)
     if len({frozenset(texts) for texts in truth.values()}) > 1:
-        _, each = found["cider"] = Cider().compute_score(truth, guesses)
+        _, each = found["cider"] = Cider().compute_score(truth, hypotheses)
         by_photo = {name: 100 * float(value) for name, value in zip(names, each, strict=True)}
     else:
         absent["cider"] = "it weighs words by their rarity, so it needs two different photos"
 
-    protocol: dict[str, Any] = {
+    protocol: dict[str, object] = {
         "scorer": f"pycocoevalcap {version('pycocoevalcap')}",
         "tokenizer": tokens.protocol,
         "photos": len(names),
@@ -75,7 +73,7 @@ def score_captions(
 
 
 def count_empty(candidates: Sequence[str]) -> dict[str, int]:
-    """For the protocol."""
+    """The protocol entry for empty candidates. Warns if all are empty."""
     empty = sum(not text.strip() for text in candidates)
     if empty == len(candidates):
         note(

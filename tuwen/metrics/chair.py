@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from tuwen.errors import require
 from tuwen.metrics.coco_instances import Instances
@@ -15,7 +14,7 @@ from tuwen.text.chinese import language_of
 
 SYNONYMS = Path(__file__).with_name("coco_synonyms.txt")
 _ANIMALS = "bird cat dog horse sheep cow elephant bear zebra giraffe animal cub"
-# Two words that do not name two things. They stand for the given one, which may be no object.
+# Word pairs that name one thing, the given word, which need not be a COCO object.
 _PAIRS = {
     **{f"{age} {animal}": animal for age in ("baby", "adult") for animal in _ANIMALS.split()},
     "passenger jet": "jet",
@@ -34,10 +33,11 @@ class CHAIR:
         samples = captions_only(samples)
         names, texts = [s.name for s in samples], [str(s.output) for s in samples]
         require(language_of(texts) == "en", "CHAIR knows only the English names of COCO's objects.")
-        per_photo, mentions = dict[str, dict[str, Any]](), 0
+        per_photo: dict[str, dict[str, object]] = {}
+        mentions, counts = 0, []
         objects = self.instances.categories(names)
-        foreign = sorted(set().union(*objects) - set(_vocabulary()[1].values()))
-        require(not foreign, f"CHAIR knows only COCO's 80 categories, not {foreign!r:.100}.")
+        unknown = sorted(set().union(*objects) - set(_vocabulary()[1].values()))
+        require(not unknown, f"CHAIR knows only COCO's 80 categories, not {unknown!r:.100}.")
         for sample, annotated in zip(samples, objects, strict=True):
             present = annotated.union(*map(named_objects, sample.references))
             named = named_objects(str(sample.output))
@@ -46,8 +46,8 @@ class CHAIR:
             if named:
                 per_photo[sample.name]["chair_i"] = round(100 * len(absent) / len(named), 4)
             mentions += len(named)
+            counts.append(len(absent))
         require(mentions, "No caption names one of COCO's objects, so there is no CHAIR.")
-        counts = [len(each["hallucinated"]) for each in per_photo.values()]
         values = {
             "chair_s": round(100 * sum(map(bool, counts)) / len(counts), 4),
             "chair_i": round(100 * sum(counts) / mentions, 4),
@@ -59,7 +59,7 @@ def named_objects(caption: str) -> list[str]:
     """COCO's category for each mention, in order."""
     pattern, categories = _vocabulary()
     mentions = pattern.findall(" ".join(caption.lower().split()))
-    if any(categories[mention] == "toilet" for mention in mentions):  # whose seat is no chair
+    if any(categories[mention] == "toilet" for mention in mentions):  # its seat is not a chair
         mentions = [mention for mention in mentions if mention not in ("seat", "seats")]
     return [category for mention in mentions if (category := categories[mention])]
 

@@ -1,4 +1,4 @@
-"""CIDEr-D (Vedantam et al. 2015) on word numbers, a batch at a time. Equal to pycocoevalcap's."""
+"""CIDEr-D (Vedantam et al. 2015) on token ids, a batch at a time. Equal to pycocoevalcap's."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from tuwen.text.vocabulary import PAD
 
 Sentence = Sequence[int]
 ORDERS, SIGMA = 4, 6.0
-AT_ONCE = 1024  # photos, or pairs of captions: this bounds the memory
+CHUNK_SIZE = 1024  # photos, or pairs of captions: this bounds the memory
 
 
 def padded(sentences: Sequence[Sentence]) -> Tensor:
@@ -24,28 +24,28 @@ class CiderD:
 
     def __init__(self, vocabulary_size: int, corpus: Sequence[Sequence[Sentence]] = ()) -> None:
         self.base = vocabulary_size
-        chunks = (corpus[start : start + AT_ONCE] for start in range(0, len(corpus), AT_ONCE))
+        chunks = (corpus[start : start + CHUNK_SIZE] for start in range(0, len(corpus), CHUNK_SIZE))
         found = torch.cat([torch.tensor([0]), *map(self._distinct_ngrams, chunks)])
         self.known, photos = found.unique(return_counts=True)  # sorted
-        self.rarest = torch.tensor(len(corpus)).log().item() if corpus else 1.0
-        self.rarity = self.rarest - photos.log()
+        self.max_idf = torch.tensor(len(corpus)).log().item() if corpus else 1.0
+        self.idf = self.max_idf - photos.log()
 
     def __call__(self, candidates: Tensor, references: Tensor, belongs: Tensor) -> Tensor:
         """From 0 to 10. Both are padded; `belongs` is [candidates, references]."""
         ours, theirs = self._ngrams(candidates), self._ngrams(references)
-        our_counts, weights = _occurrences(ours, ours), self._rarity(ours).square()
+        our_counts, weights = _occurrences(ours, ours), self._idf_of(ours).square()
         our_norms = (our_counts * weights).sum(2).sqrt()  # [candidates, orders]
-        their_norms = (_occurrences(theirs, theirs) * self._rarity(theirs).square()).sum(2).sqrt()
+        their_norms = (_occurrences(theirs, theirs) * self._idf_of(theirs).square()).sum(2).sqrt()
         our_bigrams, their_bigrams = ((each[:, 1] != 0).sum(1) for each in (ours, theirs))
 
         totals = torch.zeros(len(candidates))
-        for pairs in belongs.nonzero().split(AT_ONCE):
+        for pairs in belongs.nonzero().split(CHUNK_SIZE):
             c, r = pairs.T
             own, shared = our_counts[c], _occurrences(ours[c], theirs[r])
             overlap = (own.minimum(shared) * shared * weights[c] / own).sum(2)  # each n-gram once
             cosines = overlap / (our_norms[c] * their_norms[r]).clamp(min=1e-12)
-            likeness = (-((our_bigrams[c] - their_bigrams[r]) ** 2) / (2 * SIGMA**2)).exp()
-            totals.index_add_(0, c, cosines.mean(1) * likeness)
+            length_penalty = (-((our_bigrams[c] - their_bigrams[r]) ** 2) / (2 * SIGMA**2)).exp()
+            totals.index_add_(0, c, cosines.mean(1) * length_penalty)
         return 10 * totals / belongs.sum(1)
 
     def _ngrams(self, words: Tensor) -> Tensor:
@@ -62,9 +62,9 @@ class CiderD:
         codes = self._ngrams(padded(joined)).flatten(1).sort(1).values
         return codes[(codes != F.pad(codes, (1, -1))) & (codes != 0)]
 
-    def _rarity(self, ngrams: Tensor) -> Tensor:
+    def _idf_of(self, ngrams: Tensor) -> Tensor:
         places = torch.searchsorted(self.known, ngrams).clamp(max=len(self.known) - 1)
-        return self.rarity[places].where(self.known[places] == ngrams, self.rarest) * (ngrams != 0)
+        return self.idf[places].where(self.known[places] == ngrams, self.max_idf) * (ngrams != 0)
 
 
 def _occurrences(ngrams: Tensor, among: Tensor) -> Tensor:

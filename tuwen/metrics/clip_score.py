@@ -26,9 +26,9 @@ def clip_scores(cosines: Tensor, is_siglip: bool) -> Tensor:
     return WEIGHT * (cosines + SIGLIP_OFFSET if is_siglip else cosines.clamp(min=0))
 
 
-def ref_clip_scores(of_photo: Tensor, nearest_reference: Tensor) -> Tensor:
+def ref_clip_scores(clip_score: Tensor, nearest_reference: Tensor) -> Tensor:
     """The harmonic mean of a CLIPScore and the cosine with the nearest reference."""
-    return 2 / (1 / of_photo.clamp(min=0) + 1 / nearest_reference.clamp(min=0))
+    return 2 / (1 / clip_score.clamp(min=0) + 1 / nearest_reference.clamp(min=0))
 
 
 def load_scoring_model(name: str | None, language: str, device: str) -> ImageTextModel:

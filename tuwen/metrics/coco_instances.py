@@ -36,7 +36,7 @@ class Instances:
 
 
 def _read(file: Path) -> list[tuple[str, str, list[str]]]:
-    """Each photo's id, name and categories. They are cached, since the file is mostly outlines."""
+    """Each photo's id, name and categories. Cached, since the file is mostly polygons."""
 
     def build(folder: Path) -> None:
         document = read_json(file)

@@ -1,4 +1,4 @@
-"""The scores and breakdowns that `scoring` asks for, which follow a task's standard ones."""
+"""The extra scores and breakdowns that `scoring` asks for, beyond a task's standard ones."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,12 +15,12 @@ from tuwen.metrics.scores import Scores
 from tuwen.targets import Settings, make
 
 NAMED_SCORES = ("clipscore", "refclipscore", "chair")  # of captions
-_BY_CLIP_MODEL: dict[str, Callable[[str | None, str], Score]] = {
+_CLIP_SCORES: dict[str, Callable[[str | None, str], Score]] = {
     "clipscore": CLIPScore,
     "refclipscore": RefCLIPScore,
     "grounding": Grounding,
 }
-SETTINGS = ("scores", "clip_model", "instances", "by")  # of `scoring`, which are read here
+SETTINGS = ("scores", "clip_model", "instances", "by")  # the keys of `scoring` that are read here
 
 
 class FurtherScores:
@@ -50,10 +50,10 @@ class FurtherScores:
     def add_to(
         self, found: Scores, samples: Callable[[], Iterable[Sample]], strict: bool = False
     ) -> None:
-        """What cannot be computed is absent with its reason, or with `strict` an error."""
+        """A score that fails is recorded as absent with its reason, or raises if `strict`."""
 
         @contextmanager
-        def attempting(title: str) -> Iterator[None]:
+        def absent_on_error(title: str) -> Iterator[None]:
             try:
                 yield
             except UserError as error:
@@ -64,19 +64,19 @@ class FurtherScores:
         for title, score in self.scores.items():
             found.protocol["scores"] = list(self.scores)
             given: Figures | Mapping[str, float] = {}
-            with attempting(title):
+            with absent_on_error(title):
                 given = score(samples())
             _merge(found, title, given if isinstance(given, Figures) else Figures(given))
         for column in self.by:
-            with attempting(f"breakdown by {column}"):
+            with absent_on_error(f"breakdown by {column}"):
                 found.breakdowns[column] = break_down(found, samples(), column, self.instances)
 
     def _build(self, listed: str | Settings) -> Score:
         if not isinstance(listed, str):
             return make("scoring.scores", listed)
-        require_choice("A score's name", listed, [*_BY_CLIP_MODEL, "chair"])
-        if listed in _BY_CLIP_MODEL:
-            return _BY_CLIP_MODEL[listed](self.clip_model, self.device)
+        require_choice("A score's name", listed, [*_CLIP_SCORES, "chair"])
+        if listed in _CLIP_SCORES:
+            return _CLIP_SCORES[listed](self.clip_model, self.device)
         if not self.instances:
             raise UserError(
                 "CHAIR needs COCO's objects, such as instances_val2014.json. Name that file with "

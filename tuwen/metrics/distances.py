@@ -1,4 +1,7 @@
-"""From features: the Fréchet and kernel distances, precision, recall and the Inception Score."""
+"""FID, KID, precision, recall and the Inception Score, from features.
+
+The caller passes all the features, so the metrics never synchronise across processes.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -7,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torchmetrics import Metric
 from torchmetrics.image import FrechetInceptionDistance, InceptionScore, KernelInceptionDistance
 
 from tuwen.errors import require
@@ -14,7 +18,6 @@ from tuwen.metrics.picture_networks import PictureNetwork
 from tuwen.metrics.scores import Scores
 
 KERNEL_SUBSET, SCORE_SPLITS, NEIGHBOURS = 1000, 10, 3
-_ALONE: dict[str, Any] = {"sync_on_compute": False}  # a process is given all the features
 
 
 def score_features(network: PictureNetwork, real: Tensor, fake: Tensor) -> Scores:
@@ -41,21 +44,24 @@ def score_features(network: PictureNetwork, real: Tensor, fake: Tensor) -> Score
 
 
 def frechet_distance(real: Tensor, fake: Tensor) -> float:
-    given: Any = nn.Identity()
-    given.num_features = real.shape[1]
-    return _compare(FrechetInceptionDistance(given, **_ALONE), real, fake).item()
+    identity: Any = nn.Identity()
+    identity.num_features = real.shape[1]
+    metric = FrechetInceptionDistance(identity, sync_on_compute=False)
+    _update(metric, real, fake)
+    return metric.compute().item()
 
 
 def kernel_distance(real: Tensor, fake: Tensor) -> float:
     """The mean over 100 subsets."""
-    with _repeatable():
+    with _seeded():
         subset = min(KERNEL_SUBSET, len(real), len(fake))
-        metric = KernelInceptionDistance(nn.Identity(), subset_size=subset, **_ALONE)
-        return _compare(metric, real, fake)[0].item()
+        metric = KernelInceptionDistance(nn.Identity(), subset_size=subset, sync_on_compute=False)
+        _update(metric, real, fake)
+        return metric.compute()[0].item()
 
 
 def precision_and_recall(real: Tensor, fake: Tensor) -> dict[str, float]:
-    """Kynkäänniemi et al. 2019, x100: the pictures among the photos, and the photos among them."""
+    """Improved precision and recall (Kynkäänniemi et al. 2019), x100."""
     from torch_fidelity.metric_prc import prc_features_to_metric
 
     options = {"prc_neighborhood": NEIGHBOURS, "save_cpu_ram": True, "verbose": False}
@@ -64,20 +70,19 @@ def precision_and_recall(real: Tensor, fake: Tensor) -> dict[str, float]:
 
 
 def inception_score(logits: Tensor) -> float:
-    with _repeatable():
-        metric = InceptionScore(nn.Identity(), SCORE_SPLITS, **_ALONE)
+    with _seeded():
+        metric = InceptionScore(nn.Identity(), SCORE_SPLITS, sync_on_compute=False)
         metric.update(logits.double())
         return metric.compute()[0].item()
 
 
-def _compare(metric: Any, real: Tensor, fake: Tensor) -> Any:
+def _update(metric: Metric, real: Tensor, fake: Tensor) -> None:
     metric.update(real.double(), real=True)
     metric.update(fake.double(), real=False)
-    return metric.compute()
 
 
 @contextmanager
-def _repeatable() -> Iterator[None]:
+def _seeded() -> Iterator[None]:
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*save all extracted features")
         torch.default_generator.manual_seed(0)

@@ -17,13 +17,13 @@ def diversity(stories: Sequence[Sequence[str]]) -> tuple[dict[str, float], dict[
     values = {}
     for n in range(1, 5):
         if every := [ngram for story in stories for ngram in _ngrams(story, n)]:
-            values[f"distinct{n}"] = 100 * _different_share(every)
-    if told := [story for story in stories if story]:
-        values["ttr"] = 100 * fmean(map(_different_share, told))
+            values[f"distinct{n}"] = 100 * _distinct_ratio(every)
+    if non_empty := [story for story in stories if story]:
+        values["ttr"] = 100 * fmean(map(_distinct_ratio, non_empty))
     values["words"] = fmean(map(len, stories))
     values["different_words"] = fmean(len(set(story)) for story in stories)
     if trigrams := [found for story in stories if (found := _ngrams(story, 3))]:
-        values["repetition"] = 100 * (1 - fmean(map(_different_share, trigrams)))
+        values["repetition"] = 100 * (1 - fmean(map(_distinct_ratio, trigrams)))
     absent = {key: "no story is long enough" for key in DIVERSITY_TITLES if key not in values}
     return {key: round(value, 4) for key, value in values.items()}, absent
 
@@ -32,5 +32,5 @@ def _ngrams(words: Sequence[str], n: int) -> list[tuple[str, ...]]:
     return [tuple(words[start : start + n]) for start in range(len(words) - n + 1)]
 
 
-def _different_share(items: Sequence[object]) -> float:
+def _distinct_ratio(items: Sequence[object]) -> float:
     return len(set(items)) / len(items)

@@ -6,19 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tuwen.data.caption_files import read_caption_file
 from tuwen.data.fields import Named
 from tuwen.data.records import PhotoColumns, Row
 from tuwen.data.stories import group_by_sequence
 from tuwen.errors import listing, require
-from tuwen.metrics.pairing import locate_photos, reference_names, warn_of_accidents
+from tuwen.metrics.pairing import locate_photos, reference_names, warn_if_mispaired
 from tuwen.metrics.photo_numbers import by_chosen_id, numbered_by
 from tuwen.metrics.samples import Sample
 from tuwen.vision.photos import PHOTO_SUFFIXES
 
-_OUR_BEGINNINGS = {
+_OUR_FILE_PREFIXES = {
     ".jsonl": (b'{"image": "', b'{"id": "'),
     ".csv": ("\ufeffimage,caption".encode(),),
 }
@@ -28,12 +27,12 @@ _OUR_BEGINNINGS = {
 class Pairs:
     references: dict[str, list[str]]
     candidates: dict[str, str]
-    own_names: dict[str, str]  # by which the candidates' file knows each photo
+    candidate_names: dict[str, str]  # each photo's name in the candidates' file
     columns: dict[str, PhotoColumns]  # of both files
-    protocol: dict[str, Any] = field(default_factory=dict)
+    protocol: dict[str, object] = field(default_factory=dict)
     albums: dict[str, str] | None = None  # of each photo sequence
     is_by_album: bool = False
-    stored: dict[str, str] = field(default_factory=dict)  # photos that either file holds
+    stored: dict[str, str] = field(default_factory=dict)  # cache files of embedded photos
 
     def samples(self, with_photos: bool, folder: Path | None) -> list[Sample]:
         photos = self._photos(folder) if with_photos else {}
@@ -44,7 +43,7 @@ class Pairs:
 
     def _photos(self, folder: Path | None) -> dict[str, list[Path]]:
         """With no folder, the candidates name their photos' paths, as `tuwen caption` does."""
-        found = {name: Path(own) for name, own in self.own_names.items()}
+        found = {name: Path(own) for name, own in self.candidate_names.items()}
         if folder:
             named = {name: self._file_name(name) for name in found}
             located = locate_photos([*named.values()], folder)
@@ -62,8 +61,8 @@ class Pairs:
         """Where an id was chosen to name the photo, another field may have its file."""
         others = (value for values in self.columns[name].values() for value in values)
         files = {other for other in others if _is_a_file_name(other) and "://" not in other}
-        known = [name, self.own_names[name], *(files if len(files) == 1 else ())]
-        return next(filter(_is_a_file_name, known), self.own_names[name])
+        known = [name, self.candidate_names[name], *(files if len(files) == 1 else ())]
+        return next(filter(_is_a_file_name, known), self.candidate_names[name])
 
 
 def read_pairs(
@@ -78,12 +77,12 @@ def read_pairs(
     question: Sequence[str] | None = None,
     with_photos: bool = False,
 ) -> Pairs:
-    """`encoding` is not for what tuwen writes: its candidates, and a run's references."""
-    rows, marked, protocol, columns = list[Row](), list[Row](), dict[str, Any](), {}
+    """`encoding` does not apply to the files that tuwen wrote, which are always UTF-8."""
+    rows, marked, protocol, columns = list[Row](), list[Row](), dict[str, object](), {}
     read, readings = partial(read_caption_file, question=question, unpack=with_photos), []
     if references:
-        is_kept = references.name == "references.json"
-        own = "utf-8" if is_kept and references.with_name("metrics.json").exists() else encoding
+        is_run_file = references.name == "references.json"
+        own = "utf-8" if is_run_file and references.with_name("metrics.json").exists() else encoding
         readings.append(reading := read(references, own, reference_fields))
         reading.announce()
         rows, marked, columns = reading.rows, [row for _, row in reading.marked], reading.columns()
@@ -120,30 +119,31 @@ def read_pairs(
     ):
         protocol["paired_by"], renamed = found
     names = reference_names(renamed, [*rows, *marked])
-    unscored = {row.image for row in marked} - truth.keys()  # none of their references counts
+    unscored = {row.image for row in marked} - truth.keys()  # all their references are excluded
     _require_one_each(names, truth, unscored, subset, candidates, references)
     paired = {name: row for name, row in zip(names, given, strict=True) if name in truth}
     texts = {name: row.caption for name, row in paired.items()}
     answered = {name: truth[name] for name in paired}
     if references:
-        warn_of_accidents(answered, texts)
+        warn_if_mispaired(answered, texts)
         protocol["dataset"] = references.name
     if marked:
         protocol["left_out"] = f"{len(marked)} references, all those of {len(unscored)} photos"
     if len(paired) < len(truth):
         protocol["subset"] = f"{len(paired)} of {len(truth)} photos"
-    own_names = {name: row.image for name, row in paired.items()}
-    both: dict[str, PhotoColumns] = {
-        name: given_columns.get(own, {}) | columns.get(name, {}) for name, own in own_names.items()
+    candidate_names = {name: row.image for name, row in paired.items()}
+    merged: dict[str, PhotoColumns] = {
+        name: given_columns.get(own, {}) | columns.get(name, {})
+        for name, own in candidate_names.items()
     }
     stored = {row.image: row.stored for row in rows if row.stored and row.image in paired}
     stored |= {name: row.stored for name, row in paired.items() if row.stored}
-    return Pairs(answered, texts, own_names, both, protocol, albums, is_by_album, stored)
+    return Pairs(answered, texts, candidate_names, merged, protocol, albums, is_by_album, stored)
 
 
 def is_our_output(file: Path) -> bool:
     with suppress(OSError), file.open("rb") as opened:
-        return opened.read(32).startswith(_OUR_BEGINNINGS.get(file.suffix.lower(), ()))
+        return opened.read(32).startswith(_OUR_FILE_PREFIXES.get(file.suffix.lower(), ()))
     return False
 
 

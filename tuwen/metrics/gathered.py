@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
 
 
 class CaptionMetric(Metric):
-    """Counts each photo once, though a distributed sampler repeats some to even out its shares."""
+    """Counts each photo once, though a distributed sampler pads its shards with repeats."""
 
     full_state_update = False
     lines: list[Tensor]

@@ -18,10 +18,10 @@ from tuwen.vision.photos import inspect_photos
 from tuwen.vision.text_matching import ImageTextModel
 
 
-class Sequenced(NamedTuple):
+class _Story(NamedTuple):
     name: str
     told: Told
-    photos: list[str]  # their fingerprints, so that a copy is no rival
+    photos: list[str]  # fingerprints, so that copies count as one photo
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Grounding:
         sentences = [text for story in stories for text in story.told.sentences]
         model = load_scoring_model(self.model, language_of(sentences), self.device)
         require(
-            not any(_is_same(model, name) for name in {s.told.concept_model for s in stories}),
+            not any(_same_model(model, name) for name in {s.told.concept_model for s in stories}),
             f"{model.name} chose the concepts, so it would flatter the stories. Name another "
             "model with scoring.clip_model.",
         )
@@ -42,21 +42,20 @@ class Grounding:
         photos = model.cached_photos([*paths.values()], [*paths])
         own = [(story, story.told.sentences) for story in stories]
         human = [(story, each) for story in stories for each in story.told.references]
+        human_sentences = [text for _, each in human for text in each]
         cut = counted(
             grounding_cut_candidates=sum(model.are_cut(sentences, "sentences")),
-            grounding_cut_references=sum(
-                model.are_cut([text for _, each in human for text in each], "human sentences")
-            ),
+            grounding_cut_references=sum(model.are_cut(human_sentences, "human sentences")),
         )
-        judged = list(_judge(own, model, photos, [*paths]))
+        scored = list(_score_sentences(own, model, photos, [*paths]))
         values = {
-            **_means(judged),
-            **_means(list(_judge(human, model, photos, [*paths])), "_human"),
+            **_means(scored),
+            **_means(list(_score_sentences(human, model, photos, [*paths])), "_human"),
             "grounding_chance": fmean(100 / len(set(s.photos)) for s in stories for _ in s.photos),
         }
         return Figures(
             {key: round(value, 4) for key, value in values.items()},
-            {story.name: _means([each]) for story, each in zip(stories, judged, strict=True)},
+            {story.name: _means([each]) for story, each in zip(stories, scored, strict=True)},
             {
                 "clip_model": model.name,
                 "clip_weights": model.weights_key,
@@ -68,19 +67,19 @@ class Grounding:
 
 def nearest_to_own(cosines: Tensor, own: Tensor) -> Tensor:
     """For each sentence, whether its photo beats the sequence's others. A tie is shared."""
-    rivals = cosines[:, own.unique()]
-    best = rivals.amax(1, keepdim=True)
-    return (cosines.gather(1, own[:, None]) == best)[:, 0] / (rivals == best).sum(1)
+    in_sequence = cosines[:, own.unique()]
+    best = in_sequence.amax(1, keepdim=True)
+    return (cosines.gather(1, own[:, None]) == best)[:, 0] / (in_sequence == best).sum(1)
 
 
-def share_beaten(cosines: Tensor, own: Tensor, is_foreign: Tensor) -> Tensor:
+def share_beaten(cosines: Tensor, own: Tensor, in_other_album: Tensor) -> Tensor:
     """For each sentence, the share of other albums' photos that its own beats. A tie is a half."""
-    margins = cosines.gather(1, own[:, None]) - cosines[:, is_foreign]
+    margins = cosines.gather(1, own[:, None]) - cosines[:, in_other_album]
     return (margins.sign().mean(1) + 1) / 2
 
 
-def _is_same(model: ImageTextModel, name: str | None) -> bool:
-    """By its weights, since a copy may have any name."""
+def _same_model(model: ImageTextModel, name: str | None) -> bool:
+    """Compares weights, since a copy may have any name."""
     if name is None or name == model.name:
         return name is not None
     try:
@@ -89,45 +88,45 @@ def _is_same(model: ImageTextModel, name: str | None) -> bool:
         return False
 
 
-def _judge(
-    tellings: Sequence[tuple[Sequenced, Sequence[str]]],
+def _score_sentences(
+    versions: Sequence[tuple[_Story, Sequence[str]]],
     model: ImageTextModel,
     photos: Tensor,
     keys: Sequence[str],
 ) -> Iterator[dict[str, list[float]]]:
     columns = {key: column for column, key in enumerate(keys)}
     albums: dict[str, list[int]] = {}
-    for story, _ in tellings:
+    for story, _ in versions:
         albums.setdefault(story.told.album, []).extend(columns[key] for key in story.photos)
-    texts = model.cached_texts([text for _, sentences in tellings for text in sentences])
-    by_story = texts.split([len(sentences) for _, sentences in tellings])
-    for (story, _), vectors in zip(tellings, by_story, strict=True):
+    texts = model.cached_texts([text for _, sentences in versions for text in sentences])
+    by_story = texts.split([len(sentences) for _, sentences in versions])
+    for (story, _), vectors in zip(versions, by_story, strict=True):
         cosines, own = vectors @ photos.T, torch.tensor([columns[key] for key in story.photos])
-        is_foreign = torch.ones(len(keys), dtype=torch.bool)
-        is_foreign[albums[story.told.album]] = False
+        in_other_album = torch.ones(len(keys), dtype=torch.bool)
+        in_other_album[albums[story.told.album]] = False
         figures = {"grounding": nearest_to_own(cosines, own)}
-        if is_foreign.any():
-            figures["grounding_albums"] = share_beaten(cosines, own, is_foreign)
+        if in_other_album.any():
+            figures["grounding_albums"] = share_beaten(cosines, own, in_other_album)
         yield {key: each.tolist() for key, each in figures.items()}
 
 
-def _means(judged: Sequence[dict[str, list[float]]], suffix: str = "") -> dict[str, float]:
+def _means(scored: Sequence[dict[str, list[float]]], suffix: str = "") -> dict[str, float]:
     pooled: dict[str, list[float]] = {}
-    for figures in judged:
+    for figures in scored:
         for key, each in figures.items():
             pooled.setdefault(key + suffix, []).extend(each)
     return {key: round(100 * fmean(each), 4) for key, each in pooled.items()}
 
 
-def _with_photos(samples: Sequence[Sample]) -> tuple[list[Sequenced], dict[str, Path]]:
-    """Many of VIST's photos are gone, and a storyteller that reads concepts needs none."""
+def _with_photos(samples: Sequence[Sample]) -> tuple[list[_Story], dict[str, Path]]:
+    """The stories whose photos are all readable: many of VIST's are no longer online."""
     require(samples and all(sample.told for sample in samples), "it is a score of stories")
     paths = list({cast(Path, path): None for sample in samples for path in sample.sources})
     found = zip(paths, inspect_photos(paths), strict=True)
     readable: dict[object, str] = {path: key for path, key in found if isinstance(key, str)}
     whole = [sample for sample in samples if readable.keys() >= set(sample.sources)]
     stories = [
-        Sequenced(sample.name, cast(Told, sample.told), keys)
+        _Story(sample.name, cast(Told, sample.told), keys)
         for sample in whole
         if len(set(keys := [readable[path] for path in sample.sources])) > 1
     ]

@@ -1,20 +1,21 @@
 """Pairs of two systems' outputs for people to judge, and the tally of their answers.
 
-An answer names the chosen text by its fingerprint, so a ballot holds no key to the systems.
+An answer names the chosen text by its fingerprint, so the ballot (the page that judges
+fill in) does not reveal which system wrote it.
 """
 
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tuwen.data.caption_files import JSON_LINES, read_captions
 from tuwen.data.records import Row
 from tuwen.errors import UserError, listing, require
 from tuwen.metrics.file_pairs import is_our_output
 from tuwen.metrics.pairing import locate_photos, reference_names
-from tuwen.storage.files import parse_json, read_json, read_lines
+from tuwen.storage.files import Json, parse_json, read_json, read_lines
 from tuwen.storage.stages import fingerprint
 
 FORMAT_VERSION = 1
@@ -68,16 +69,14 @@ def read_pairs(
     def pair(own: _Output, other: _Output) -> Pair:
         images = own.images if own.images[0].is_file() else other.images
         images = [located[own.row.image]] if own.row.image in located else images
-        # The same whichever file is given first.
-        return Pair(
-            max(own.row.image, other.row.image), images, (own.row.caption, other.row.caption)
-        )
+        name = max(own.row.image, other.row.image)  # the same whichever file is given first
+        return Pair(name, images, (own.row.caption, other.row.caption))
 
     return [pair(a[key], partners[key]) for key in sorted(a)]
 
 
 def _read_outputs(path: Path, encoding: str) -> dict[str, _Output]:
-    """By the photos' folders and names, which do not depend on where a dataset was kept."""
+    """Keyed by each photo's folder and name, which do not depend on the dataset's location."""
     file, outputs = path / "predictions.jsonl" if path.is_dir() else path, {}
     own = "utf-8" if is_our_output(file) else encoding
     given = [*_read_stories(file, own)] or [([r.image], r) for r in read_captions(file, own)]
@@ -93,7 +92,7 @@ def _read_outputs(path: Path, encoding: str) -> dict[str, _Output]:
 
 
 def _read_stories(file: Path, encoding: str) -> Iterator[tuple[list[str], Row]]:
-    """Nothing, if it is a file of captions."""
+    """Yields nothing for a file of captions."""
     lines = read_lines(file, encoding) if file.suffix.lower() in JSON_LINES else ()
     for number, (place, line) in enumerate(lines):
         match parse_json(line, place):
@@ -105,7 +104,7 @@ def _read_stories(file: Path, encoding: str) -> Iterator[tuple[list[str], Row]]:
                 return
 
 
-def tally(pairs: Sequence[Pair], files: Sequence[Path]) -> dict[str, Any]:
+def tally(pairs: Sequence[Pair], files: Sequence[Path]) -> Json:
     """For each criterion, how many answers prefer A, B or neither.
 
     A judge has one vote on a question, however many of their files or ballots hold it, and none
@@ -152,8 +151,8 @@ def _judge_key(name: str) -> str:
 
 
 def _read_answers(file: Path, pairs: Mapping[str, Pair]) -> Iterator[_Answer]:
-    """Any about a pair of identical texts is left out."""
-    saved, foreign = read_json(file), f"{file} is not a file of answers that a ballot saved."
+    """Skips the answers about pairs of identical texts."""
+    saved, not_answers = read_json(file), f"{file} is not a file of answers that a ballot saved."
     try:
         require(saved["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
         judge, ballot = saved["judge"].strip(), saved.get("ballot", "")
@@ -164,7 +163,7 @@ def _read_answers(file: Path, pairs: Mapping[str, Pair]) -> Iterator[_Answer]:
             a, b = map(fingerprint, pair.texts)
             sides = {NEITHER: NEITHER, a: "a", b: "b"}
             for criterion, choice in answer["choices"].items() if a != b else ():
-                require(criterion in CRITERIA, foreign)
+                require(criterion in CRITERIA, not_answers)
                 yield _Answer(file, judge, ballot, pair.id, criterion, sides[choice])
     except (KeyError, TypeError, AttributeError):
-        raise UserError(foreign) from None
+        raise UserError(not_answers) from None

@@ -11,11 +11,11 @@ from tuwen.errors import listing, require
 from tuwen.vision.photo_names import coco_number, name_forms
 from tuwen.vision.photos import find_photos
 
-FEWEST_PHOTOS, LEAST_LEAD = 10, 1.05  # for telling a true pairing from a chance one
+MIN_PHOTOS, MIN_OVERLAP_RATIO = 10, 1.05  # for telling a true pairing from a chance one
 
 
 def reference_names(candidates: Sequence[Row], references: Sequence[Row]) -> list[str]:
-    """A candidate that matches no reference keeps its own name."""
+    """The references' name for each candidate's photo, or its own name if none matches."""
     whole = {normalize("NFC", row.image): row.image for row in references}
     ids = {
         str(number): own for name, own in whole.items() if (number := coco_number(name)) is not None
@@ -48,7 +48,7 @@ def reference_names(candidates: Sequence[Row], references: Sequence[Row]) -> lis
 
 
 def locate_photos(names: Sequence[str], folder: Path) -> dict[str, Path]:
-    """Those of these names and ids that a photo under --photos has."""
+    """The file under `folder` for each name or id that matches one."""
     require(folder.is_dir(), f"--photos {folder} is not a folder.")
     paths = {str(path.absolute()): path for path in find_photos(folder)}
     present = [Row(path, "", str(folder)) for path in paths]
@@ -56,12 +56,12 @@ def locate_photos(names: Sequence[str], folder: Path) -> dict[str, Path]:
     return {name: paths[own] for name, own in zip(names, matches, strict=True) if own in paths}
 
 
-def warn_of_accidents(
+def warn_if_mispaired(
     references: Mapping[str, Sequence[str]], candidates: Mapping[str, str]
 ) -> None:
-    """Of the two mistakes that give a believable score: the wrong field, and the wrong keys."""
+    """Warn of two mistakes that still give a plausible score: a wrong field, and wrong ids."""
     if not any(text.strip() for text in candidates.values()):
-        return  # which the scorer says
+        return  # the scorer warns of this
     copies = sum(text in references[name] for name, text in candidates.items())
     if copies > 0.9 * len(candidates):
         note(
@@ -69,15 +69,15 @@ def warn_of_accidents(
             "references. Check that the file and its field are the model's."
         )
     names = sorted(candidates)
-    told = [_pieces(candidates[name]) for name in names]
-    truth = [_pieces(" ".join(references[name])) for name in names]
-    if len(names) < FEWEST_PHOTOS or len(set(map(frozenset, told))) < len(names) / 2:
+    generated = [_word_set(candidates[name]) for name in names]
+    truth = [_word_set(" ".join(references[name])) for name in names]
+    if len(names) < MIN_PHOTOS or len(set(map(frozenset, generated))) < len(names) / 2:
         return
     own, *others = (
-        sum(len(words & truth[(row + shift) % len(names)]) for row, words in enumerate(told))
-        for shift in range(FEWEST_PHOTOS)
+        sum(len(words & truth[(row + shift) % len(names)]) for row, words in enumerate(generated))
+        for shift in range(MIN_PHOTOS)
     )
-    if own <= LEAST_LEAD * sum(others) / len(others):
+    if own <= MIN_OVERLAP_RATIO * sum(others) / len(others):
         note(
             "Warning: the candidates fit their own references no better than other photos'. "
             "Check that both files mean the same photo by each id."
@@ -88,6 +88,6 @@ def _file_name(name: str) -> str:
     return re.split(r"[/\\]", normalize("NFC", name))[-1]
 
 
-def _pieces(text: str) -> set[str]:
+def _word_set(text: str) -> set[str]:
     """Latin words, and any other script's letters."""
     return set(re.findall(r"[a-z]+|\w", text.lower()))

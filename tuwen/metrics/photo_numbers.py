@@ -18,10 +18,10 @@ def numbered_by(
     columns: Mapping[str, PhotoColumns],
     name_field: str,
 ) -> tuple[str, list[Row]] | None:
-    """What the numbers are, and the candidates under their photos' names, if it is in doubt.
+    """If the numbers are ambiguous: the field that they mean, and the renamed candidates.
 
-    COCO's results define their `image_id`. Otherwise a reading is taken only if it is the one that
-    gives a candidate to exactly the photos of a split, or of the file.
+    COCO's results define their `image_id`. Otherwise a field is accepted only if it alone matches
+    the candidates to exactly the photos of a split, or of the whole file.
     """
     numbers = [row.image for row in candidates]
     if not all(map(str.isdecimal, numbers)):
@@ -29,24 +29,24 @@ def numbered_by(
     ids = {row.id for row in references}
     if all(row.id and row.id in ids for row in candidates):
         return None
-    readings = {
+    matches = {
         field: photos
         for field, known in _photos_by_number(references, columns).items()
         if known.keys() >= set(numbers)
         and len(set(photos := [known[number] for number in numbers])) == len(set(numbers))
     }
-    is_agreed = len(set(map(tuple, readings.values()))) == 1
-    if not readings or (is_agreed and any(plain_name(f) not in _OTHER_IDS for f in readings)):
+    is_agreed = len(set(map(tuple, matches.values()))) == 1
+    if not matches or (is_agreed and any(plain_name(f) not in _OTHER_IDS for f in matches)):
         return None
     splits: dict[str | None, set[str]] = {}
     for row in references:
         splits.setdefault(row.split, set()).add(row.image)
-    wholes = [*splits.values(), set[str]().union(*splits.values())]
-    whole = {tuple(photos): field for field, photos in readings.items() if set(photos) in wholes}
+    full_sets = [*splits.values(), set[str]().union(*splits.values())]
+    whole = {tuple(photos): field for field, photos in matches.items() if set(photos) in full_sets}
     # A plain `id` may be a row's number in both files, so that nothing shows it to be the photo's.
     if len(whole) != 1 or plain_name(field := next(iter(whole.values()))) == "id":
-        raise UserError(_question(candidates, readings, name_field))
-    pairs = zip(candidates, readings[field], strict=True)
+        raise UserError(_ambiguity_message(candidates, matches, name_field))
+    pairs = zip(candidates, matches[field], strict=True)
     return field, [row._replace(image=photo, id=None) for row, photo in pairs]
 
 
@@ -69,7 +69,7 @@ def by_chosen_id(candidates: Sequence[Row], references: Sequence[Row]) -> list[R
 def _photos_by_number(
     references: Sequence[Row], columns: Mapping[str, PhotoColumns]
 ) -> dict[str, dict[str, str]]:
-    """By each field that may number them. A number that two photos share means neither."""
+    """For each id field, the photo of each number. A number that two photos share is dropped."""
     found: dict[str, dict[str, set[str]]] = {}
     for photo in dict.fromkeys(row.image for row in references):
         own = columns.get(photo, {})
@@ -85,17 +85,17 @@ def _photos_by_number(
     }
 
 
-def _question(
-    candidates: Sequence[Row], readings: Mapping[str, Sequence[str]], name_field: str
+def _ambiguity_message(
+    candidates: Sequence[Row], matches: Mapping[str, Sequence[str]], name_field: str
 ) -> str:
     differing = (
-        n for n, meant in enumerate(zip(*readings.values(), strict=True)) if len({*meant}) > 1
+        n for n, meant in enumerate(zip(*matches.values(), strict=True)) if len({*meant}) > 1
     )
     row = next(differing, 0)
     choices = [
         f"{photos[row]}, by {field}: --reference-field "
         + (f"image={name_field}" if field == BY_NAME else f"id={field}")
-        for field, photos in readings.items()
+        for field, photos in matches.items()
     ]
     return (
         f"{candidates[row].place}: the files do not say which photo {candidates[row].image} is. "

@@ -27,8 +27,8 @@ def score_folders(
     weights: Path | None = None,
     size: int | None = None,
 ) -> Scores:
-    """A network tells a sharp picture from an enlarged one, so both sides are given one size."""
-    reals, fakes = _checked(real), _checked(fake)
+    """Both sides are resized alike, since the features react to resolution."""
+    reals, fakes = _checked_pictures(real), _checked_pictures(fake)
     real_sizes, fake_sizes = ([_size(path) for _, path in side] for side in (reals, fakes))
     if size is None and len({*real_sizes, *fake_sizes}) > 1:
         size = min(median_low(map(min, sizes)) for sizes in (real_sizes, fake_sizes))
@@ -37,17 +37,17 @@ def score_folders(
     def load(path: Path) -> Image.Image:
         return middle_square(path, size) if size else load_photo(path)
 
-    judge, paths = picture_network(network, weights, pick_device()), dict(reals)
+    encoder, paths = picture_network(network, weights, pick_device()), dict(reals)
     scores = score_features(
-        judge,
-        judge.cached_features([key for key, _ in reals], lambda key: load(paths[key]), size),
-        judge.features(progress((load(path) for _, path in fakes), "pictures", len(fakes))),
+        encoder,
+        encoder.cached_features([key for key, _ in reals], lambda key: load(paths[key]), size),
+        encoder.features(progress((load(path) for _, path in fakes), "pictures", len(fakes))),
     )
     width, height = (size, size) if size else real_sizes[0]
     scores.protocol.update(
         image_size=width if width == height else f"{width}x{height}",
-        real_sizes=_described(real_sizes),
-        generated_sizes=_described(fake_sizes),
+        real_sizes=_size_range(real_sizes),
+        generated_sizes=_size_range(fake_sizes),
         references_fingerprint=fingerprint([key for key, _ in reals]),
     )
     return scores
@@ -58,12 +58,12 @@ def _size(path: Path) -> Size:
         return image.size
 
 
-def _described(sizes: Sequence[Size]) -> str:
+def _size_range(sizes: Sequence[Size]) -> str:
     ordered = sorted(set(sizes), key=lambda size: (size[0] * size[1], size))
     return " to ".join(dict.fromkeys(f"{w}x{h}" for w, h in (ordered[0], ordered[-1])))
 
 
-def _checked(folder: Path) -> list[tuple[str, Path]]:
+def _checked_pictures(folder: Path) -> list[tuple[str, Path]]:
     """In the order of their fingerprints, so that their names do not change a score."""
     require(folder.is_dir(), f"{folder} is not a folder. --images takes two folders of pictures.")
     paths = find_photos(folder)

@@ -1,10 +1,9 @@
-"""The networks in whose features pictures are compared. Each gives its distances their names."""
+"""The feature networks for FID and KID. Each names its own two distances."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
 
 import torch
 from PIL import Image
@@ -15,9 +14,10 @@ from tuwen.errors import UserError, first_line, require, require_choice
 from tuwen.hardware import CPU_BATCH_SIZE, inference_batch_size
 from tuwen.storage.row_cache import cached_rows
 from tuwen.storage.stages import weights_fingerprint
+from tuwen.targets import Settings
 from tuwen.vision.backbone import Backbone
 
-BACKBONES: dict[str, dict[str, Any]] = {
+BACKBONES: dict[str, Settings] = {
     "dinov2": {"source": "transformers", "name": "facebook/dinov2-small"},
     "tiny": {"source": "tuwen", "name": "tiny_cnn", "pretrained": False},  # for the demo
 }
@@ -27,7 +27,7 @@ class PictureNetwork(ABC):
     frechet: str  # the names of its two distances
     kernel: str
     size: int  # of the features that are compared
-    classes = 0  # whose logits follow those features
+    classes = 0  # the number of logits appended to those features
     batch_size = CPU_BATCH_SIZE
     protocol: dict[str, str]
 
@@ -88,11 +88,11 @@ class Inception(PictureNetwork):
 
     @torch.no_grad()
     def _encode(self, pictures: Sequence[Image.Image]) -> Tensor:
-        alike = (
+        same_size = (
             torch.stack([*map(pil_to_tensor, g)]) for _, g in groupby(pictures, lambda p: p.size)
         )
         with torch.autocast(self.device.type, enabled=False):
-            return torch.cat([torch.cat(self.network(x.to(self.device)), dim=1) for x in alike])
+            return torch.cat([torch.cat(self.network(x.to(self.device)), dim=1) for x in same_size])
 
 
 class BackboneNetwork(PictureNetwork):
@@ -107,9 +107,8 @@ class BackboneNetwork(PictureNetwork):
         }
 
     def _encode(self, pictures: Sequence[Image.Image]) -> Tensor:
-        return self.backbone.encode(
-            torch.stack([*map(self.backbone.preprocessing, pictures)])
-        ).vector
+        pixels = torch.stack([*map(self.backbone.preprocessing, pictures)])
+        return self.backbone.encode(pixels).vector
 
 
 def picture_network(name: str, weights: str | Path | None, device: torch.device) -> PictureNetwork:

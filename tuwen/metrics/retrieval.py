@@ -15,16 +15,16 @@ def r_precision(
 ) -> tuple[float, int]:
     """In percent, and the number of candidates, which is lower in a small set.
 
-    Rivals come from other groups and are worded otherwise. They are not drawn: the figure is the
-    exact mean over every choice of them.
+    Distractors come from other groups and have a different text. They are not sampled: the result
+    is the exact mean over every choice of them.
     """
     numbers: dict[str, int] = {}
     wording = torch.tensor([numbers.setdefault(text, len(numbers)) for text in wordings])
     texts, tallies = F.normalize(texts.float()), []
     for row, picture in enumerate(pictures.float()):
-        likeness = texts @ picture
-        rivals = likeness[(groups != groups[row]) & (wording != wording[row])]
-        tallies.append((int((rivals < likeness[row]).sum()), len(rivals)))
-    drawn = min(CANDIDATES - 1, *(rivals for _, rivals in tallies))
-    wins = [math.comb(beaten, drawn) / math.comb(rivals, drawn) for beaten, rivals in tallies]
+        similarity = texts @ picture
+        distractors = similarity[(groups != groups[row]) & (wording != wording[row])]
+        tallies.append((int((distractors < similarity[row]).sum()), len(distractors)))
+    drawn = min(CANDIDATES - 1, *(total for _, total in tallies))
+    wins = [math.comb(beaten, drawn) / math.comb(total, drawn) for beaten, total in tallies]
     return round(100 * sum(wins) / len(wins), 4), drawn + 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from PIL import Image
 
@@ -30,13 +30,13 @@ class Sample(NamedTuple):
     told: Told | None = None
 
     def photos(self) -> list[Image.Image]:
-        """They are read only when a score asks."""
+        """Load the photos. Nothing is read until a score calls this."""
         return [load_photo(source) for source in self.sources]
 
 
 class Figures(NamedTuple):
     values: Mapping[str, float]
-    per_photo: Mapping[str, Mapping[str, Any]] = {}  # by the samples' names
+    per_photo: Mapping[str, Mapping[str, object]] = {}  # by the samples' names
     protocol: Mapping[str, object] = {}  # what must be the same for two figures to compare
 
 

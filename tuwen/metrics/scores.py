@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from tuwen.metrics.titles import TITLES, figure_style
-from tuwen.storage.files import write_json_lines
+from tuwen.storage.files import Json, write_json_lines
 
 # Keys of a protocol that describe the system's outputs, so two systems may differ in them.
-OF_THE_CANDIDATES = (
+CANDIDATE_KEYS = (
     *("converted_candidates", "empty_candidates"),
     *("clip_cut_candidates", "grounding_cut_candidates"),
 )
 
 
 def counted(**counts: int) -> dict[str, int]:
-    """For a protocol, which lists only what happened."""
+    """The counts that are not zero, for a protocol."""
     return {key: count for key, count in counts.items() if count}
 
 
@@ -32,9 +32,9 @@ class Scores:
     per_photo: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's scores
     breakdowns: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)  # by column
 
-    def to_json(self) -> dict[str, Any]:
-        beside = {"baselines": self.baselines, "breakdowns": self.breakdowns}
-        return {**self.values, **{k: v for k, v in beside.items() if v}, "protocol": self.protocol}
+    def to_json(self) -> Json:
+        extras = {"baselines": self.baselines, "breakdowns": self.breakdowns}
+        return {**self.values, **{k: v for k, v in extras.items() if v}, "protocol": self.protocol}
 
     def write_per_photo(self, file: Path, replace: bool = True) -> None:
         lines = ({"image": name, **own} for name, own in self.per_photo.items())

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from tuwen.metrics.captions import Scores, score_captions
+from tuwen.metrics.captions import score_captions
 from tuwen.metrics.diversity import diversity
-from tuwen.metrics.titles import ALL_TITLES as ALL_TITLES
+from tuwen.metrics.scores import Scores
 from tuwen.metrics.tokens import choose_tokenizer
 
 
@@ -15,7 +15,7 @@ def score_stories(
     tokenizer: str = "auto",
     meteor: bool = True,
 ) -> Scores:
-    """`albums` gives each sequence's album, which is told by the sequence that sorts first."""
+    """`albums` gives each sequence's album. An album's candidate is its first sequence's."""
     texts = [story for stories in references.values() for story in stories]
     tokenizer = choose_tokenizer(tokenizer, texts, for_english="vist")
     scores = score_captions(references, candidates, tokenizer, meteor)
@@ -38,5 +38,5 @@ def score_stories(
 
 
 def human_diversity(scores: Scores) -> dict[str, float]:
-    """Of one reference for each story: Distinct falls as a set grows, so the sets must be equal."""
+    """The diversity of one reference per story, since Distinct-n falls as a set grows."""
     return diversity([tokens[0].split() for tokens in scores.reference_tokens])[0]

@@ -1,4 +1,4 @@
-"""Every score's name for people, without the import of torch."""
+"""The display name of every score. This module does not import torch."""
 
 from tuwen.metrics.diversity import DIVERSITY_TITLES
 
@@ -8,7 +8,7 @@ SCORE_TITLES = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr",
 }
-GROUNDED_TITLES = {  # which ask what the photo shows
+GROUNDED_TITLES = {  # scores that compare a text with its photo
     "clipscore": "CLIPScore",
     "refclipscore": "RefCLIPScore",
     "chair_s": "CHAIRs",
@@ -37,7 +37,7 @@ PICTURE_TITLES = {
 }
 TITLES = ALL_TITLES | PICTURE_TITLES | {"mse": "MSE"}
 _LOWER_IS_BETTER = ("fid", "kid", "fd_", "kd_", "mse", "chair_", "repetition")
-DIRECTIONS = {  # what picks the best of several; a length or a baseline has none
+DIRECTIONS = {  # min or max, whichever picks the best; a length or a baseline has neither
     key: min if key.startswith(_LOWER_IS_BETTER) else max
     for key in TITLES
     if not key.endswith(("words", "_human", "_chance"))

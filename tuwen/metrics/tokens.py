@@ -1,8 +1,8 @@
-"""The scoring tokenisers. One treats both sides alike, whatever a model was trained with."""
+"""The tokenisers for scoring. Candidates and references always go through the same one."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
-from types import MappingProxyType
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -16,8 +16,8 @@ from tuwen.text.scripts import is_japanese, require_cuttable, share_outside_asci
 from tuwen.text.tokenizers import Tokenizer
 
 SCORING_TOKENIZERS = ("english", "thulac", "jieba", "char", "space", "vist")
-# The share of letters outside ASCII: that English may have, and that `vist` may be told to drop.
-OF_ENGLISH, MOST_TO_DROP = 0.005, 0.1
+# Shares of non-ASCII letters: the most that English has, and the most that `vist` may drop.
+MAX_NON_ASCII_IN_ENGLISH, MAX_DROPPED = 0.005, 0.1
 _FOREIGN_LETTER = regex.compile(r"(?![\p{Latin}\p{Common}\p{Inherited}])[\p{L}\p{M}]")
 
 
@@ -25,7 +25,7 @@ class Tokenized(NamedTuple):
     references: list[str]  # tokens with a space between them
     candidates: list[str]
     protocol: str
-    conversions: Mapping[str, str] = MappingProxyType({})  # for the protocol
+    conversions: Mapping[str, str]  # for the protocol
 
 
 def choose_tokenizer(name: str, references: Sequence[str], for_english: str = "english") -> str:
@@ -39,11 +39,11 @@ def choose_tokenizer(name: str, references: Sequence[str], for_english: str = "e
     chosen = name if name != "auto" else "thulac" if is_chinese else for_english
     setting = "--tokenizer (scoring.tokenizer in training)"
     require_cuttable(references, chosen, setting)
-    if chosen == "vist" and (share := share_outside_ascii(references)) > OF_ENGLISH:
+    if chosen == "vist" and (share := share_outside_ascii(references)) > MAX_NON_ASCII_IN_ENGLISH:
         if name == "auto":
             return "space"
         require(
-            share <= MOST_TO_DROP,
+            share <= MAX_DROPPED,
             f"The vist tokenizer drops all but ASCII, and so {share:.0%} of the references' "
             f"letters. Set {setting} to auto.",
         )
@@ -54,17 +54,26 @@ def tokenize(references: Sequence[str], candidates: Sequence[str], name: str) ->
     sides = {"references": references, "candidates": candidates}
     sides = {side: [normalize("NFC", text) for text in texts] for side, texts in sides.items()}
     conversions = {}
-    if conversion := _conversion(references, name):
+    if conversion := _converter(references, name):
         convert, how = conversion
         for side, texts in sides.items():
             sides[side] = [convert(text) for text in texts]
             if changed := sum(old != new for old, new in zip(texts, sides[side], strict=True)):
                 conversions[f"converted_{side}"] = f"{changed} {how}"
-    return _cut(sides["references"], sides["candidates"], name)._replace(conversions=conversions)
+    references, candidates = sides.values()
+    protocol = _protocol(name)
+    if name == "english":
+        with suppress(JavaError):
+            ptb = ptb_tokenize(references), ptb_tokenize(candidates)
+            if _non_latin_letters(references) <= _non_latin_letters(ptb[0]):
+                return Tokenized(*ptb, "english (PTB)", conversions)
+            protocol = "english (regex: PTB would drop letters)"
+    lines = [" ".join(words) for words in _split_words([*references, *candidates], name)]
+    return Tokenized(lines[: len(references)], lines[len(references) :], protocol, conversions)
 
 
-def _conversion(references: Sequence[str], name: str) -> tuple[Callable[[str], str], str] | None:
-    """What puts both sides in one script, and its description."""
+def _converter(references: Sequence[str], name: str) -> tuple[Callable[[str], str], str] | None:
+    """The function that converts both sides to one script, and its description."""
     if name == "vist":
         return _ascii, "without their characters outside ASCII, as in VIST's code"
     if chinese.language_of(references) == "zh" and not is_japanese(references):
@@ -74,50 +83,35 @@ def _conversion(references: Sequence[str], name: str) -> tuple[Callable[[str], s
 
 
 def _ascii(text: str) -> str:
-    """A no-break space still parts two words."""
+    """Drop non-ASCII characters. A no-break space still separates two words."""
     return text if text.isascii() else " ".join(text.split()).encode("ascii", "ignore").decode()
 
 
-def _cut(references: Sequence[str], candidates: Sequence[str], name: str) -> Tokenized:
-    if name == "english":
-        try:
-            cut = Tokenized(ptb_tokenize(references), ptb_tokenize(candidates), "english (PTB)")
-        except JavaError:
-            return _each(references, candidates, "english", "english (no Java: regex, not PTB)")
-        if _letters(references) <= _letters(cut.references):
-            return cut
-        return _each(references, candidates, "english", "english (regex: PTB would drop letters)")
-    protocols = {
+def _protocol(name: str) -> str:
+    """How a tokeniser that needs no Java is recorded."""
+    return {
+        "english": "english (no Java: regex, not PTB)",
         "thulac": f"thulac {version('thulac')} (seg_only, no punctuation)",
         "jieba": f"jieba {version('jieba')} (no punctuation)",
         "char": "char (no punctuation)",
         "space": "space",
         "vist": "vist (the text as it is; METEOR -t hter)",
-    }
-    return _each(references, candidates, name, protocols[name])
+    }[name]
 
 
-def _each(
-    references: Sequence[str], candidates: Sequence[str], name: str, protocol: str
-) -> Tokenized:
-    texts = [*references, *candidates]
+def _split_words(texts: Sequence[str], name: str) -> list[list[str]]:
     if name in ("english", "space", "vist"):
-        sentences = Tokenizer(name.replace("vist", "space")).split_all(texts)
-    else:
-        sentences = [
-            [token.lower() for token in tokens if chinese.is_word(token)]
-            for tokens in _segment([_unspaced(text) for text in texts], name)
-        ]
-    lines = [" ".join(tokens) for tokens in sentences]
-    return Tokenized(lines[: len(references)], lines[len(references) :], protocol)
+        return Tokenizer(name.replace("vist", "space")).split_all(texts)
+    sentences = _segment([_without_spaces(text) for text in texts], name)
+    return [[token.lower() for token in each if chinese.is_word(token)] for each in sentences]
 
 
-def _letters(texts: Sequence[str]) -> set[str]:
-    """Of scripts other than Latin, whose letters PTB respells now and then."""
+def _non_latin_letters(texts: Sequence[str]) -> set[str]:
+    """Latin letters are left out, because PTB sometimes respells them."""
     return set(filter(_FOREIGN_LETTER.match, set("".join(texts).casefold())))
 
 
-def _unspaced(text: str) -> str:
+def _without_spaces(text: str) -> str:
     text = chinese.tidy(text)
     return text.replace(" ", "") if chinese.has_han(text) else text
 

@@ -1,15 +1,14 @@
-"""One self-contained page of blind, shuffled pairs: the story paper's human study (its 3.4)."""
+"""The ballot: one page of blind, shuffled pairs for a human study (the story paper's 3.4)."""
 
 import random
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from tuwen.console import note
 from tuwen.errors import listing, require
 from tuwen.metrics.judging import CRITERIA, FORMAT_VERSION, NEITHER, Pair
 from tuwen.reports.rendering import data_url, render_page
-from tuwen.storage.files import write_text
+from tuwen.storage.files import Json, write_text
 from tuwen.storage.stages import fingerprint
 from tuwen.vision.photos import load_thumbnail
 
@@ -59,7 +58,7 @@ def write_ballot(
     return len(cards)
 
 
-def _card(pair: Pair, is_swapped: bool) -> dict[str, Any]:
+def _card(pair: Pair, is_swapped: bool) -> dict[str, object]:
     return {
         "id": fingerprint(pair.id),
         "photos": [data_url(load_thumbnail(photo, THUMBNAIL)) for photo in pair.images],
@@ -67,7 +66,7 @@ def _card(pair: Pair, is_swapped: bool) -> dict[str, Any]:
     }
 
 
-def tally_sheet(result: dict[str, Any]) -> str:
+def tally_sheet(result: Json) -> str:
     lines = [
         f"Judges: {result['judges']}",
         f"Identical texts, which are not judged: {result['identical']:,} of {result['pairs']:,}",

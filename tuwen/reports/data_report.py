@@ -20,9 +20,9 @@ from tuwen.storage.files import atomically, write_text
 from tuwen.vision.photos import BadPhotoError, load_thumbnail
 
 HEADER = ["split", "photos", "captions", "fewest words", "median", "most", "unknown words, %"]
-SHOWN, TILE = 16, 160  # of each split
-LISTED, PICTURED = 10, 500  # of each kind of fault
-NAME_CHARACTERS = 40  # its last, so that the caption has room
+PER_SPLIT, TILE = 16, 160  # photos on the contact sheet, and their side
+MAX_LISTED, MAX_THUMBNAILS = 10, 500  # of each kind of fault
+NAME_CHARACTERS = 40  # only the end of a name is shown, to leave room for the caption
 BAD, SHARED = "Missing or broken photos", "Photos in more than one split"
 UNCAPTIONED, UNREAD = "Photos with no .txt", "Rows that cannot be read"
 
@@ -34,25 +34,20 @@ class _Fault(NamedTuple):
 
 
 def survey_text(survey: Survey) -> str:
-    shared = [*map(_copies, survey.shared_photos)]
-    faults = {
+    faults: dict[str, Sequence[str]] = {
         BAD: [f"{path}: {why}" for path, why in survey.bad_photos.items()],
-        SHARED: shared,
-        **({UNREAD: [*survey.bad_rows]} if survey.bad_rows else {}),
-        **({UNCAPTIONED: [*survey.uncaptioned_names]} if survey.uncaptioned_names else {}),
+        SHARED: [*map(_describe_copies, survey.shared_photos)],
     }
-    is_cut = any(len(of) > LISTED for of in faults.values())
-    return "\n".join(
-        [
-            aligned(_figures(survey)),
-            f"\n{_vocabulary(survey)}",
-            *(
-                f"{title}: {len(of):,}\n{listing(of, LISTED)}".rstrip()
-                for title, of in faults.items()
-            ),
-            *["\nAdd --page faults.html or --json to see them all."] * is_cut,
-        ]
-    )
+    if survey.bad_rows:
+        faults[UNREAD] = survey.bad_rows
+    if survey.uncaptioned_names:
+        faults[UNCAPTIONED] = survey.uncaptioned_names
+    lines = [aligned(_statistics(survey)), "", _vocabulary(survey)]
+    for title, items in faults.items():
+        lines.append(f"{title}: {len(items):,}\n{listing(items, MAX_LISTED)}".rstrip())
+    if any(len(items) > MAX_LISTED for items in faults.values()):
+        lines += ["", "Add --page faults.html or --json to see them all."]
+    return "\n".join(lines)
 
 
 def write_data_page(survey: Survey, records: Sequence[Record], root: Path, file: Path) -> None:
@@ -65,24 +60,24 @@ def write_data_page(survey: Survey, records: Sequence[Record], root: Path, file:
             for path, why in survey.bad_photos.items()
         ],
         SHARED: [
-            _Fault(_copies(each), [], by_name[next(iter(each.values()))[0]].path)
+            _Fault(_describe_copies(each), [], by_name[next(iter(each.values()))[0]].path)
             for each in survey.shared_photos
         ],
         UNCAPTIONED: [_Fault(name, [], uncaptioned.get(name)) for name in names],
     }
     cards = {
-        title: [
-            (fault, number < PICTURED and _picture(fault.path)) for number, fault in enumerate(of)
-        ]
-        for title, of in faults.items()
+        title: [(fault, n < MAX_THUMBNAILS and _picture(fault.path)) for n, fault in enumerate(own)]
+        for title, own in faults.items()
     }
-    values: dict[str, object] = {
-        "figures": _figures(survey),
-        "vocabulary": _vocabulary(survey),
-        "cards": cards,
-    }
-    values |= {"rows": {UNREAD: survey.bad_rows}, "title": f"Check of {root.name}"}
-    write_text(file, render_page("data.html", **values), replace=False)
+    page = render_page(
+        "data.html",
+        title=f"Check of {root.name}",
+        figures=_statistics(survey),
+        vocabulary=_vocabulary(survey),
+        cards=cards,
+        rows={UNREAD: survey.bad_rows},
+    )
+    write_text(file, page, replace=False)
 
 
 def _picture(path: Path | None) -> str | None:
@@ -92,21 +87,22 @@ def _picture(path: Path | None) -> str | None:
         return None
 
 
-def _copies(names_by_split: dict[str, list[str]]) -> str:
+def _describe_copies(names_by_split: dict[str, list[str]]) -> str:
     return " = ".join(
         f"{name} ({split})" for split, names in names_by_split.items() for name in names
     )
 
 
-def _figures(survey: Survey) -> list[list[str]]:
-    return [HEADER, *([name, *map(_figure, astuple(of))] for name, of in survey.splits.items())]
+def _statistics(survey: Survey) -> list[list[str]]:
+    rows = ([name, *map(_format_number, astuple(split))] for name, split in survey.splits.items())
+    return [HEADER, *rows]
 
 
 def _vocabulary(survey: Survey) -> str:
     return f"Vocabulary: {survey.vocabulary:,} words ({survey.language}, {survey.tokenizer})"
 
 
-def _figure(value: float | None) -> str:
+def _format_number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.1f}".removesuffix(".0")
 
 
@@ -114,7 +110,7 @@ def save_data_sheet(records: Sequence[Record], file: Path) -> None:
     if not records:
         return note("No photo is readable, so there is no contact sheet.")
     splits = ([record for record in records if record.split == split] for split in SPLITS)
-    shown = [r for each in splits for r in random.Random(0).sample(each, min(SHOWN, len(each)))]
+    shown = [r for each in splits for r in random.Random(0).sample(each, min(PER_SPLIT, len(each)))]
     pictures = [
         ImageOps.pad(load_thumbnail(r.path, TILE), (TILE, TILE), color="white") for r in shown
     ]

@@ -16,7 +16,7 @@ from tuwen.metrics.scores import Scores
 from tuwen.metrics.titles import GROUNDED_TITLES, SCORE_TITLES, TITLES
 from tuwen.reports.curves import draw_curves
 from tuwen.reports.fonts import web_font
-from tuwen.storage.files import write_text
+from tuwen.storage.files import Json, write_text
 from tuwen.storage.settings import read_run_settings
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -36,26 +36,26 @@ def render(template: str | Path, **values: Any) -> str:
     file = TEMPLATES / f"{template}.jinja"
     templates = _templates.overlay(loader=FileSystemLoader([file.parent, TEMPLATES]))
     found = values["metrics"][splits[-1]] if splits else {}
-    further = [key for key in found if key in GROUNDED_TITLES or key not in TITLES]
-    titles = SCORE_TITLES | {key: TITLES.get(key, key) for key in further}
+    extra = [key for key in found if key in GROUNDED_TITLES or key not in TITLES]
+    titles = SCORE_TITLES | {key: TITLES.get(key, key) for key in extra}
     page = templates.get_template(file.name)
     return page.render(splits=splits, titles=titles, version=__version__, **values)
 
 
-def render_page(template: str | Path, **values: Any) -> str:
-    """With a font for its Chinese, so that it needs no other file and no connection."""
+def render_page(template: str | Path, **values: object) -> str:
+    """Embeds a font for any Chinese text, so that the page is self-contained."""
     return render(template, font=web_font(render(template, font=None, **values)), **values)
 
 
-def write_run_page(folder: Path, template: Path, metrics: dict[str, Any], **values: Any) -> None:
+def write_run_page(folder: Path, template: Path, metrics: Json, **values: object) -> None:
     history = folder / "history.csv"
     curves = data_url(draw_curves(history), "png") if history.exists() else None
-    values |= {"metrics": metrics, "curves": curves, "run": _identity(folder.resolve(), metrics)}
+    values |= {"metrics": metrics, "curves": curves, "run": _run_label(folder.resolve(), metrics)}
     write_text(folder / "report.html", render_page(template, **values))
 
 
-def _identity(folder: Path, metrics: dict[str, Any]) -> str:
-    """What tells a run's report from another's."""
+def _run_label(folder: Path, metrics: Json) -> str:
+    """The run's name, seed and best epoch, which distinguish its report from others."""
     parts = [f"{folder.parent.name}/{folder.name}" if folder.name.isdigit() else folder.name]
     config, facts = folder / "config.yaml", metrics.get("model")
     if facts and config.exists():  # an evaluation has neither a seed nor epochs
@@ -69,10 +69,8 @@ def choose_examples(names: Sequence[str], scores: Scores, count: int) -> dict[st
     """The rows of the best and worst by CIDEr, and of some at random."""
     rows, groups = list(range(len(names))), {}
     if scores.by_photo:
-        ranked, few = (
-            sorted(rows, key=lambda row: -scores.by_photo[names[row]]),
-            min(count, len(rows) // 2),
-        )
+        ranked = sorted(rows, key=lambda row: -scores.by_photo[names[row]])
+        few = min(count, len(rows) // 2)
         groups = {"Best": ranked[:few], "Worst": ranked[::-1][:few]}
     return groups | {"Random": random.Random(0).sample(rows, min(count, len(rows)))}
 

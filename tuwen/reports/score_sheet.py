@@ -1,10 +1,13 @@
 """Scores and their protocol, as text for a terminal."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tuwen.metrics.scores import Scores
 from tuwen.metrics.titles import TITLES, figure_style
 from tuwen.reports.tables.formats import aligned
+
+if TYPE_CHECKING:
+    from tuwen.metrics.comparison import Comparison
 
 
 def score_sheet(scores: Scores) -> str:
@@ -16,19 +19,19 @@ def score_sheet(scores: Scores) -> str:
         figure = (
             f"absent: {absent[key]}" if key in absent else f"{values[key]:6{figure_style(key)}}"
         )
-        beside = "".join(f"  ({name} {of[key]:.4g})" for name, of in baselines.items() if key in of)
-        lines.append(f"{title.ljust(max(map(len, titles.values())))} {figure}{beside}")
+        baseline = "".join(f"  ({name} {b[key]:.4g})" for name, b in baselines.items() if key in b)
+        lines.append(f"{title.ljust(max(map(len, titles.values())))} {figure}{baseline}")
     for column, groups in scores.breakdowns.items():
         _, *shown = next(iter(groups.values()))
         rows = [
-            [value, f"{of['photos']:,}", *(f"{of[key]:.2f}" for key in shown)]
-            for value, of in groups.items()
+            [value, f"{own['photos']:,}", *(f"{own[key]:.2f}" for key in shown)]
+            for value, own in groups.items()
         ]
         lines += ["", aligned([[column, "photos", *(TITLES[key] for key in shown)], *rows])]
     return _with_protocol(lines, protocol)
 
 
-def comparison_sheet(comparison: Any) -> str:
+def comparison_sheet(comparison: "Comparison") -> str:
     rows = [["", "A", "B", "B - A", "95% interval", "p"]]
     for key, found in comparison.differences.items():
         scores = [f"{found.a:.2f}", f"{found.b:.2f}", f"{found.difference:+.2f}"]
@@ -41,5 +44,5 @@ def comparison_sheet(comparison: Any) -> str:
     return _with_protocol(lines, comparison.protocol)
 
 
-def _with_protocol(lines: list[str], protocol: dict[str, Any]) -> str:
+def _with_protocol(lines: list[str], protocol: dict[str, object]) -> str:
     return "\n".join([*lines, "", "Protocol", *(f"  {k}: {v}" for k, v in protocol.items())])

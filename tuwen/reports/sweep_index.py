@@ -61,7 +61,7 @@ class SweepIndex:
         return [job for job in self.jobs if self.swept(job.overrides) == self.swept(overrides)]
 
     def most_like(self, job: Job) -> Job | None:
-        """Of those that have started."""
+        """The started job that shares the most overrides with this one."""
         started = filter(self.has_started, self.jobs)
         return max(
             started, key=lambda o: len(o.overrides.items() & job.overrides.items()), default=None

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from urllib.request import pathname2url
 
 from matplotlib.figure import Figure
@@ -17,11 +16,11 @@ from tuwen.reports.tables.summary import Table
 
 
 def as_html(tables: Sequence[Table], folder: Path = Path()) -> str:
-    """Its links to the runs' reports are relative to `folder`, where the page is to lie."""
-    return render_page("tables.html", title="Results", tables=[_shown(t, folder) for t in tables])
+    """Links to the runs' reports are relative to `folder`, where the page will be saved."""
+    return render_page("tables.html", title="Results", tables=[_context(t, folder) for t in tables])
 
 
-def _shown(table: Table, folder: Path) -> dict[str, Any]:
+def _context(table: Table, folder: Path) -> dict[str, object]:
     (header, *lines), settings = cells(table), len(table.rows[0].settings)
     keys = [""] * (settings + 1) + [*table.scores, "", ""]  # for each cell
     rows = [
@@ -42,7 +41,7 @@ def _shown(table: Table, folder: Path) -> dict[str, Any]:
 
 
 def _plot(table: Table) -> Image.Image:
-    """Rows go by their numbers in the table, since their settings may be long."""
+    """Rows are labelled by number, since their settings may be long."""
     figure = Figure(figsize=(11, 1 + 0.3 * len(table.rows)), dpi=130, layout="constrained")
     panels = figure.subplots(1, len(table.scores), sharey=True, squeeze=False)[0]
     for axes, key in zip(panels, table.scores, strict=True):

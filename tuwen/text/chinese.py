@@ -1,4 +1,4 @@
-"""Chinese text: telling it from English, cutting it into words and putting them together again."""
+"""Chinese text: detection, conversion to Simplified, and word segmentation."""
 
 import functools
 import io
@@ -7,14 +7,18 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tuwen.errors import require
+
+if TYPE_CHECKING:
+    from opencc import OpenCC
+    from thulac import thulac as Thulac
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _LATIN = "0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f"
 _LATIN_RUN = re.compile(f"([{_LATIN}]+)")
-_DOUBTFUL_ZHE = re.compile("(?<![土原显卓巨专论译遗拙昭])著")  # OpenCC would misspell those words
+_AMBIGUOUS_ZHE = re.compile("(?<![土原显卓巨专论译遗拙昭])著")  # OpenCC would misspell those words
 
 Segmenter = Callable[[str], list[str]]
 
@@ -36,14 +40,14 @@ def simplified(text: str) -> str:
     # Taiwan writes 着 as 著, which is a Simplified character too: 坐著 changes, and 显著 does not.
     in_context = _converter("tw2s").convert(_converter("s2tw").convert(plain))
 
-    def meant(match: re.Match[str]) -> str:
+    def in_simplified(match: re.Match[str]) -> str:
         return "着" if in_context[match.start() : match.end()] == "着" else "著"
 
-    return _DOUBTFUL_ZHE.sub(meant, plain)
+    return _AMBIGUOUS_ZHE.sub(in_simplified, plain)
 
 
 @functools.cache
-def _converter(name: str) -> Any:
+def _converter(name: str) -> "OpenCC":
     from opencc import OpenCC
 
     return OpenCC(name)
@@ -60,7 +64,7 @@ def is_word(token: str) -> bool:
 
 
 def runs(text: str) -> list[str]:
-    """Each Latin word or number, and each stretch between them, whose spaces mean nothing."""
+    """Split into Latin words or numbers and the stretches between them, without spaces."""
     return [run for part in _LATIN_RUN.split(tidy(text)) if (run := part.replace(" ", ""))]
 
 
@@ -79,7 +83,7 @@ def join_words(words: Sequence[str]) -> str:
     return text
 
 
-def load_thulac(with_tags: bool) -> Any:
+def load_thulac(with_tags: bool) -> "Thulac":
     import thulac
 
     with redirect_stdout(io.StringIO()):  # it announces itself on standard output

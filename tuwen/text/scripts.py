@@ -21,7 +21,7 @@ def is_japanese(texts: Sequence[str]) -> bool:
 
 
 def share_outside_ascii(texts: Sequence[str]) -> float:
-    """Of the letters."""
+    """The fraction of the letters that are not ASCII."""
     if (joined := "".join(texts)).isascii():
         return 0.0
     letters = _LETTER.findall(joined)
@@ -30,13 +30,13 @@ def share_outside_ascii(texts: Sequence[str]) -> float:
 
 def require_cuttable(texts: Sequence[str], tokenizer: str, setting: str) -> None:
     sample = texts[:: 1 + len(texts) // SAMPLE]
-    foreign = [text for text in sample if 4 * len(_UNSEGMENTED.findall(text)) > len(text)]
-    if tokenizer in ("space", "vist"):  # right, where the words have been cut already
-        foreign += [text for text in sample if _HAN_RUN.search(text)]
-        foreign = [text for text in foreign if len(text) > LONGEST_WORD * len(_GAP.findall(text))]
+    uncut = [text for text in sample if 4 * len(_UNSEGMENTED.findall(text)) > len(text)]
+    if tokenizer in ("space", "vist"):  # these suit text that is already segmented
+        uncut += [text for text in sample if _HAN_RUN.search(text)]
+        uncut = [text for text in uncut if len(text) > LONGEST_WORD * len(_GAP.findall(text))]
     require(
-        tokenizer == "char" or 10 * len(foreign) <= len(sample),
-        f"The {tokenizer} tokenizer cannot cut texts such as {foreign and foreign[0]!r:.60} into "
+        tokenizer == "char" or 10 * len(uncut) <= len(sample),
+        f"The {tokenizer} tokenizer cannot cut texts such as {uncut and uncut[0]!r:.60} into "
         f"words. Set {setting} to char (for Chinese also thulac or jieba), or put spaces between "
         "the words and set it to space.",
     )

@@ -1,4 +1,4 @@
-"""How a model cuts captions into words, and joins its own words into a caption."""
+"""How a model splits captions into words, and joins generated words into a caption."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Words and their numbers."""
+"""Words and their token ids."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -12,6 +12,9 @@ from tuwen.console import note
 from tuwen.errors import UserError, first_line, require
 from tuwen.storage.stages import cached_folder
 from tuwen.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
 
 SKIP_GRAM = {"sg": 1, "window": 5, "negative": 5, "epochs": 10, "min_count": 1, "seed": 0}
 
@@ -47,7 +50,7 @@ def embedding_table(path: Path, vocabulary: Vocabulary, size: int) -> Tensor:
     return table
 
 
-def _read_vectors(path: Path) -> Any:
+def _read_vectors(path: Path) -> "KeyedVectors":
     from gensim.models import KeyedVectors
     from gensim.utils import open as open_compressed
 

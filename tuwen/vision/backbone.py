@@ -2,19 +2,20 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from tuwen.errors import UserError, first_line, require, require_choice, require_counts
 from tuwen.hardware import has_fast_bfloat16
+from tuwen.storage.files import Json
 from tuwen.storage.stages import weights_fingerprint
 from tuwen.vision.features import Features, FeatureShape
 from tuwen.vision.photos import Photo
 from tuwen.vision.pooling import pool_to_grid
 from tuwen.vision.preprocessing import Preprocessing
-from tuwen.vision.trunks import TRUNKS, Architecture
+from tuwen.vision.trunks import TRUNKS
 
 INCEPTION = {"source": "torchvision", "name": "inception_v3"}  # the papers' usual one
 
@@ -30,8 +31,8 @@ class Backbone(nn.Module):
         grid_size: int | None = None,
         finetune: bool = False,
         precision: str = "auto",
-        architecture: Architecture | None = None,
-        preprocessing: dict[str, Any] | None = None,
+        architecture: Json | None = None,
+        preprocessing: Json | None = None,
     ) -> None:
         """conf/backbone/_defaults.yaml explains the settings; the last two are a stored model's."""
         super().__init__()
@@ -113,7 +114,7 @@ class Backbone(nn.Module):
         return features
 
     def features_of(self, photos: Features | Tensor) -> Features:
-        """Of cached features or pixels; with gradients while this backbone is being trained."""
+        """Features from the cache or from pixels, with gradients while the backbone trains."""
         if isinstance(photos, Features):
             return Features(photos.vector.to(self.device), photos.grid.to(self.device))
         return self(photos) if self.training else self.encode(photos)
@@ -125,7 +126,7 @@ class Backbone(nn.Module):
     def weights_fingerprint(self) -> str:
         return weights_fingerprint(self.state_dict().values())
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> Json:
         """Arguments that rebuild this backbone, with its weights if they are published."""
         return {
             "source": self.source,
@@ -139,5 +140,5 @@ class Backbone(nn.Module):
 
 
 def frozen_weights(backbone: Backbone | None) -> dict[str, Tensor]:
-    """Under their names in a module's checkpoint, which leaves them out."""
+    """A frozen backbone's weights, named as in a checkpoint, which omits them."""
     return backbone.state_dict(prefix="backbone.") if backbone and not backbone.finetune else {}

@@ -51,6 +51,6 @@ def cache_features(backbone: Backbone, photos: Mapping[str, Photo | Crop]) -> Fe
         *class_fingerprints(backbone),
     ]
     width = shape.vector_size + shape.regions * shape.region_size
-    doing = f"Running {backbone.name} over"
-    rows = cached_rows("features", key, "float16", (width,), photos, encode, doing, batch_size=size)
+    label = f"Running {backbone.name} over"
+    rows = cached_rows("features", key, "float16", (width,), photos, encode, label, batch_size=size)
     return FeatureCache(rows, shape)

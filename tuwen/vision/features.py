@@ -1,4 +1,4 @@
-"""What a backbone makes of a batch of photos."""
+"""The features that a backbone extracts from a batch of photos."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class FeatureShape(NamedTuple):
 
 
 class RegionSetShape(FeatureShape):
-    """In place of a square, up to `regions` in no order. A row of zeros is a region not there."""
+    """Up to `regions` unordered regions in place of a grid. A row of zeros is padding."""
 
 
 def absent_regions(grid: Tensor) -> Tensor:

@@ -97,21 +97,19 @@ def load_thumbnail(photo: Photo, size: int) -> Image.Image:
 
 
 def _crop(photo: Photo, box: Box) -> Image.Image:
-    image = (
-        load_photo(photo)
-        if isinstance(photo, Image.Image)
-        else _recent(Path(photo), os.stat(photo).st_ctime_ns)
-    )
-    left, top, right, bottom = (
-        round(x * side) for x, side in zip(box, image.size * 2, strict=True)
-    )
+    if isinstance(photo, Image.Image):
+        image = load_photo(photo)
+    else:
+        image = _load_cached(Path(photo), os.stat(photo).st_ctime_ns)
+    sides = image.size * 2
+    left, top, right, bottom = (round(x * side) for x, side in zip(box, sides, strict=True))
     left, top = min(left, image.width - 1), min(top, image.height - 1)
     return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
 
 
 @functools.lru_cache(maxsize=4)
-def _recent(path: Path, changed: int) -> Image.Image:
-    """A photo's regions come one after another, and need not each decode it."""
+def _load_cached(path: Path, changed: int) -> Image.Image:
+    """A photo's crops come one after another, so decode it once. `changed` keys the cache."""
     return load_photo(path, at_least=1024)
 
 
@@ -151,7 +149,7 @@ def inspect_photos(paths: Sequence[Path]) -> list[str | BadPhotoError]:
 
 
 def inspections(paths: Sequence[Path]) -> list[Inspection | BadPhotoError]:
-    """Each is decoded once for as long as its file stays the same; only that finds half a JPEG."""
+    """Decode each photo, since only that finds a truncated JPEG. Cached until the file changes."""
 
     def identity(path: Path) -> str:
         try:

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from tuwen.storage.row_cache import Rows, cached_rows
 from tuwen.vision.photos import Crop, Photo, load_photo
 
-AT_ONCE = 64
+CHUNK_SIZE = 64
 
 
 def middle_square(photo: Photo | Crop, size: int) -> Image.Image:
@@ -22,8 +22,8 @@ def cache_pixels(photos: Mapping[str, Photo | Crop], size: int) -> Rows:
 
     def decode(missing: Sequence[str]) -> Iterator[np.ndarray]:
         with ThreadPoolExecutor() as pool:
-            for start in range(0, len(missing), AT_ONCE):
-                keys = missing[start : start + AT_ONCE]
+            for start in range(0, len(missing), CHUNK_SIZE):
+                keys = missing[start : start + CHUNK_SIZE]
                 yield from pool.map(lambda key: np.asarray(middle_square(photos[key], size)), keys)
 
     return cached_rows("pixels", size, "uint8", (size, size, 3), photos, decode, "Resizing")

@@ -37,19 +37,19 @@ class Place(NamedTuple):
 
 
 class RegionFiles:
-    """They are read where they lie: a copy of COCO's in the cache would take tens of gigabytes."""
+    """Reads the files in place: a copy of COCO's in the cache would take tens of gigabytes."""
 
     def __init__(self, path: Path) -> None:
         require(path.exists(), f"The region features in {path} do not exist.")
         self.path, self.places = path, dict[str, list[Place]]()
         self.files = sorted(filter(_holds_regions, path.rglob("*"))) if path.is_dir() else [path]
         for file in self.files:
-            for name, place in _contents(file):
+            for name, place in _index(file):
                 self.places.setdefault(photo_id(name), []).append(place)
         require(self.places, f"{path} holds no region features: no .tsv rows, .npz or .npy.")
 
     def fingerprint(self) -> str:
-        return fingerprint([_stamp(file) for file in self.files])
+        return fingerprint([_file_identity(file) for file in self.files])
 
     def region_size(self) -> int:
         return _read(next(iter(self.places.values()))[0]).features.shape[1]
@@ -85,17 +85,19 @@ def _holds_regions(file: Path) -> bool:
     return bool(is_known) and not file.name.startswith(".") and file.is_file()
 
 
-def _stamp(file: Path) -> list[object]:
+def _file_identity(file: Path) -> list[object]:
     status = file.stat()
     return [str(file.resolve()), status.st_size, status.st_mtime_ns]
 
 
-def _contents(file: Path) -> list[tuple[str, Place]]:
+def _index(file: Path) -> list[tuple[str, Place]]:
     if file.suffix.lower() in ARRAY_SUFFIXES:
         return [(file.stem, Place(file))]
-    index = cached_folder(
-        "region-index", _stamp(file), lambda new: write_json(new / "rows.json", [*_rows(file)])
-    )
+
+    def build(folder: Path) -> None:
+        write_json(folder / "rows.json", [*_rows(file)])
+
+    index = cached_folder("region-index", _file_identity(file), build)
     return [(name, Place(file, *where)) for name, *where in read_json(index / "rows.json")]
 
 
@@ -103,7 +105,7 @@ def _rows(file: Path) -> Iterator[tuple[str, int, int]]:
     with file.open("rb") as lines:
         for number, line in enumerate(progress(lines, file.name, None, unit="row"), start=1):
             if line.strip(b"\xef\xbb\xbf \t\r\n"):
-                fields = _fields(line, place := Place(file, number))
+                fields = _split_line(line, place := Place(file, number))
                 name, *others = (each[:255].decode("utf-8-sig", "replace") for each in fields)
                 words = tuple(each.strip('"').lower() for each in (name, *others))
                 if set(words).isdisjoint(COLUMNS):
@@ -112,7 +114,7 @@ def _rows(file: Path) -> Iterator[tuple[str, int, int]]:
                     require(words == COLUMNS, f"The header in {place} is not {', '.join(COLUMNS)}.")
 
 
-def _fields(line: bytes, place: Place) -> list[bytes]:
+def _split_line(line: bytes, place: Place) -> list[bytes]:
     fields = line.rstrip().split(b"\t")
     require(
         len(fields) == len(COLUMNS),
@@ -137,7 +139,7 @@ def _read(place: Place) -> Regions:
 def _read_row(place: Place) -> Regions:
     with place.file.open("rb") as file:
         file.seek(place.offset)
-        fields = dict(zip(COLUMNS, _fields(file.readline(), place), strict=True))
+        fields = dict(zip(COLUMNS, _split_line(file.readline(), place), strict=True))
     width, height, count = (_count(name, fields[name]) for name in COLUMNS[1:4])
     boxes, features = (_floats(name, fields[name], count) for name in COLUMNS[4:])
     if boxes.shape[1] != 4:

@@ -1,4 +1,4 @@
-"""In place of a backbone, a detector's regions that were computed before (Anderson et al. 2018)."""
+"""Precomputed detector regions (Anderson et al. 2018), in place of a backbone."""
 
 import os
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tuwen.errors import UserError, require, require_counts
+from tuwen.storage.files import Json
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.features import Features, RegionSetShape, absent_regions, mean_region
 from tuwen.vision.photos import Photo
@@ -65,7 +66,7 @@ class RegionBackbone(Backbone):
         source: str = SOURCE,
         name: str = "regions",
         precision: str = "auto",
-        **network: Any,
+        **network: object,
     ) -> None:
         """A stored model has no `path`, and gives `region_size`. Features are read as they are."""
         nn.Module.__init__(self)  # there is no trunk to load
@@ -109,6 +110,6 @@ class RegionBackbone(Backbone):
     def weights_fingerprint(self) -> str:
         return self.preprocessing.require_files().fingerprint()
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> Json:
         _, regions, size = self.shape
         return {"source": SOURCE, "name": self.name, "max_regions": regions, "region_size": size}

@@ -1,18 +1,17 @@
-"""A backbone in a model's description: by name where its weights are published."""
-
-from typing import Any
+"""Saving and rebuilding a backbone. One with published weights is stored by name."""
 
 from tuwen.errors import require
+from tuwen.storage.files import Json
 from tuwen.vision import regions
 from tuwen.vision.backbone import Backbone
 
 
-def describe_backbone(backbone: Backbone) -> dict[str, Any]:
+def describe_backbone(backbone: Backbone) -> Json:
     fingerprint = backbone.weights_fingerprint() if backbone.is_published else None
     return {"settings": backbone.description(), "weights_fingerprint": fingerprint}
 
 
-def build_backbone(stored: dict[str, Any], precision: str | None) -> Backbone:
+def build_backbone(stored: Json, precision: str | None) -> Backbone:
     if stored["settings"]["source"] == regions.SOURCE:
         return regions.RegionBackbone(**stored["settings"])
     backbone = Backbone(**stored["settings"] | ({"precision": precision} if precision else {}))

@@ -6,21 +6,23 @@ A trunk's `architecture` is the JSON that rebuilds it, untrained, with no downlo
 import inspect
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from tuwen.errors import UserError, require, require_choice, suggestion
+from tuwen.storage.files import Json
 from tuwen.storage.hub import quiet_transformers
 from tuwen.storage.model_hub import announce_download
 from tuwen.storage.weight_files import read_weights
 from tuwen.vision.pooling import GridPool
 
-Architecture = dict[str, Any]
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig
 
 
 class Trunk(nn.Module):
@@ -28,12 +30,7 @@ class Trunk(nn.Module):
     image_size: int
     mean: Sequence[float] = (0.5, 0.5, 0.5)
     std: Sequence[float] = (0.5, 0.5, 0.5)
-    architecture: Architecture | None = None
-
-    def __init__(
-        self, name: str, pretrained: bool, weights: Path | None, architecture: Architecture | None
-    ) -> None:
-        super().__init__()
+    architecture: Json | None = None
 
 
 def _tokens_to_map(tokens: Tensor) -> Tensor:
@@ -45,9 +42,9 @@ class TorchvisionTrunk(Trunk):
     """The layers before `avgpool`. AlexNet's and VGG's global vector is their last hidden layer."""
 
     def __init__(
-        self, name: str, pretrained: bool, weights: Path | None, architecture: Architecture | None
+        self, name: str, pretrained: bool, weights: Path | None, architecture: Json | None
     ) -> None:
-        super().__init__(name, pretrained, weights, architecture)
+        super().__init__()
         from torchvision import models
 
         (name, _, version), known = name.partition("."), models.list_models(models)
@@ -88,9 +85,9 @@ class TimmTrunk(Trunk):
     network: Any
 
     def __init__(
-        self, name: str, pretrained: bool, weights: Path | None, architecture: Architecture | None
+        self, name: str, pretrained: bool, weights: Path | None, architecture: Json | None
     ) -> None:
-        super().__init__(name, pretrained, weights, architecture)
+        super().__init__()
         import timm
 
         self.network = timm.create_model(
@@ -114,9 +111,9 @@ class TimmTrunk(Trunk):
 
 class TransformersTrunk(Trunk):
     def __init__(
-        self, name: str, pretrained: bool, weights: Path | None, architecture: Architecture | None
+        self, name: str, pretrained: bool, weights: Path | None, architecture: Json | None
     ) -> None:
-        super().__init__(name, pretrained, weights, architecture)
+        super().__init__()
         from transformers import AutoConfig, AutoImageProcessor, AutoModel
 
         if weights:
@@ -151,12 +148,12 @@ class TransformersTrunk(Trunk):
         return vector, _tokens_to_map(hidden) if hidden.ndim == 3 else hidden
 
 
-def _require_image_encoder(name: str, config: Any) -> None:
-    """Before its weights are downloaded."""
+def _require_image_encoder(name: str, config: "PretrainedConfig") -> None:
+    """Checks the config, so that a wrong model is refused before its weights are downloaded."""
     from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, MODEL_MAPPING
 
     kinds = MODEL_MAPPING[type(config)]
-    has_encoder = config.model_type in ("blip", "blip-2", "instructblip")  # which serves alone
+    has_encoder = config.model_type in ("blip", "blip-2", "instructblip")  # usable alone
     about = f"{name} is a {config.model_type} model"
     require(
         type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or has_encoder,
@@ -176,15 +173,14 @@ class TinyTrunk(Trunk):
     image_size = 48
 
     def __init__(
-        self, name: str, pretrained: bool, weights: Path | None, architecture: Architecture | None
+        self, name: str, pretrained: bool, weights: Path | None, architecture: Json | None
     ) -> None:
-        super().__init__(name, pretrained, weights, architecture)
+        super().__init__()
         require_choice("backbone.name", name, ["tiny_cnn"])
         require(not pretrained, "tiny_cnn has no published weights. Set backbone.pretrained=false.")
         self.network = nn.Sequential()
-        for stride, (before, after) in zip(
-            [2, 2, 2, 1], pairwise([3, 16, 32, 64, 96]), strict=True
-        ):
+        channels, strides = [3, 16, 32, 64, 96], [2, 2, 2, 1]
+        for (before, after), stride in zip(pairwise(channels), strides, strict=True):
             convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
             self.network.append(nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU()))
         if weights:
@@ -192,11 +188,11 @@ class TinyTrunk(Trunk):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         feature_map = self.network(pixels)
-        upper, lower = feature_map.chunk(2, dim=2)  # apart, so that the vector knows what is above
+        upper, lower = feature_map.chunk(2, dim=2)  # pooled separately, to keep vertical position
         return torch.cat([upper.amax((2, 3)), lower.amax((2, 3))], dim=1), feature_map
 
 
-TRUNKS: dict[str, type[Trunk]] = {
+TRUNKS: dict[str, Callable[[str, bool, Path | None, Json | None], Trunk]] = {
     "torchvision": TorchvisionTrunk,
     "timm": TimmTrunk,
     "transformers": TransformersTrunk,

@@ -10,7 +10,7 @@ from tuwen.reports.tables.summary import Gain, Row, Spread, Table
 
 
 def against(table: Table, number: int) -> Table:
-    """Rows count from 1."""
+    """Add each row's difference from row `number`, counting from 1."""
     require(
         1 <= number <= len(table.rows),
         f"--baseline must be a row's number, from 1 to {len(table.rows)}, not {number}.",
@@ -34,6 +34,6 @@ def gain_over(spread: Spread, baseline: Spread) -> Gain:
     difference = spread.mean - baseline.mean
     if not (spread.deviation or baseline.deviation):
         return Gain(difference, difference, difference)
-    with warnings.catch_warnings(action="ignore"):  # about one side whose seeds all agree
+    with warnings.catch_warnings(action="ignore"):  # scipy warns if one side has no variance
         interval = ttest_ind(spread.values, baseline.values, equal_var=False).confidence_interval()
     return Gain(difference, float(interval.low), float(interval.high))

@@ -6,19 +6,19 @@ import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tuwen.errors import require, suggestion
-from tuwen.metrics.scores import OF_THE_CANDIDATES
+from tuwen.metrics.scores import CANDIDATE_KEYS
 from tuwen.metrics.titles import DIRECTIONS, TITLES
 from tuwen.reports.tables.runs import Run
 from tuwen.storage.settings import as_typed
 
 # A protocol records these, but they describe the system and not how it was scored.
-OF_THE_SYSTEM = (
+SYSTEM_KEYS = (
     *("absent", "visual", "concepts", "relations", "knowledge"),
     *("training_photos", "copies_of_training_photos"),
-    *OF_THE_CANDIDATES,
+    *CANDIDATE_KEYS,
 )
 SHOWN_SCORES = (
     r"bleu[14]|meteor|rouge_l|cider|distinct4|[fk]id|[fk]d_.*|inception_score|mse"
@@ -28,7 +28,7 @@ SHOWN_SCORES = (
 
 class Spread(NamedTuple):
     mean: float
-    deviation: float | None  # of the sample; one seed has none
+    deviation: float | None  # the sample standard deviation; None for one seed
     values: list[float]
 
 
@@ -42,7 +42,7 @@ class Gain(NamedTuple):
 class Row:
     settings: dict[str, str]
     seeds: int
-    started: int  # seeds, the unfinished ones too
+    started: int  # the number of seeds, finished or not
     figures: dict[str, Spread]  # scores, parameters and minutes, where every seed has them
     gains: dict[str, Gain] = field(default_factory=dict)
     folders: dict[int, Path] = field(default_factory=dict)  # of the finished seeds
@@ -51,13 +51,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    protocol: dict[str, Any]
+    protocol: dict[str, object]
     scores: list[str]
     rows: list[Row]
     baseline: int | None = None  # the number of the row that gains are measured from
 
     def is_best(self, row: Row, key: str) -> bool:
-        """By the mean. Never where there is no rival, or no known direction."""
+        """Whether the row has the best mean. False if all are equal, or neither way is better."""
         means = {each.figures[key].mean for each in self.rows if key in each.figures}
         if len(means) < 2 or key not in row.figures or key not in DIRECTIONS:
             return False
@@ -78,10 +78,10 @@ def summarize(runs: Sequence[Run], split: str = "test", scores: Sequence[str] = 
     ]
 
     groups = _group(finished, lambda run: _protocol(run, split))
-    for run in (run for run in runs if not run.metrics):  # with no protocol yet, it joins its like
-        likeness = [max(_likeness(run, other) for other in group) for group in groups]
-        if any(likeness):
-            groups[likeness.index(max(likeness))].append(run)
+    for run in (run for run in runs if not run.metrics):  # unfinished: joins the closest group
+        overlaps = [max(_shared_settings(run, other) for other in group) for group in groups]
+        if any(overlaps):
+            groups[overlaps.index(max(overlaps))].append(run)
     return [_table(group, split, wanted) for group in groups]
 
 
@@ -130,9 +130,9 @@ def _costs(run: Run) -> dict[str, float]:
     return {key: value for key, value in costs.items() if value is not None}
 
 
-def _protocol(run: Run, split: str) -> dict[str, Any]:
+def _protocol(run: Run, split: str) -> dict[str, object]:
     protocol = (run.metrics or {})["protocol"][split]
-    return {key: value for key, value in protocol.items() if key not in OF_THE_SYSTEM}
+    return {key: value for key, value in protocol.items() if key not in SYSTEM_KEYS}
 
 
 def _varying(runs: Sequence[Run]) -> list[str]:
@@ -140,14 +140,14 @@ def _varying(runs: Sequence[Run]) -> list[str]:
     return [name for name in names if len({repr(run.settings.get(name, "")) for run in runs}) > 1]
 
 
-def _likeness(run: Run, other: Run) -> int:
+def _shared_settings(run: Run, other: Run) -> int:
     """The number of settings that they share, if they are for one task and dataset."""
     if any(run.settings.get(key) != other.settings.get(key) for key in ("task", "data.name")):
         return 0
     return sum(other.settings.get(name) == value for name, value in run.settings.items())
 
 
-def _group(runs: Iterable[Run], key: Callable[[Run], Any]) -> list[list[Run]]:
+def _group(runs: Iterable[Run], key: Callable[[Run], object]) -> list[list[Run]]:
     groups: dict[str, list[Run]] = {}
     for run in runs:
         groups.setdefault(json.dumps(key(run), sort_keys=True, default=str), []).append(run)
