@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: bench constraints demo docs test quick-tests test-all test-gpu lint install
+.PHONY: bench conf constraints demo docs test quick-tests test-all test-gpu lint install
 
 demo: install
 	$(BIN)/python run.py experiment=deep_nic
@@ -22,6 +22,10 @@ test-gpu: install
 
 bench: install
 	$(BIN)/python benchmarks/speed.py
+
+# Lets plain hydra.compose follow a new experiment or study, or a changed choice in one.
+conf: install
+	$(BIN)/python recipes/stock_config.py
 
 docs: install
 	$(BIN)/mkdocs build

@@ -3,55 +3,54 @@
 defaults:
   - _self_
   - tasks
-  # What every choice of a group shares. An experiment can set these, whichever is chosen.
+  # The settings that all choices of a group share, with their defaults.
   - data/_defaults@data
   - backbone/_defaults@backbone
   - scheduler/_defaults@scheduler
   - trainer/_defaults@trainer
-  # A file's choices end in .yaml, so that _stock can tell them from the command line's.
-  - data: demo.yaml
-  - backbone: inception_v3.yaml
-  - model: deep_nic.yaml
-  - optimizer: adam.yaml
-  - scheduler: constant.yaml
-  - trainer: auto.yaml
-  - callbacks: default.yaml
-  - logger: csv.yaml
+  - data: demo
+  - backbone: inception_v3
+  - model: deep_nic
+  - optimizer: adam
+  - scheduler: constant
+  - trainer: auto
+  - callbacks: default
+  - logger: csv
   - experiment: null
   - preset: null
-  - optional _stock/preset: ${_stock}
+  - optional _stock/preset: ${_stock}  # _stock/ is generated, and only hydra.compose uses it
   - study: null
-  - _stock: hydra
   - optional _stock/typed: ${_stock}
   - objective: null
+  - _stock: hydra
   - debug: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 name: run
 task: caption  # vlm, story, picture, adding, or another entry of `tasks`; the experiment sets it
-presets: null  # the file in preset/demo and preset/cpu that sizes this experiment; else _shared
+presets: null  # the name of this experiment's file in preset/demo and preset/cpu; by default _shared
 seed: 0
-run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}  # a run that has begun there resumes
+run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}  # if this folder holds an unfinished run, it resumes
 allow_changed_code: false  # true resumes a run although your code has changed since it began
-checkpoint_every_minutes: 5.0  # and after each validation
+checkpoint_every_minutes: 5.0  # a checkpoint is also saved after each validation
 checkpoint_every_steps: null
 compile: false  # true trains through torch.compile
-tf32: true  # in training on a GPU, float32 products use its tensor cores
+tf32: true  # use TensorFloat-32 for float32 matrix products when training on a GPU
 init_from: null  # a model whose vocabulary and weights this run starts from
-init_lr: null  # optimizer.lr, for a command that gives init_from and no rate of its own
-monitor: val/cider  # chooses the best epoch, and stops training early
-monitor_mode: max  # follows monitor
+init_lr: null  # replaces optimizer.lr when the command gives init_from and no learning rate
+monitor: val/cider  # the score that selects the best epoch and drives early stopping
+monitor_mode: max  # max or min; run.py sets it to suit monitor
 label_smoothing: 0.0
-scheduled_sampling: 0.0  # the share of a captioner's own words among its inputs, by the last step
+scheduled_sampling: 0.0  # the share of input words that are the captioner's own predictions; it rises from 0 to this
 weight_averaging: 0.0  # the decay of an EMA of the weights, which is validated and exported; 0 is off
 backbone_lr_scale: 1.0  # a fine-tuned backbone's learning rate, as a share of optimizer.lr
 
 text:
   tokenizer: auto  # english, thulac, jieba, char or space; auto is english or thulac by language
-  min_count: 5  # rarer training words are unknown
+  min_count: 5  # rarer training words become the unknown token
   max_words: 50  # longer training captions are cut
-  grow_vocabulary: false  # with init_from, add the words that its model lacks
+  grow_vocabulary: false  # with init_from, add new training words to that model's vocabulary
 
 search:
   _target_: tuwen.decoding.search.Search
@@ -59,23 +58,23 @@ search:
   max_length: 30  # in words
   length_penalty: 0.0  # a caption's score is its log-probability / length ** length_penalty
   n_best: 1
-  no_repeat_ngram: 0  # no run of this many words occurs twice; 0 is off
+  no_repeat_ngram: 0  # no n-gram of this length occurs twice; 0 is off
   repetition_penalty: 1.0  # above 1, a word that was used is less likely
   sample: false
   temperature: 1.0
   top_k: 0  # 0 is off
   top_p: 1.0
-  groups: 1  # of the beams, each steered away from the words of those before it
-  diversity: 0.5  # what a group pays for such a word, in log-probability
-  consensus: 0  # draw this many samples, and keep the most like the others; 0 is off
+  groups: 1  # diverse beam search: each group of beams avoids the words of earlier groups
+  diversity: 0.5  # the penalty for such a word, in log-probability
+  consensus: 0  # draw this many samples, and keep the one most similar to the others; 0 is off
   begin_with: null  # the caption's first words
   must_include: []  # words or phrases
   must_exclude: []
 
 scoring:
   tokenizer: auto  # english, thulac, jieba, char, space or vist
-  meteor: true  # in the final scores; it needs Java
-  scores: []  # more: clipscore, refclipscore, chair, grounding, or your own by its _target_
+  meteor: true  # include METEOR in the final scores; it needs Java
+  scores: []  # extra scores: clipscore, refclipscore, chair, grounding, or your own by its _target_
   clip_model: null  # any CLIP or SigLIP; by default OpenAI's ViT-B/32, and SigLIP 2 for Chinese
   instances: null  # COCO's instance file, or a list of them, for chair and `by: [category]`
   by: []  # columns of the captions' table, or category, by which the scores are broken down

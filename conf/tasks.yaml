@@ -1,5 +1,6 @@
-# What each task is given, so that instantiate(cfg.model) needs nothing else. Set nothing here:
-# it only repeats other settings, and a run's config.yaml leaves it out.
+# The arguments of each task, so that instantiate(cfg.model) needs nothing else. Every value refers
+# to another setting, so change it there; a run's config.yaml leaves this file out. A task refuses
+# to run if a setting under its `unsupported` is turned on.
 model:
   _target_: ${model.module._target_}  # unless the model's own file names one
   _recursive_: false

@@ -10,7 +10,7 @@ from tuwen import UserError
 from tuwen.experiment.composition import CONF, ConfigLoader
 from tuwen.experiment.launch import main
 from tuwen.experiment.overrides import quote_override
-from tuwen.storage.settings import as_it_began
+from tuwen.storage.migrations import kept_defaults
 from tuwen.training.optimization import Schedule
 
 
@@ -54,10 +54,11 @@ def test_a_group_on_the_command_line_beats_a_presets_values_and_keeps_the_rest()
 
 @pytest.mark.parametrize(
     "experiment",
-    sorted(
-        {path.stem for path in CONF.glob("experiment/*.yaml")}
-        - {"adding_problem", "best_captioner", "best_painter", "vlm_lora"}
-    ),
+    [
+        *("deep_nic", "nic", "transformer_vba_rpa", "transformer", "dfgan_cbam", "dfgan"),
+        *("chinese_caption_dual_att", "cs_nic", "sca_cnn", "soft_attention", "adaptive_attention"),
+        *("visual_story", "story_from_concepts"),
+    ],
 )
 @pytest.mark.slow
 def test_the_preset_follows_the_data(experiment):
@@ -187,7 +188,7 @@ def test_fine_tuning_has_its_own_rate_unless_one_is_given(typed, lr):
 
 
 def test_a_fine_tuning_run_from_before_init_lr_keeps_its_rate():
-    now = {"init_from": "en", "init_lr": 0.0001, "optimizer": {"lr": 0.0001}}
-    stored = {"init_from": "en", "optimizer": {"lr": 0.0015}}
-    assert as_it_began(stored, now) == {"optimizer.lr": 0.0015}
-    assert as_it_began(stored | {"init_lr": 0.0001}, now) == {}
+    now = {"init_from": "en", "init_lr": 0.0001, "optimizer.lr": 0.0001}
+    stored = {"init_from": "en", "optimizer.lr": 0.0015}
+    assert kept_defaults(stored, now) == {"optimizer.lr": 0.0015}
+    assert kept_defaults(stored | {"init_lr": 0.0001}, now) == {}

@@ -1,16 +1,23 @@
 """`hydra.compose` gives the settings that run.py gives, or stops."""
 
+import shutil
+
 import hydra
 import pytest
 from helpers import compose, write
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
-from tuwen.experiment.composition import CONF
+from recipes import stock_config
+from tuwen.experiment import composition
+from tuwen.storage.settings import CONF
 
 
 def options(group):
-    return [file.stem for file in sorted(CONF.glob(f"{group}/[!_]*.yaml"))]
+    """Those that `make conf` has seen. For a newer one, Hydra stops."""
+    table = (CONF / "_stock/hydra.yaml").read_text()
+    names = [file.stem for file in sorted(CONF.glob(f"{group}/[!_]*.yaml"))]
+    return [name for name in names if f"/has_{group}_{name}:" in table]
 
 
 def stock(*overrides):
@@ -21,7 +28,7 @@ def stock(*overrides):
 def assert_same(*overrides):
     ours = OmegaConf.to_container(compose(*overrides))
     del ours["hydra"]
-    assert OmegaConf.to_container(stock(*overrides)) == ours, overrides
+    assert OmegaConf.to_container(stock(*overrides)) == ours, f"{overrides}: run `make conf`"
 
 
 @pytest.mark.parametrize("experiment", options("experiment"))
@@ -46,8 +53,12 @@ def test_every_experiment_with_every_other_preset(experiment):
         "experiment=adding_problem preset=cpu trainer=mixed data=adding logger=none",
         "experiment=dfgan_cbam preset=cpu callbacks=pictures debug=one_batch",
         "experiment=deep_nic preset=cpu objective=self_critical optimizer.lr=0.5",
-        "study=deep_nic_batch_norm preset=cpu",
+        "experiment=deep_nic preset=cpu objective=self_critical",
+        "experiment=nic preset=paper model=transformer_vba_rpa",
+        "study=deep_nic_batch_norm preset=cpu optimizer=adam",
         "study=gan_parts preset=demo",
+        "preset=cpu data=coco",
+        *(f"study={name} preset=cpu" for name in options("study")),
     ],
 )
 @pytest.mark.slow
@@ -64,3 +75,23 @@ def test_an_own_experiment_stops(tmp_path):
     write(tmp_path / "experiment/mine.yaml", "# @package _global_\nname: mine")
     with pytest.raises(HydraException, match="ConfigLoader"):
         stock(f"hydra.searchpath=[file://{tmp_path}]", "experiment=mine", "data=coco")
+
+
+@pytest.mark.slow
+def test_a_new_experiment_is_one_file(tmp_path, monkeypatch):
+    conf = shutil.copytree(CONF, tmp_path / "conf", ignore=shutil.ignore_patterns("study"))
+    for file in conf.glob("experiment/*"):  # only to save time
+        file.unlink()
+    (conf / "study").mkdir()
+    choices = "defaults: [{override /optimizer: sgd}, {override /data: coco}]"
+    write(conf / "experiment/mine.yaml", f"# @package _global_\n{choices}\noptimizer: {{lr: 0.7}}")
+    monkeypatch.setattr(composition, "CONF", conf)
+    with hydra.initialize_config_dir(str(conf), version_base="1.3"):
+        with pytest.raises(HydraException, match="run_make_conf"):
+            hydra.compose("config", ["experiment=mine"])
+        stock_config.generate(conf)
+        for typed, lr in [([], 0.7), (["optimizer=sgd"], 0.2), (["preset=demo"], 0.004)]:
+            ours = composition.ConfigLoader().compose(["experiment=mine", *typed])
+            theirs = hydra.compose("config", ["experiment=mine", *typed])
+            assert ours.optimizer == theirs.optimizer and theirs.optimizer.lr == lr
+            assert theirs.data.name == "coco"

@@ -14,7 +14,6 @@ from lightning_modules import captioning
 from tuwen import UserError
 from tuwen.captioning.networks.deep_nic import DeepNICDecoder
 from tuwen.captioning.scheduled_sampling import with_own_words
-from tuwen.storage.settings import UNRECORDED
 from tuwen.text.vocabulary import PAD, START
 from tuwen.training.optimization import Optimization
 from tuwen.vision.features import Features, FeatureShape
@@ -112,10 +111,9 @@ def test_a_run_from_before_a_setting_is_the_same_run(cli, tmp_path):
     old = shutil.copytree(tmp_path / "new", tmp_path / "old")
     text = (old / "config.yaml").read_text().replace(str(tmp_path / "new"), str(old))
     config = yaml.safe_load(text)
-    of_some = ("model.", "data.", "crop_room", "tight_crops", "text_encoder.")
-    of_some += ("detector.", "concepts.", "prose")
-    of_every_model = [name for name in UNRECORDED if not name.startswith(of_some)]
-    for name in (*of_every_model, "callbacks.weight_averaging"):
+    added = ("trainer.num_nodes", "scheduled_sampling", "weight_averaging", "scoring.scores")
+    added += ("scheduler.warmup_share", "text.grow_vocabulary", "search.groups", "search.diversity")
+    for name in (*added, "callbacks.weight_averaging"):
         group, _, key = name.rpartition(".")
         del (config[group] if group else config)[key]
     write(old / "config.yaml", yaml.safe_dump(config))

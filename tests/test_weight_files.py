@@ -16,7 +16,7 @@ from torchvision import models
 import tuwen
 from tuwen import UserError
 from tuwen.painting.attngan_encoder import read_attngan_encoder
-from tuwen.storage.settings import as_it_began
+from tuwen.storage.migrations import kept_defaults
 from tuwen.storage.weight_files import read_weights
 from tuwen.vision.backbone import Backbone
 
@@ -91,8 +91,8 @@ def test_the_papers_get_v1_and_stored_models_and_runs_keep_v2(monkeypatch):
     for name in (compose("backbone=resnet101").backbone.name, "resnet101"):
         Backbone("torchvision", name, image_size=32)
     assert [weights.name for weights in asked] == ["IMAGENET1K_V1", "IMAGENET1K_V2"]
-    old, new = ({"backbone": {"name": name}} for name in ("resnet101", "resnet101.IMAGENET1K_V1"))
-    assert as_it_began(old, new) == {"backbone.name": "resnet101"} and not as_it_began(new, new)
+    old, new = ({"backbone.name": name} for name in ("resnet101", "resnet101.IMAGENET1K_V1"))
+    assert kept_defaults(old, new) == {"backbone.name": "resnet101"} and not kept_defaults(new, new)
     with pytest.raises(UserError, match="Choose from: IMAGENET1K_V1"):
         Backbone("torchvision", "resnet101.v3")
 

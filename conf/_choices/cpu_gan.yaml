@@ -1,4 +1,5 @@
 # @package _global_
-# Those of preset/cpu/gan, which preset/cpu.yaml repeats for Hydra alone.
+# The groups that preset/cpu/gan chooses. They have their own file because plain
+# hydra.compose cannot load a preset that chooses groups itself.
 defaults:
   - override /backbone: resnet18  # not DINOv2, which gives the scores

@@ -1,5 +1,6 @@
 # @package _global_
-# Those of preset/cpu/_shared, which preset/cpu.yaml repeats for Hydra alone.
+# The groups that preset/cpu/_shared chooses. They have their own file because plain
+# hydra.compose cannot load a preset that chooses groups itself.
 defaults:
   - override /backbone: dinov2_small
   - override /optimizer: adamw

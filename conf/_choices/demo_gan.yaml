@@ -1,4 +1,5 @@
 # @package _global_
-# Those of preset/demo/gan, which preset/demo.yaml repeats for Hydra alone.
+# The groups that preset/demo/gan chooses. They have their own file because plain
+# hydra.compose cannot load a preset that chooses groups itself.
 defaults:
   - override /backbone: tiny_cnn

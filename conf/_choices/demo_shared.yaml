@@ -1,5 +1,6 @@
 # @package _global_
-# Those of preset/demo/_shared, which preset/demo.yaml repeats for Hydra alone.
+# The groups that preset/demo/_shared chooses. They have their own file because plain
+# hydra.compose cannot load a preset that chooses groups itself.
 defaults:
   - override /backbone: tiny_cnn
   - override /optimizer: adamw

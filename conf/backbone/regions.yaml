@@ -4,7 +4,7 @@ source: files
 name: regions
 path: null  # a bottom-up TSV, or a folder of those or of an .npz for each photo
 max_regions: 100
-# There is no network for these to shape, whatever the experiment asks.
+# The features are precomputed, so these override any values that the experiment sets.
 pretrained: false
 finetune: false
 image_size: null

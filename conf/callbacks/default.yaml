@@ -6,7 +6,7 @@ best_checkpoint:
   monitor: ${monitor}
   mode: ${monitor_mode}
   enable_version_counter: false
-last_checkpoint:  # without it, a run that is stopped starts again
+last_checkpoint:  # without it, an interrupted run cannot resume
   _target_: tuwen.experiment.checkpoints.LastCheckpoint
   every_minutes: ${checkpoint_every_minutes}
   every_steps: ${checkpoint_every_steps}
@@ -33,6 +33,6 @@ stop_on_nan:
   _target_: callbacks.stop_on_nan.StopOnNaN
 validate_at_end:
   _target_: callbacks.validate_at_end.ValidateAtEnd
-weight_averaging:  # after export, which must see the average
+weight_averaging:  # keep it after export, so that the averaged weights are exported
   _target_: callbacks.weight_averaging.WeightAveraging
   decay: ${weight_averaging}

@@ -9,5 +9,5 @@ validate_at_end:
 picture_samples:
   _target_: callbacks.picture_samples.PictureSamples
   folder: ${run_dir}/samples
-  prompts: null  # by default the first `count` of validation
+  prompts: null  # by default the first `count` validation captions
   count: 8

@@ -8,7 +8,7 @@ batch_unit: caption  # or photo: a photo comes with all its captions, and is enc
 eval_batch_size: 32  # in photos
 num_workers: auto  # none on a CPU; for each GPU, its share of the cores, up to 8
 augment: true  # crop and flip, when the backbone is fine-tuned
-group_copies: true  # a split by name keeps a photo with its copies, resized ones too
-seen_photos: error  # if the model trained on photos that are to be scored: skip them, or score them
-max_photos: null  # use only the first so many of each split
+group_copies: true  # an automatic split keeps duplicates of a photo together, even resized ones
+seen_photos: error  # what to do with held-out photos that the model trained on: error, skip or score
+max_photos: null  # use at most this many photos of each split
 overfit: false  # validate and test on the training photos

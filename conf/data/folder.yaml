@@ -7,11 +7,11 @@ images: null  # the photos' folder, from the root; by default the root, images/ 
 val_share: 0.1  # when the captions give no split
 test_share: 0.1
 text_only: false  # with bad_files=skip, a storyteller also trains on stories that lack photos
-question: null  # of a file that answers several: words of the one that asks for captions, or a list
-fields:  # of the captions' file; by default they are found by their usual names
+question: null  # if the file answers several questions: words from the one that asks for captions, or a list
+fields:  # which field of the captions' file has each role; by default found by their usual names
   image: null
   caption: null  # or a list
   split: null
   keep: null  # a field that is true for the rows to read
   drop: null  # a field that is true for the rows to leave out
-  ignore: null  # a field, or a list, that has no role whatever its name
+  ignore: null  # a field, or a list, to ignore even if it has one of the usual names

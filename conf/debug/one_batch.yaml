@@ -1,6 +1,6 @@
 # @package _global_
 # python run.py experiment=deep_nic debug=one_batch
-# The whole run, down to its report, on one batch of a few photos.
+# Runs every step, including the report, on one batch of a few photos.
 data:
   max_photos: 8
 text:

@@ -1,6 +1,6 @@
 # @package _global_
 # python run.py experiment=deep_nic debug=overfit
-# Scores the few photos that it trains on: a sound model gives their captions back.
+# Trains and scores on the same few photos. A working model reproduces their captions.
 data:
   max_photos: 8
   overfit: true

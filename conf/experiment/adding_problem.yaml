@@ -2,9 +2,9 @@
 # python run.py experiment=adding_problem
 # Deep-NIC's test of a cell's memory, on generated numbers.
 defaults:
-  - override /model: adding_problem.yaml
-  - override /data: adding.yaml
-  - override /optimizer: adam.yaml
+  - override /model: adding_problem
+  - override /data: adding
+  - override /optimizer: adam
 
 name: adding_problem
 task: adding

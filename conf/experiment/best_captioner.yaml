@@ -1,11 +1,11 @@
 # @package _global_
 # python run.py experiment=best_captioner data=flickr8k data.root=PATH
-# No paper: the best that a CPU gave for a few thousand photos. See docs/better_captions.md.
+# Not from a paper: our best captioner for a CPU and a few thousand photos. See docs/better_captions.md.
 defaults:
-  - override /model: transformer_vba_rpa.yaml
-  - override /backbone: siglip.yaml
-  - override /optimizer: adamw.yaml
-  - override /scheduler: cosine.yaml
+  - override /model: transformer_vba_rpa
+  - override /backbone: siglip
+  - override /optimizer: adamw
+  - override /scheduler: cosine
 
 name: best_captioner
 presets: best_captioner

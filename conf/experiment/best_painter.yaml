@@ -1,17 +1,17 @@
 # @package _global_
 # python run.py experiment=best_painter data=cub data.root=PATH
-# No paper: a projected GAN for a CPU and a few thousand photos. See docs/better_pictures.md.
+# Not from a paper: a projected GAN for a CPU and a few thousand photos. See docs/better_pictures.md.
 defaults:
-  - override /model: dfgan_cbam.yaml
-  - override /backbone: resnet18.yaml  # which the text encoder is trained against
-  - override /optimizer: adam_gan.yaml
-  - override /scheduler: cosine.yaml
-  - override /callbacks: pictures.yaml
+  - override /model: dfgan_cbam
+  - override /backbone: resnet18  # which the text encoder is trained against
+  - override /optimizer: adam_gan
+  - override /scheduler: cosine
+  - override /callbacks: pictures
 
 name: best_painter
 presets: best_painter
 crop_room: 1
-tight_crops: true  # where the data has boxes
+tight_crops: true  # crop to the object, if the data has bounding boxes
 backbone:
   grid_size: 4
 model:

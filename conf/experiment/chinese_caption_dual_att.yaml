@@ -1,9 +1,9 @@
 # @package _global_
 # python run.py experiment=chinese_caption_dual_att data=coco_cn data.root=PATH
 defaults:
-  - override /model: chinese_caption_dual_att.yaml
-  - override /backbone: resnet101.yaml
-  - override /optimizer: adam.yaml
+  - override /model: chinese_caption_dual_att
+  - override /backbone: resnet101
+  - override /optimizer: adam
 
 name: chinese_caption_dual_att
 presets: dual_attention

@@ -1,6 +1,6 @@
 # @package _global_
 # python run.py experiment=cs_nic data=coco_cn data.root=PATH
-# CS-NIC: the photo starts the LSTM, and there is no attention.
+# CS-NIC: the photo's features initialise the LSTM, and there is no attention.
 defaults:
   - chinese_caption_dual_att
 

@@ -1,9 +1,9 @@
 # @package _global_
 # python run.py experiment=deep_nic data=coco data.root=PATH
 defaults:
-  - override /model: deep_nic.yaml
-  - override /backbone: inception_v3.yaml
-  - override /optimizer: sgd.yaml
+  - override /model: deep_nic
+  - override /backbone: inception_v3
+  - override /optimizer: sgd
 
 name: deep_nic
 presets: deep_nic

@@ -1,14 +1,14 @@
 # @package _global_
 # python run.py experiment=dfgan_cbam data=cub data.root=PATH
 defaults:
-  - override /model: dfgan_cbam.yaml
-  - override /backbone: inception_v3.yaml  # which the text encoder is trained against
-  - override /optimizer: adam_gan.yaml
-  - override /callbacks: pictures.yaml
+  - override /model: dfgan_cbam
+  - override /backbone: inception_v3  # which the text encoder is trained against
+  - override /optimizer: adam_gan
+  - override /callbacks: pictures
 
 name: dfgan_cbam
 presets: gan
-recipes:  # the paper's for COCO; any other data gets CUB's
+recipes:  # the paper's epochs and batch size for COCO; other data gets those for CUB
   coco: {epochs: 300, batch_size: 12}
   coco2017: ${recipes.coco}
 data:

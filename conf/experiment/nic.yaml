@@ -2,9 +2,9 @@
 # python run.py experiment=nic data=coco data.root=PATH
 # Deep-NIC's baseline: Vinyals et al. 2015, one LSTM and embeddings learned with it.
 defaults:
-  - override /model: deep_nic.yaml
-  - override /backbone: inception_v3.yaml
-  - override /optimizer: adam.yaml
+  - override /model: deep_nic
+  - override /backbone: inception_v3
+  - override /optimizer: adam
 
 name: nic
 presets: nic

@@ -1,10 +1,10 @@
 # @package _global_
 # python run.py experiment=transformer_vba_rpa data=coco data.root=PATH
 defaults:
-  - override /model: transformer_vba_rpa.yaml
-  - override /backbone: resnet101.yaml
-  - override /optimizer: ranger.yaml
-  - override /scheduler: step.yaml
+  - override /model: transformer_vba_rpa
+  - override /backbone: resnet101
+  - override /optimizer: ranger
+  - override /scheduler: step
 
 name: transformer_vba_rpa
 presets: transformer

@@ -1,14 +1,14 @@
 # @package _global_
 # python run.py experiment=visual_story data=vist data.root=PATH visual_genome=PATH
 defaults:
-  - override /model: visual_story.yaml
-  - override /backbone: resnet152.yaml
-  - override /optimizer: adamw.yaml
-  - override /scheduler: cosine.yaml
+  - override /model: visual_story
+  - override /backbone: resnet152
+  - override /optimizer: adamw
+  - override /scheduler: cosine
 
 name: visual_story
 presets: story
-monitor: val/loss  # the CIDEr of sampled stories is too noisy to choose by
+monitor: val/loss  # the CIDEr of sampled stories is too noisy to select the best epoch
 backbone:
   grid_size: 1  # only each region's global vector is read
 data:

@@ -1,10 +1,10 @@
 # @package _global_
 # python run.py experiment=vlm_lora data=folder data.root=PHOTOS
-# No paper: LoRA on a pretrained vision-language model. See docs/pretrained.md.
+# Not from a paper: LoRA on a pretrained vision-language model. See docs/pretrained.md.
 defaults:
-  - override /model: vlm_lora.yaml
-  - override /optimizer: adamw.yaml
-  - override /scheduler: cosine.yaml
+  - override /model: vlm_lora
+  - override /optimizer: adamw
+  - override /scheduler: cosine
 
 name: vlm_lora
 task: vlm
@@ -24,5 +24,5 @@ trainer:
 search:
   beam_size: 1
   max_length: 1000  # in tokens; it only stops a model that would never end
-  no_repeat_ngram: null  # these two are by default those of the base model
+  no_repeat_ngram: null  # null, here and below, takes the base model's own value
   repetition_penalty: null

@@ -8,6 +8,6 @@ wandb:
   group: null  # a sweep names it after its folder
   tags: []
   mode: null  # offline records for a later `wandb sync`; null follows WANDB_MODE
-  settings:  # seconds that a server which does not answer may cost
+  settings:  # how many seconds to wait for a server that does not answer
     init_timeout: 60
     finish_timeout: 600

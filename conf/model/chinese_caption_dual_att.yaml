@@ -5,7 +5,7 @@ model:
   channel_attention: true
   spatial_attention: true
   sentinel: true
-  labels: true  # the tagger's labels start the LSTM
+  labels: true  # the tagger's labels initialise the LSTM
   photo_every_step: true  # equation 4
   hidden_size: 512
   word_size: 512
@@ -19,7 +19,7 @@ model:
 tagger:
   module:
     _target_: lightning_modules.tagger.TaggerModule
-  min_count: 6  # of a noun or verb in the training captions
+  min_count: 6  # a noun or verb must occur this often in the training captions to be a label
   threshold: 0.9  # or auto: the best F1 on validation
   share_backbone: false  # use the captioner's backbone in place of the one below
   backbone:

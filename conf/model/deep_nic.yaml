@@ -4,7 +4,7 @@ cell: indrnn  # lstm, gru or rnn
 depth: 7
 hidden_size: 512
 batch_norm: true
-recurrent_bound: 1.0  # on the size of IndRNN's recurrent weights
+recurrent_bound: 1.0  # the largest magnitude of IndRNN's recurrent weights
 embedding: word2vec  # learned or one_hot
 embedding_file: null  # word2vec or GloVe vectors; by default trained on the training captions
 word_size: 256

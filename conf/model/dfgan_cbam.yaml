@@ -18,23 +18,23 @@ model:
   penalty: true  # the matching-aware gradient penalty
   discriminator_lr_scale: 4.0  # its learning rate, in multiples of optimizer.lr
   # Departures from the paper
-  average: 0.0  # the decay of an averaged generator, such as 0.999, which then does the drawing
-  augment: []  # what the discriminator sees: any of colour, brightness, warp, translation and cutout
-  penalty_every: 1  # steps; the penalty is that many times as heavy
-  noise_in_blocks: false  # the noise joins the text in every affine layer
-  cbam_residual: false  # a skip around CBAM, which without `gates` can shut for good
+  average: 0.0  # the decay of an averaged generator, such as 0.999, which then generates the pictures
+  augment: []  # augmentations of the discriminator's input: any of colour, brightness, warp, translation and cutout
+  penalty_every: 1  # apply the penalty once in this many steps, with that many times the weight
+  noise_in_blocks: false  # every affine layer is conditioned on the noise as well as the text
+  cbam_residual: false  # a skip connection around CBAM, whose attention can saturate at zero without `gates`
   tanh: true  # false leaves the output linear: on white backgrounds tanh saturates and learning stops
   batch_norm: false  # in the generator, before the affine layers and the output
   light_blocks: false  # one affine layer before each convolution, and no block at 4 x 4
   mirror: false  # the noise mirrors half the pictures, so the generator need learn only one side
-  background_weight: 0.0  # of a loss that has the noise, and not the text, choose the background's colour
+  background_weight: 0.0  # the weight of a loss that ties the background's colour to the noise, not the text
   discriminator: one_way  # projected: heads on a frozen network's features; it needs penalty=false
-  projection:  # that network
+  projection:  # the frozen network of the projected discriminator
     name: resnet18.a1_in1k  # from timm, with four stages
     pretrained: true
-    size: null  # at which it sees a picture; by default 1.5 times image_size, and at most 224
-    whole_picture: true  # two more heads judge the picture as one, beside those for each place
-  matching_weight: 0.0  # with it, of a contrastive loss between pictures and their sentences
+    size: null  # its input size; by default 1.5 times image_size, and at most 224
+    whole_picture: true  # add two heads that score the whole picture to those that score each position
+  matching_weight: 0.0  # the weight of a contrastive picture-sentence loss, for the projected discriminator
 
 text_encoder:
   source: lstm  # or a frozen one: transformers, by its name, or attngan, from its two files

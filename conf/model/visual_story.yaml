@@ -13,7 +13,7 @@ model:
   bart_sizes: {}
   freeze: []  # of BART: embeddings, feedforward, encoder, decoder
   lora_rank: 0  # above 0, BART is frozen, and adapters of this rank learn at optimizer.lr
-  own_photo: false  # true: a sentence attends to its own photo alone, a departure that grounds it
+  own_photo: false  # true: a sentence attends to its own photo alone, a departure from the paper that keeps it about that photo
   concept_embedding: own  # bart: BART's token embeddings, a departure that suits small data
   concept_size: 512
   graph_size: 2048
@@ -32,11 +32,11 @@ relations:
   # The rest are for message_passing, which is trained on Visual Genome when first needed.
   module:
     _target_: lightning_modules.scene_graphs.RelationModule
-  objects: 150  # the commonest so many classes, unless object_list.txt names them
+  objects: 150  # how many of the most frequent classes to keep, unless object_list.txt names them
   predicates: 50
   hidden_size: 512
   iterations: 2
-  relations_per_region: 2  # a scene keeps this many times its regions, the likeliest
+  relations_per_region: 2  # a scene graph keeps the likeliest relations, this many for each region
   lr: 0.001
   batch_size: 16
   max_epochs: 20
@@ -59,11 +59,11 @@ concepts:
   noise:  # with data.text_only, a training story that has no photos takes concepts from its sentences
     drop: 0.3  # the chance that a sentence's word is not in its photo
     add: 0.1  # and that a word of the story's other sentences is
-    jitter: 1.0  # the length of a random vector, beside theirs; it brings unrelated words
+    jitter: 1.0  # the relative length of a random vector added to the words' own, which brings in unrelated words
 
 knowledge:
   enabled: true
   file: null  # relationships.json, or a table of triples; by default in visual_genome
-  more_than: 100  # times that a triple of Visual Genome must be seen
-  max_concepts: 60  # for each photo, with its own
-  neighbour_room: 10  # of those, kept for what the neighbouring photos suggest
+  more_than: 100  # a triple of Visual Genome is kept if it occurs more often than this
+  max_concepts: 60  # for each photo, including the photo's own concepts
+  neighbour_room: 10  # how many of those are reserved for concepts that the neighbouring photos suggest

@@ -1,6 +1,6 @@
 # @package _global_
 # python run.py -m study=adding_length seed=0,1,2
-# How far back each cell remembers.
+# Each recurrent cell at two sequence lengths.
 defaults:
   - override /experiment: adding_problem
 

@@ -3,7 +3,7 @@
 # Whether batch norm lets plain SGD run at 0.2.
 defaults:
   - override /experiment: deep_nic
-  - override /optimizer: sgd.yaml
+  - override /optimizer: sgd
 
 optimizer:
   weight_decay: 0.0

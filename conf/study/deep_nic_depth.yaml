@@ -1,6 +1,6 @@
 # @package _global_
 # python run.py -m study=deep_nic_depth seed=0,1,2
-# One to eight units.
+# Decoders of one to eight layers.
 defaults:
   - override /experiment: deep_nic
 

@@ -1,6 +1,6 @@
 # @package _global_
 # python run.py -m study=deep_nic_embedding seed=0,1,2
-# word2vec against embeddings that start from nothing.
+# word2vec against embeddings learned from scratch.
 defaults:
   - override /experiment: deep_nic
 

@@ -1,6 +1,6 @@
 # @package _global_
 # python run.py -m study=dual_attention_threshold seed=0,1,2
-# How sure the tagger must be of a label.
+# The probability above which the tagger gives a label.
 defaults:
   - override /experiment: chinese_caption_dual_att
 

@@ -16,7 +16,7 @@ limit_train_batches: null
 limit_val_batches: null
 num_sanity_val_steps: 0
 log_every_n_steps: 50
-enable_progress_bar: auto  # in a terminal
+enable_progress_bar: auto  # auto shows it only in a terminal
 enable_model_summary: false
 deterministic: null
 profiler: null

@@ -1,8 +1,8 @@
 """Composing conf/ so that later wins: experiment, preset, study, command line.
 
-Hydra alone does that for the built-in experiments, with conf/_stock. For any other, and to choose
-the preset by the data, it takes Hydra's loader. This file has all that is not Hydra's public API,
-and pyproject.toml bounds its version.
+This is the one implementation of that order: `make conf` generates conf/_stock from its results,
+for plain `hydra.compose`. Every use of Hydra's private API is in this file, and pyproject.toml
+bounds Hydra's version.
 """
 
 import re
@@ -33,9 +33,8 @@ from tuwen.errors import (
     suggestion,
 )
 from tuwen.experiment.overrides import quote_override
-from tuwen.experiment.wiring import CONF
 from tuwen.own_code import search_working_folder
-from tuwen.storage.settings import flatten
+from tuwen.storage.settings import CONF, flatten
 
 PRESETS = ("demo", "cpu", "paper")
 EXTRAS = {  # the choices that a plugin of Hydra brings
@@ -153,7 +152,7 @@ def has_experiment(config: DictConfig) -> bool:
 
 
 def _use_init_lr(config: DictConfig, typed: set[str]) -> None:
-    """It yields to a rate that the command gives, or brings with an optimiser or an objective."""
+    """Fine-tune at init_lr, unless the command gives a rate, an optimiser or an objective."""
     is_chosen = typed & {"optimizer", "optimizer.lr", "objective"}
     if "init_from" in typed and not is_chosen and config.init_from and config.get("init_lr"):
         config.optimizer.lr = config.init_lr

@@ -23,8 +23,9 @@ from tuwen.own_code import search_working_folder
 from tuwen.storage.files import require_folder, write_text
 from tuwen.storage.fingerprints import model_fingerprint
 from tuwen.storage.loading import import_stored, load_model, loader_of, require_trusted
+from tuwen.storage.migrations import stored_data_settings
 from tuwen.storage.model_folder import DESCRIPTION, describe_model
-from tuwen.storage.settings import flatten, read_run_settings, stored_data_settings
+from tuwen.storage.settings import flatten, read_run_settings
 
 
 def evaluate_model(

@@ -17,8 +17,9 @@ from tuwen.experiment.wiring import with_wiring
 from tuwen.storage.files import read_json
 from tuwen.storage.fingerprints import TRAINING_PHOTOS
 from tuwen.storage.loading import require_trusted
+from tuwen.storage.migrations import stored_data_settings
 from tuwen.storage.model_folder import DESCRIPTION, describe_model
-from tuwen.storage.settings import read_run_settings, stored_data_settings
+from tuwen.storage.settings import read_run_settings
 
 
 def inherited_photos(task: object) -> TrainingPhotos:

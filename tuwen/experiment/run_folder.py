@@ -45,7 +45,7 @@ def stored_settings(folder: Path) -> dict[str, Any] | None:
 
 
 def has_trained(folder: Path) -> bool:
-    """A run that has kept nothing gives its folder up to the next."""
+    """If it has not, a run with other settings may use the folder."""
     return any(any(folder.glob(kept)) for kept in (METRICS, "history.csv", "model", "*/*.ckpt"))
 
 
@@ -102,7 +102,7 @@ def require_resumable(folder: Path, checkpoint: Path | None, processes: int) -> 
         require(
             before == processes,
             f"The run in {folder} began on {before} devices, and would resume with {processes}, "
-            "which deals its batches out differently. Give it as many, or choose a new run_dir.",
+            "which shards its batches differently. Give it as many, or choose a new run_dir.",
         )
 
 

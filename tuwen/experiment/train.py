@@ -30,7 +30,8 @@ from tuwen.hardware import fast_float32, refusing_huge_layers, tf32
 from tuwen.processes import OtherProcessError, Processes
 from tuwen.storage.files import Json, read_json, writing_to
 from tuwen.storage.fingerprints import input_fingerprints
-from tuwen.storage.settings import as_it_began, as_typed, deciding_settings, flatten
+from tuwen.storage.migrations import kept_defaults
+from tuwen.storage.settings import as_typed, deciding_settings, flatten
 from tuwen.targets import Settings
 from tuwen.training.protocols import TrainedModule
 from tuwen.training.task import AnyTask, Plan, Setup
@@ -43,7 +44,7 @@ def train(config: DictConfig) -> Json | None:
     folder = Path(config.run_dir)
     earlier = run_folder.stored_settings(folder)
     if earlier and run_folder.has_trained(folder):
-        if kept := as_it_began(earlier, plain(config)):
+        if kept := kept_defaults(dict(flatten(earlier)), dict(flatten(plain(config)))):
             was = ", ".join(f"{name}={as_typed(value)}" for name, value in kept.items())
             note(f"This run began under an earlier default, and keeps {was}.")
             config = changed(config, {**kept, "kept_defaults": kept})

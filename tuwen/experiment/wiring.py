@@ -1,15 +1,13 @@
 """conf/tasks.yaml: how a run's settings reach its task, which repeats them and adds none."""
 
-from pathlib import Path
 from typing import Any, cast
 
 from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.errors import as_config_error, require_choice
-from tuwen.storage.settings import flatten
+from tuwen.storage.settings import CONF, flatten
 
-CONF = Path(__file__).parents[2] / "conf"
 WIRING = OmegaConf.load(CONF / "tasks.yaml")
 
 

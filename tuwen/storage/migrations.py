@@ -1,5 +1,7 @@
 """How what earlier releases stored is read today. Nothing else in tuwen knows an old format."""
 
+from typing import Any
+
 # A model folder of format 1 names its kind, and no loader.
 LOADERS = {
     "captioner": "tuwen.captioning.storage.LOADER",
@@ -15,9 +17,43 @@ _MOVED = {
         for name in ("deep_nic", "dual_attention", "transformer")
     },
 }
+# A run that does not record a setting had its default of conf/. These are the exceptions.
+EARLIER_DEFAULTS = {"model.gates": False, "data.group_copies": False, "data.seen_photos": "score"}
+# Today's defaults of vlm_lora. They were others until search.repetition_penalty was added.
+_VLM_DEFAULTS = {
+    "search.max_length": 1000,
+    **dict.fromkeys(["model.max_tokens", "search.no_repeat_ngram", "search.repetition_penalty"]),
+}
+# These choices once took torchvision's latest weights, and now take those of the papers.
+_EARLIER_BACKBONES = {f"{name}.IMAGENET1K_V1": name for name in ("resnet101", "resnet152")}
 
 
 def current_path(target: str) -> str:
     """Of a class, from any path under which it has been stored."""
     module, dot, name = target.rpartition(".")
     return f"{_MOVED.get(module, module)}{dot}{name}"
+
+
+def kept_defaults(stored: dict[str, Any], today: dict[str, Any]) -> dict[str, object]:
+    """The earlier defaults that a stored run keeps when it resumes. All names are dotted."""
+    old = {name: value for name, value in EARLIER_DEFAULTS.items() if name not in stored}
+    prefix = "kept_defaults."  # under which an earlier resume has recorded them
+    old |= {name.removeprefix(prefix): stored[name] for name in stored if name.startswith(prefix)}
+    backbone = _EARLIER_BACKBONES.get(today.get("backbone.name", ""))
+    if backbone and stored.get("backbone.name") == backbone:
+        old["backbone.name"] = backbone
+    if "model.max_tokens" in stored and "search.repetition_penalty" not in stored:
+        began = {"search.repetition_penalty": 1.0, **stored}
+        old |= {name: began[name] for name, new in _VLM_DEFAULTS.items() if today.get(name) == new}
+    uses_init_lr = today.get("init_from") and today.get("optimizer.lr", 0) == today.get("init_lr")
+    if uses_init_lr and "init_lr" not in stored:
+        old["optimizer.lr"] = stored.get("optimizer.lr")
+    return {name: value for name, value in old.items() if today.get(name, value) != value}
+
+
+def stored_data_settings(run: dict[str, Any]) -> dict[str, object]:
+    """Those that give a run's split again. Seen photos are scored only if the run asked for it."""
+    data = {"group_copies": EARLIER_DEFAULTS["data.group_copies"], **run["data"]}
+    if "data.seen_photos" in run.get("kept_defaults", {}):
+        data["seen_photos"] = "error"
+    return data

@@ -1,7 +1,9 @@
 """Nested settings by their dotted names, as the command line gives them."""
 
 import json
+import re
 from collections.abc import Iterator
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,11 @@ import yaml
 
 from tuwen.errors import UserError, first_line, require
 from tuwen.storage.files import read_text
-from tuwen.storage.migrations import current_path
+from tuwen.storage.migrations import EARLIER_DEFAULTS, current_path
 
+Tree = dict[str, Any]
+CONF = Path(__file__).parents[2] / "conf"
+GLOBAL = "# @package _global_"  # opens a file of conf/ whose settings are not under its group
 FORMAT_VERSION = 1  # the latest config.yaml that this reads
 # Where a run was kept, and how it was watched and saved, change no result.
 INCIDENTAL = (
@@ -24,53 +29,6 @@ INCIDENTAL = (
     "init_lr",  # optimizer.lr records its effect
     *("data.group_copies", "data.seen_photos"),  # the data's fingerprint records theirs
 )
-# What a run did, if its config.yaml is from before one of these settings.
-UNRECORDED: dict[str, Any] = {
-    "trainer.num_nodes": 1,
-    "scheduled_sampling": 0.0,
-    "weight_averaging": 0.0,
-    "scheduler.warmup_share": None,
-    "text.grow_vocabulary": False,
-    "search.groups": 1,
-    "search.diversity": 0.5,
-    "search.consensus": 0,
-    "search.begin_with": None,
-    "search.must_include": [],
-    "search.must_exclude": [],
-    "search.repetition_penalty": 1.0,
-    "scoring.scores": [],
-    **dict.fromkeys(["scoring.clip_model", "scoring.instances"]),
-    "model.discriminator": "one_way",
-    "model.projection.name": "resnet18.a1_in1k",
-    "model.projection.pretrained": True,
-    "model.projection.size": None,
-    "model.projection.whole_picture": True,
-    "model.light_blocks": False,
-    "model.gates": False,
-    "crop_room": 1.1875,
-    "data.tight_crop": False,
-    **dict.fromkeys(["text_encoder.file", "text_encoder.vocabulary"]),
-    "model.matching_weight": 0.0,
-    "model.background_weight": 0.0,
-    "model.mirror": False,
-    "model.lora_rank": 0,
-    "model.own_photo": False,
-    "detector.size": None,
-    "prose": False,
-    "data.text_only": False,
-    "concepts.noise.drop": 0.3,
-    "concepts.noise.add": 0.1,
-    "concepts.noise.jitter": 1.0,
-    "model.batch_norm": False,  # a GAN's; Deep-NIC has always recorded its own
-}
-# The same, of settings whose default is now another. Such a run resumes as it began.
-NEW_DEFAULTS = {"model.gates": False, "data.group_copies": False, "data.seen_photos": "score"}
-# Today's defaults of vlm_lora that were others in the runs which cut every caption at 64 tokens.
-VLM_DEFAULTS = {
-    "search.max_length": 1000,
-    **dict.fromkeys(["model.max_tokens", "search.no_repeat_ngram", "search.repetition_penalty"]),
-}
-EARLIER_BACKBONES = {f"{name}.IMAGENET1K_V1": name for name in ("resnet101", "resnet152")}
 
 
 def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -79,37 +37,11 @@ def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from flatten(value, f"{name}.") if isinstance(value, dict) else [(name, value)]
 
 
-def as_it_began(stored: Any, now: Any) -> dict[str, Any]:
-    """The changes to today's settings that resume a run from before a new default."""
-    today, recorded = dict(flatten(now)), dict(flatten(stored))
-    old = {name: value for name, value in NEW_DEFAULTS.items() if name not in recorded}
-    old |= stored.get("kept_defaults", {})  # an earlier resume has recorded these
-    if (earlier := EARLIER_BACKBONES.get(today.get("backbone.name", ""))) and (
-        recorded.get("backbone.name") == earlier
-    ):
-        old["backbone.name"] = earlier
-    if "model.max_tokens" in recorded and "search.repetition_penalty" not in recorded:
-        began = UNRECORDED | recorded
-        old |= {name: began[name] for name, new in VLM_DEFAULTS.items() if today.get(name) == new}
-    has_init_lr = today.get("init_from") and today.get("optimizer.lr", 0) == today.get("init_lr")
-    if has_init_lr and "init_lr" not in recorded:
-        old["optimizer.lr"] = recorded.get("optimizer.lr")
-    return {name: value for name, value in old.items() if today.get(name, value) != value}
-
-
-def stored_data_settings(run: dict[str, Any]) -> dict[str, Any]:
-    """Those that give a run's split again. Seen photos are scored only if the run asked for it."""
-    data = {"group_copies": NEW_DEFAULTS["data.group_copies"], **run["data"]}
-    return data | (
-        {"seen_photos": "error"} if "data.seen_photos" in run.get("kept_defaults", {}) else {}
-    )
-
-
 def as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def read_run_settings(file: Path) -> dict[str, Any] | None:
+def read_run_settings(file: Path) -> Tree | None:
     """A run's config.yaml; None for another program's."""
     try:
         config = yaml.safe_load(read_text(file))
@@ -121,7 +53,7 @@ def read_run_settings(file: Path) -> dict[str, Any] | None:
     return config
 
 
-def deciding_settings(config: Any) -> dict[str, Any]:
+def deciding_settings(config: Tree) -> Tree:
     """Those of a run's resolved settings that can change its result, wherever its folders are."""
     root = config.get("data", {}).get("root")
 
@@ -130,12 +62,12 @@ def deciding_settings(config: Any) -> dict[str, Any]:
             return current_path(value)
         return value.replace(root, "${data.root}", 1) if _is_under(root, value) else value
 
-    settings = dict(flatten({key: value for key, value in config.items() if key != "tasks"}))
+    settings = _with_defaults({key: value for key, value in config.items() if key != "tasks"})
     of_task = config.get("tasks", {}).get(task := config.get("task"), {})
     if not of_task.get("_target_", "tuwen.").startswith("tuwen."):  # ours only repeat settings
         own = {name: value for name, value in flatten(of_task) if settings.get(name, ...) != value}
         settings |= {f"tasks.{task}.{name}": value for name, value in own.items()}
-    return UNRECORDED | {
+    return {
         name: comparable(name, value)
         for name, value in settings.items()
         if not name.startswith(INCIDENTAL) and not _is_under(config["run_dir"], value)
@@ -144,3 +76,71 @@ def deciding_settings(config: Any) -> dict[str, Any]:
 
 def _is_under(folder: str | None, value: Any) -> bool:
     return bool(folder) and f"{value}/".startswith((f"{folder}/", f"{folder}\\"))
+
+
+def _defaults_of(config: Tree) -> Tree:
+    """From config.yaml, each _defaults.yaml, and the files that name the same classes as a run."""
+    trees = [*_read_conf("config.yaml"), *_read_conf("*/_defaults.yaml")]
+    for group in ("model", "data", "backbone", "optimizer"):
+        files = [f for f in _read_conf(f"{group}/[!_]*.yaml") if _is_same_class(f, config, group)]
+        if len(files) > 1:  # Adam has two files, and only what they agree on is a default
+            first, *others = (file[group].items() for file in files)
+            files = [{group: dict(item for item in first if all(item in o for o in others))}]
+        trees += files
+    # A run may have no objective and lack a callback, so these count only where it has them.
+    for file in _read_conf("objective/*.yaml"):
+        trees.append(_parts_in_use(file, config))
+    for file in _read_conf("callbacks/*.yaml"):
+        trees.append({"callbacks": _parts_in_use(file["callbacks"], config.get("callbacks") or {})})
+    is_training = "trainer" in config  # an evaluation records only a few groups
+    return {k: v for k, v in reduce(_merge, trees).items() if is_training or k in config}
+
+
+def _with_defaults(config: Tree) -> Tree:
+    """By dotted names. A run that is older than a setting had its default, and does not say so."""
+    recorded, filled = dict(flatten(config)), dict(flatten(_merge(_defaults_of(config), config)))
+    return recorded | {
+        name: EARLIER_DEFAULTS.get(name, _as_hydra_reads(default, filled))
+        for name, default in filled.items()
+        if name not in recorded
+    }
+
+
+@cache
+def _read_conf(pattern: str) -> list[Tree]:
+    """Each file's settings, at their place in a run's config. Tables must not import Hydra."""
+    trees = []
+    for file in sorted(CONF.glob(pattern)):
+        loaded = yaml.safe_load(text := read_text(file)) or {}
+        tree = {k: v for k, v in loaded.items() if k not in ("defaults", "hydra")}
+        trees.append(tree if GLOBAL in text or file.parent == CONF else {file.parent.name: tree})
+    return trees
+
+
+def _merge(first: Any, second: Any) -> Any:
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return second
+    return first | {name: _merge(first.get(name), value) for name, value in second.items()}
+
+
+def _class_of(part: object) -> str | None:
+    if not isinstance(part, dict):
+        return None
+    return current_path(part["_target_"]) if "_target_" in part else _class_of(part.get("module"))
+
+
+def _is_same_class(file: Tree, config: Tree, name: str) -> bool:
+    return (named := _class_of(file.get(name))) is not None and named == _class_of(config.get(name))
+
+
+def _parts_in_use(file: Tree, config: Tree) -> Tree:
+    return {name: part for name, part in file.items() if _is_same_class(file, config, name)}
+
+
+def _as_hydra_reads(default: object, settings: Tree) -> object:
+    """Plain YAML leaves `1e-5`, `${name}` and `${oc.select:name,other}` as text."""
+    if not isinstance(default, str):
+        return default
+    if found := re.fullmatch(r"\$\{(?:oc\.select:)?([\w.]+)(?:,([^$]*))?\}", default):
+        return _as_hydra_reads(settings.get(found[1], yaml.safe_load(found[2] or "")), settings)
+    return float(default) if re.fullmatch(r"[-+]?\d[\d.]*[eE][-+]?\d+", default) else default

@@ -1,5 +1,5 @@
 # @package _global_
-# What every experiment's cpu preset shares, the cached features above all.
+# Settings that the cpu presets share. With one backbone, they also share its cached features.
 defaults:
   - /_choices: cpu_shared
 

@@ -1,3 +1,3 @@
 # @package _global_
 # python run.py experiment=vlm_lora data=folder data.root=PHOTOS
-# The experiment has this size already.
+# The experiment already suits a CPU, so nothing changes.

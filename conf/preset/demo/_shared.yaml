@@ -1,5 +1,5 @@
 # @package _global_
-# What every experiment's demo preset shares: no download, and about a minute.
+# Settings that the demo presets share: nothing is downloaded, and a run takes about a minute.
 defaults:
   - /_choices: demo_shared
 

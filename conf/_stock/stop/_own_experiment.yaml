@@ -1,2 +1,0 @@
-defaults:
-  - /compose_an_own_experiment_with/tuwen.experiment.composition.ConfigLoader

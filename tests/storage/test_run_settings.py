@@ -1,0 +1,90 @@
+"""A setting that a stored run lacks had its default of conf/."""
+
+import shutil
+
+import pytest
+import yaml
+from helpers import compose, quick, read_history, run_training, write
+from omegaconf import OmegaConf
+
+from lightning_modules.adding_problem import AddingProblem
+from tuwen.errors import UserError
+from tuwen.experiment import composition
+from tuwen.experiment.building import plain
+from tuwen.experiment.train import train
+from tuwen.experiment.wiring import without_wiring
+from tuwen.reports.tables.runs import find_runs
+from tuwen.storage import settings
+from tuwen.storage.settings import deciding_settings
+
+
+def recorded(*overrides):
+    config = OmegaConf.to_container(compose("run_dir=/run", *overrides))
+    del config["hydra"]
+    return plain(without_wiring(OmegaConf.create(config)))
+
+
+@pytest.mark.slow
+def test_a_new_setting_is_its_argument_and_its_line(tmp_path, monkeypatch, request):
+    adding = ["experiment=adding_problem", "data.sequences=50", "data.held_out=9", "data.length=4"]
+    old, new = tmp_path / "runs/old", tmp_path / "runs/new"
+    run_training(old, *adding)
+
+    conf = shutil.copytree(settings.CONF, tmp_path / "conf")
+    file = conf / "model/adding_problem.yaml"
+    write(file, file.read_text() + "epsilon: 1e-5\n")
+    given, construct = [], AddingProblem.__init__
+
+    def with_epsilon(self, *, epsilon=None, **others):
+        given.append(epsilon)
+        construct(self, **others)
+
+    monkeypatch.setattr(AddingProblem, "__init__", with_epsilon)
+    monkeypatch.setattr(composition, "CONF", conf)
+    monkeypatch.setattr(settings, "CONF", conf)
+    settings._read_conf.cache_clear()
+    request.addfinalizer(settings._read_conf.cache_clear)
+
+    def run(folder, *more):
+        train(composition.ConfigLoader().compose(quick(folder, *adding, *more)))
+
+    run(new)
+    first, second = find_runs([old, new])
+    assert first.settings == second.settings and given[0] == 1e-5
+    with pytest.raises(UserError, match=r"model.epsilon: 1e-05 -> 0.5"):
+        run(old, "model.epsilon=0.5")
+    run(old, "trainer.max_epochs=2")
+    assert len(read_history(old)) == 2
+    assert yaml.safe_load((old / "config.yaml").read_text())["model"]["epsilon"] == 1e-5
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("experiment=dfgan data=cub", "model.discriminator_width model.projection data.tight_crop"),
+        ("experiment=visual_story", "concepts.noise prose scheduler.factor optimizer.weight_decay"),
+        ("objective=self_critical", "self_critical.samples callbacks.samples.count search.groups"),
+    ],
+)
+def test_defaults_come_from_every_kind_of_file(line, names):
+    config = recorded(*line.split())
+    whole = deciding_settings(config)
+    for name in names.split():
+        *groups, last = name.split(".")
+        part = config
+        for group in groups:
+            part = part[group]
+        del part[last]
+    assert deciding_settings(config) == whole
+
+
+def test_what_a_run_did_without_is_not_filled_in():
+    config = recorded("optimizer=adam", "callbacks.samples=null", "~callbacks.early_stopping")
+    absent = ("optimizer.betas", "callbacks.samples.", "callbacks.early_", "self_critical")
+    assert not [name for name in deciding_settings(config) if name.startswith(absent)]
+
+
+def test_a_default_that_has_changed_is_not_taken_from_conf():
+    config = recorded("experiment=dfgan", "preset=paper")
+    assert config["model"].pop("gates") is True
+    assert deciding_settings(config)["model.gates"] is False
