@@ -1,6 +1,10 @@
 """`hydra.compose` gives the settings that run.py gives, or stops."""
 
+import os
 import shutil
+import subprocess
+import sys
+from functools import partial
 
 import hydra
 import pytest
@@ -95,3 +99,23 @@ def test_a_new_experiment_is_one_file(tmp_path, monkeypatch):
             theirs = hydra.compose("config", ["experiment=mine", *typed])
             assert ours.optimizer == theirs.optimizer and theirs.optimizer.lr == lr
             assert theirs.data.name == "coco"
+
+
+@pytest.mark.slow
+def test_our_configs_are_found_beside_a_users_own(tmp_path):
+    """With the files that `pip install -e` puts in site-packages."""
+    source, site, project = tmp_path / "source", tmp_path / "site", tmp_path / "project"
+    shutil.copytree(CONF, source / "conf")
+    for name in ("pyproject.toml", "README.md", "tuwen/__init__.py"):
+        write(source / name, (CONF.parent / name).read_text())
+    write(project / "conf/config.yaml", "another: program")
+    python = partial(subprocess.run, check=True, env=os.environ | {"PYTHONPATH": ""})
+    build = "from setuptools.build_meta import build_editable; build_editable('.')"
+    python([sys.executable, "-c", build], cwd=source)
+    shutil.unpack_archive(next(source.glob("*.whl")), site, "zip")
+    example = (
+        f"import site, hydra; site.addsitedir({str(site)!r})\n"
+        "with hydra.initialize_config_module('conf', version_base='1.3'):\n"
+        "    assert hydra.compose('config', ['experiment=nic', 'preset=demo']).name == 'nic'"
+    )
+    python([sys.executable, "-c", example], cwd=project)
