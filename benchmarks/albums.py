@@ -47,7 +47,9 @@ def main() -> None:
     options = parser.parse_args()
     sets = [photos_of(n, getattr(options, n), options.split) for n in ("coco", "flickr8k")]
     albums = albums_of(sets, options.albums)
-    evaluation = story_evaluator(tuwen.load(options.model), albums, {}, meteor=False).run()
+    evaluation = story_evaluator(
+        tuwen.load(options.model, kind="storyteller"), albums, {}, meteor=False
+    ).run()
     if options.out:
         evaluation.write_predictions(options.out)
     for name, value in Grounding(JUDGE)(evaluation.samples()).values.items():

@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--sheet", help="a file for those pictures")
     options = parser.parse_args()
     prompts = [f"a {colour} bird" for colour in COLOURS]
-    painter = tuwen.load(options.model, "cpu")  # each colour gets the same seeds
+    painter = tuwen.load(options.model, "cpu", kind="painter")  # each colour gets the same seeds
     pictures = [each for prompt in prompts for each in painter.draw(prompt, count=options.count)]
 
     network = BackboneNetwork("", Backbone("transformers", SIGLIP, grid_size=1))

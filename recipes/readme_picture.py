@@ -36,10 +36,18 @@ def main() -> None:
     parser.add_argument("coco", type=Path, metavar="COCO")
     paths = [parser.parse_args().coco / f"val2017/{number:012}.jpg" for number in PHOTOS]
     photos = [*map(Image.open, paths)]
-    birds = [*tuwen.load("birds").sample(PROMPTS, range(len(PROMPTS)))]
+    birds = [*tuwen.load("birds", kind="painter").sample(PROMPTS, range(len(PROMPTS)))]
     rows = [
-        row("tuwen caption everyday", photos, tuwen.load("everyday").caption(paths)),
-        row("tuwen story vist", photos, tuwen.load("vist").story(paths).sentences),
+        row(
+            "tuwen caption everyday",
+            photos,
+            tuwen.load("everyday", kind="captioner").caption(paths),
+        ),
+        row(
+            "tuwen story vist",
+            photos,
+            tuwen.load("vist", kind="storyteller").story(paths).sentences,
+        ),
         row("tuwen draw birds", birds, PROMPTS),
     ]
     picture, top = Image.new("RGB", (rows[0].width, sum(each.height for each in rows))), 0

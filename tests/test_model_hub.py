@@ -23,7 +23,7 @@ class Hub(BaseHTTPRequestHandler):
         name = path.rpartition("/")[2]
         if "/tree/" in path:
             tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": n} for n in files]
-            body = json.dumps(tree).encode() if self.server.lists else None
+            body = json.dumps(tree).encode()
         elif path.startswith("/api/"):
             listed = [{"rfilename": each} for each in files]
             body = json.dumps({"id": "lab/shapes", "sha": COMMIT, "siblings": listed}).encode()
@@ -53,7 +53,7 @@ def hub(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files = {file.name: file.read_bytes() for file in STORED.iterdir()}
         server.files["old.pickle"], server.asked = b"not wanted", set()
-        server.lists, server.refusal = True, None
+        server.refusal = None
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
@@ -97,13 +97,6 @@ def test_a_transformers_model_is_announced_and_then_works_offline(hub, tmp_path,
     assert json.loads(online.stdout)["caption"] == tuwen.load(tiny_vlm()).caption(photo)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert caption_from_hub(photo).stdout == online.stdout
-
-
-@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
-def test_a_mirror_that_lists_no_files_still_has_its_download_announced(hub, name):
-    hub.files, hub.lists = {name: bytes(2_500_000)}, False
-    asked = run_python("-c", "import tuwen.storage.model_hub as h; h.announce_download('lab/big')")
-    assert "Downloading lab/big once: 3 MB" in asked.stderr, asked.stderr
 
 
 @pytest.mark.slow

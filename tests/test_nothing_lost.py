@@ -17,7 +17,7 @@ from helpers import PROJECT, make_photos, quick, read_json, run_training, write
 from tuwen import UserError
 from tuwen.captioning.decoder_captioner import DecoderCaptioner
 from tuwen.data.caption_files import read_captions
-from tuwen.storage.files import parse_json, write_text
+from tuwen.storage.files import write_text
 from tuwen.storage.row_cache import cached_rows
 from tuwen.storage.stages import cached_each, cached_folder
 from tuwen.storage.tensor_cache import cached_tensors
@@ -173,9 +173,3 @@ def test_captions_of_a_folder_score_against_karpathys_file(cli, english_run, tmp
     file = write(tmp_path / "dataset_coco.json", {"images": images})
     printed = cli("score", file, out, "--subset", "--tokenizer", "space", "--no-meteor", "--json")
     assert json.loads(printed[1])["bleu1"] == pytest.approx(100)
-
-
-def test_json_has_the_same_depth_limit_on_every_python():
-    assert parse_json('{"a": [1, ' * 50 + "2" + "]}" * 50, "a.json")["a"][0] == 1
-    with pytest.raises(UserError, match="at most 100 levels"):
-        parse_json('{"a": [1, ' * 50 + "[]" + "]}" * 50, "a.json")

@@ -1,5 +1,6 @@
 """CLIPScore, CHAIR, each photo's scores, and breakdowns."""
 
+import csv
 import json
 import shutil
 from itertools import chain
@@ -213,8 +214,9 @@ def test_check_marks_the_captions_that_fit_worst(cli, models, english_run, tmp_p
     fits = [json.loads(line)["fit"] for line in cli(*command, "--json")[1].splitlines()]
     monkeypatch.setitem(checking.DOUBTFUL_BELOW, "en", min(fits) + 1e-4)
     lines = cli(*command, "--out", tmp_path / "out.csv")[1].splitlines()
-    assert [line.endswith("\tdoubtful") for line in lines] == [fit == min(fits) for fit in fits]
-    assert (tmp_path / "out.csv").read_text("utf-8").count(",True") == 1
+    assert ["doubtful" in line.split("\t") for line in lines] == [fit == min(fits) for fit in fits]
+    rows = csv.DictReader((tmp_path / "out.csv").read_text("utf-8").splitlines())
+    assert [row["doubtful"] for row in rows].count("True") == 1
 
 
 def test_grounding_shares_ties_and_takes_no_copy_for_a_rival():
@@ -339,5 +341,5 @@ def test_r_precision_counts_the_prompts_that_are_cut(models, tmp_path):
         sample=lambda texts, seeds: (Image.new("RGB", (16, 16), (n, 0, 0)) for n in seeds),
     )
     judge = PictureJudge(torch.device("cpu"), "tiny", r_precision=str(models["siglip"][0]))
-    protocol = judge.evaluate(painter, records, [], {"split": "test"}).scores.protocol
+    protocol = judge.evaluator(painter, records, [], {"split": "test"}).run().scores.protocol
     assert protocol["r_precision_cut_texts"] == 1

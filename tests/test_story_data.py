@@ -52,9 +52,9 @@ def test_vist_groups_stories_by_sequence_and_counts_those_it_skips(tmp_path):
 
 
 def test_a_folders_stories_follow_their_order_and_an_album_stays_in_one_split(tmp_path):
-    make_photos(tmp_path, [f"{n}.png" for n in range(13)])
+    make_photos(tmp_path, [f"{n}.png" for n in range(24)])
     rows = [
-        f"s{n};10;{n + 1}.png;end;a{n // 2}\ns{n};2.0;{n}.png;start;a{n // 2}\n" for n in range(12)
+        f"s{n};10;{n + 12}.png;end;a{n // 2}\ns{n};2.0;{n}.png;start;a{n // 2}\n" for n in range(12)
     ]
     write(tmp_path / "captions.csv", "Story;Order;Image;Sentence;Album\n" + "".join(rows))
     splits = dataset("folder", tmp_path).load_stories()

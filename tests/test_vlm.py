@@ -186,7 +186,7 @@ def test_a_captions_text_is_never_a_command(tmp_path):
         (["--must-include", "red"], "must_include does not apply"),
         (["--beam-size", "2", "--groups", "2"], "groups does not apply"),
         (["--tiling"], "tiling does not apply"),
-        (["--explain", "out"], "--explain do not apply"),
+        (["--explain", "out"], "Drop --explain"),
         (["--prompt", "a <image>"], "own token"),
         (["--prompt", "a" * 2001], "at most 2,000"),
     ],

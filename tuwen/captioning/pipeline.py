@@ -73,6 +73,7 @@ class Captioner(Pipeline, Protocol):
 
     def require_inputs(self, photo: Path) -> None:
         """Refuses a photo that lacks something besides its pixels, such as its regions."""
+        return None
 
     def language(self) -> str | None:
         """That of its captions, "en" or "zh", if it is known beforehand."""

@@ -68,7 +68,7 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
 
     @classmethod
     def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
-        path = options.pop("regions") or run.get("backbone.path")
+        path = options.pop("regions", None) or run.get("backbone.path")
         task = super().for_evaluation(scoring, run, **options)
         return replace(task, backbone={"path": path}, unsupported={})
 

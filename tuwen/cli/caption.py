@@ -115,10 +115,10 @@ def caption(
         )
         candidates = captioner.candidates(good, batch_size, seed, **search)
         for path, found in zip(paths, candidates, strict=True):
-            emit(caption_line(path, found), is_new=True)
             if explain:
                 explanation = captioner.explain(path, found[0])
                 note(f"Drew {save_explanation(path, explanation, explain, str(model))}")
+            emit(caption_line(path, found), is_new=True)
     if cut:
         note(f"--max-length cut {len(cut):,} captions short:\n{listing(cut, 5)}")
     if sidecars.kept:

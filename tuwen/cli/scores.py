@@ -143,23 +143,10 @@ def evaluate(
     from tuwen.experiment.evaluate import evaluate_model
 
     _validate_per_photo(per_photo)
-    found = evaluate_model(
-        model,
-        settings or [],
-        split,
-        out,
-        device,
-        allow_custom_code,
-        concepts=concepts,
-        graphs=graphs,
-        swap_concepts=swap_concepts,
-        regions=regions,
-        config_dir=config_dir,
-        prompt=prompt,
-        tiling=tiling,
-        precision=precision,
-        device_map=device_map,
-    )
+    given: dict[str, object] = {"concepts": concepts, "graphs": graphs, "regions": regions}
+    given |= {"swap_concepts": swap_concepts, "prompt": prompt, "tiling": tiling}
+    loading = device, allow_custom_code, config_dir, precision, device_map
+    found = evaluate_model(model, settings or [], split, out, *loading, **given)
     _print(found, json, per_photo)
 
 

@@ -35,17 +35,12 @@ def evaluate_model(
     out: Path | None = None,
     device: str = "auto",
     allow_custom_code: bool = False,
-    concepts: Path | None = None,
-    graphs: Path | None = None,
-    swap_concepts: bool = False,
-    regions: Path | None = None,
     config_dir: Path | None = None,
-    prompt: str | None = None,
-    tiling: bool | None = None,
     precision: str | None = None,
     device_map: str | None = None,
+    **options: object,
 ) -> Scores:
-    """The arguments from `concepts` to `tiling`, but for `config_dir`, go to the model's task."""
+    """The `options` go to the model's task, such as a storyteller's `concepts`."""
     require_choice("--split", split, [*SPLITS, "all"])
     if out:
         require_folder(out, "--out", "predictions, metrics.json and a report")
@@ -71,12 +66,6 @@ def evaluate_model(
 
     # The files that describe the run's photos say nothing of other data.
     known = {k: v for k, v in flatten(run) if not ("data" in keys and k.endswith(".file"))}
-    options: dict[str, object] = {
-        "concepts": concepts,
-        "graphs": graphs,
-        "swap_concepts": swap_concepts,
-    }
-    options |= {"regions": regions, "prompt": prompt, "tiling": tiling}
     task = task_class.for_evaluation(plain(config.scoring), known, **options)
     chosen, trained_on = pick_device(device), training_photos_of(model, allow_custom_code)
     evaluator = task.full_evaluator(loaded, data, split, chosen, trained_on)

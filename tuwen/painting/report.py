@@ -7,6 +7,7 @@ from PIL import Image
 
 from tuwen.metrics.titles import PICTURE_TITLES
 from tuwen.painting.evaluation import PictureEvaluation
+from tuwen.painting.pipeline import Painter
 from tuwen.reports.rendering import data_url, write_run_page
 from tuwen.vision.pixel_cache import middle_square
 
@@ -15,7 +16,7 @@ SHEETS, PROMPTS, SEEDS, WITH_NEAREST, EXTREMES = 7, 12, 5, 6, 8
 
 
 def write_picture_report(
-    folder: Path, title: str, evaluation: PictureEvaluation, metrics: dict[str, Any]
+    folder: Path, title: str, model: Painter, evaluation: PictureEvaluation, metrics: dict[str, Any]
 ) -> None:
     files, sheets = sorted(folder.glob("samples/epoch-*.png")), {}
     for file in [files[n * (len(files) - 1) // (SHEETS - 1)] for n in range(SHEETS) if files]:

@@ -1,7 +1,6 @@
 """Drawing pictures from text as a task."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, cast
 
 import torch
@@ -75,15 +74,7 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
         training = photos["train"] if is_held_out else []
         return self.judge(device).evaluator(model, photos[split], training, data.protocol(split))
 
-    def write_report(
-        self,
-        folder: Path,
-        title: str,
-        model: Painter,
-        evaluation: PictureEvaluation,
-        metrics: dict[str, Any],
-    ) -> None:
-        write_picture_report(folder, title, evaluation, metrics)
+    write_report = staticmethod(write_picture_report)
 
     def model_card(self, name: str, model: Painter, metrics: dict[str, Any]) -> str:
         return render(TEMPLATES / "card.md", name=name, folder="THIS_FOLDER", metrics=metrics)

@@ -76,9 +76,9 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
 
     @classmethod
     def for_evaluation(cls, scoring: Settings, run: Settings, **options: object) -> Self:
-        concepts = {"file": options.pop("concepts") or run.get("concepts.file")}
-        relations = {"file": options.pop("graphs") or run.get("relations.file")}
-        swap = options.pop("swap_concepts")
+        concepts = {"file": options.pop("concepts", None) or run.get("concepts.file")}
+        relations = {"file": options.pop("graphs", None) or run.get("relations.file")}
+        swap = options.pop("swap_concepts", None)
         task = super().for_evaluation(scoring, run, **options)
         return replace(task, concepts=concepts, relations=relations, swap_concepts=bool(swap))
 
