@@ -12,7 +12,7 @@ test: install
 	$(MAKE) --jobs 2 --no-print-directory quick-tests lint docs
 
 quick-tests: install
-	$(PYTEST) -m "not slow" --ignore tests/test_ui.py  # which is slow even to import
+	$(PYTEST) -m "not slow" --ignore tests/ui  # which is slow even to import
 
 test-all: lint docs
 	$(PYTEST)

@@ -207,3 +207,21 @@ def save_peft_adapter(base, folder, **settings):
     tuned = peft.get_peft_model(network, peft.LoraConfig(init_lora_weights=False, **settings))
     tuned.save_pretrained(folder)
     return tuned.eval()
+
+
+def save_models(folder, words):
+    """A tiny CLIP and SigLIP, by their folders."""
+    torch.manual_seed(0)
+    text, ids = tokenizer("depicts", is_bert=True)
+    text.add_tokens(words)
+    ids["vocab_size"] = len(text)
+    sizes = {"text_config": TEXT | ids | {"max_position_embeddings": 16}, "vision_config": VISION}
+    clip = t.CLIPModel(t.CLIPConfig(**sizes))
+    cropping = t.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=SQUARE)
+    siglip = t.SiglipModel(t.SiglipConfig(**sizes))
+    squashing = t.SiglipImageProcessor(size=SQUARE)
+    parts = {"clip": (clip, cropping), "siglip": (siglip, squashing)}
+    for name, own in parts.items():
+        for part in (*own, text):
+            part.save_pretrained(folder / name)
+    return {name: (folder / name, *own, text) for name, own in parts.items()}

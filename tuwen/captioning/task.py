@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import torch
 
@@ -67,8 +67,10 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
         return bool(self.init_from)
 
     @classmethod
-    def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
-        path = options.pop("regions", None) or run.get("backbone.path")
+    def for_evaluation(
+        cls, scoring: Settings, run: Settings, regions: object = None, **options: object
+    ) -> Self:
+        path = regions or run.get("backbone.path")
         task = super().for_evaluation(scoring, run, **options)
         return replace(task, backbone={"path": path}, unsupported={})
 

@@ -75,12 +75,21 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         require_fractions(label_smoothing=self.label_smoothing)
 
     @classmethod
-    def for_evaluation(cls, scoring: Settings, run: Settings, **options: object) -> Self:
-        concepts = {"file": options.pop("concepts", None) or run.get("concepts.file")}
-        relations = {"file": options.pop("graphs", None) or run.get("relations.file")}
-        swap = options.pop("swap_concepts", None)
-        task = super().for_evaluation(scoring, run, **options)
-        return replace(task, concepts=concepts, relations=relations, swap_concepts=bool(swap))
+    def for_evaluation(
+        cls,
+        scoring: Settings,
+        run: Settings,
+        concepts: object = None,
+        graphs: object = None,
+        swap_concepts: object = False,
+        **options: object,
+    ) -> Self:
+        return replace(
+            super().for_evaluation(scoring, run, **options),
+            concepts={"file": concepts or run.get("concepts.file")},
+            relations={"file": graphs or run.get("relations.file")},
+            swap_concepts=bool(swap_concepts),
+        )
 
     def require_data(self, data: object) -> None:
         name = getattr(data, "name", data)

@@ -49,11 +49,16 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
         return True
 
     @classmethod
-    def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
-        own = {name: options.pop(name, None) for name in ("prompt", "tiling")}
-        return replace(
-            super().for_evaluation(scoring, run, **options), compares_untuned=False, **own
-        )
+    def for_evaluation(
+        cls,
+        scoring: Settings,
+        run: Settings,
+        prompt: Any = None,
+        tiling: Any = None,
+        **options: object,
+    ) -> Self:
+        task = super().for_evaluation(scoring, run, **options)
+        return replace(task, compares_untuned=False, prompt=prompt, tiling=tiling)
 
     def plan(self, data: PhotoData, monitor: str) -> Plan:
         records = data.photos_of()

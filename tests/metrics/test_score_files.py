@@ -1,19 +1,17 @@
-"""Files that would give a believable, wrong number."""
+"""Pairing a file of candidates with its references."""
 
 import json
 import shutil
 from unicodedata import normalize
 
 import pytest
-from helpers import load_data, make_photos, write
+from helpers import write
 from pycocoevalcap.meteor import meteor as coco_meteor
 
 from tuwen import UserError
 from tuwen.metrics import java
-from tuwen.metrics.captions import score_captions
 from tuwen.metrics.score_files import score_files
 from tuwen.metrics.stories import score_stories
-from tuwen.text.corpus import Corpus
 
 TEXTS = {"a.jpg": "a brown dog runs home", "b.jpg": "the red café is closed"}
 COCO = {
@@ -142,47 +140,3 @@ def test_meteor_runs_from_any_folder_and_vists_has_its_own_weights(
     monkeypatch.setattr(coco_meteor, "__file__", str(folder / "meteor.py"))
     pair = {"a": ["the dogs ran to the park"]}, {"a": ["a dog ran"]}
     assert 0 < java.meteor_scores(*pair)[0] < java.meteor_scores(*pair, as_for_vist=True)[0]
-
-
-@pytest.mark.parametrize("text", ["सफेद दीवार पर लाल गोला", "රතු බෝලයක් තියෙනවා", "كَلْب أَسْوَد"])
-def test_no_mark_of_any_script_is_dropped(text):
-    assert Corpus([text], "en", min_count=1).sentences == [text.split()]
-    assert score_captions({"a": [text]}, {"a": text}, meteor=False).candidate_tokens == [text]
-
-
-@pytest.mark.parametrize(
-    ("text", "tokenizer"),
-    [("สุนัขวิ่งบนหญ้า", "auto"), ("犬が芝生を走っている", "auto"), ("一只狗在草地上跑", "space")],
-)
-def test_a_script_without_spaces_needs_a_tokenizer_that_cuts_it(text, tokenizer):
-    with pytest.raises(UserError, match="to char"):
-        score_captions({"a": [text]}, {"a": text}, tokenizer, meteor=False)
-    assert score_captions({"a": [text]}, {"a": text}, "char", False).candidate_tokens == [
-        " ".join(text)
-    ]
-
-
-def test_each_splits_folder_may_have_its_own_file(tmp_path):
-    for split in ("train", "dev", "test"):
-        write(tmp_path / split / "metadata.csv", f"file_name,text\n1.png,of {split}")
-    make_photos(tmp_path, ["train/1.png", "dev/1.png", "test/1.png"])
-    (record,) = load_data("folder", tmp_path).checked.records["val"]
-    assert (record.name, record.captions) == ("dev/1.png", ("of dev",))
-
-
-def test_a_splits_file_gives_its_split_to_photos_elsewhere(tmp_path):
-    for split in ("train", "val", "test"):
-        write(tmp_path / split / "metadata.csv", f"file_name,text\n../all/{split}.png,a")
-    make_photos(tmp_path, ["all/train.png", "all/val.png", "all/test.png"])
-    assert all(r.name == f"all/{r.split}.png" for r in load_data("folder", tmp_path).read())
-
-
-def test_a_full_stop_set_apart_is_no_cut():
-    with pytest.raises(UserError, match="to char"):
-        score_captions({"a": ["一只狗在草地上跑 。"]}, {"a": "狗"}, "space", meteor=False)
-
-
-def test_photos_from_a_mac_or_another_machine_are_found(tmp_path):
-    make_photos(tmp_path, [normalize("NFD", "images/é.png"), "images/b.png", "images/c.png"])
-    write(tmp_path / "export.csv", "image,text\né.png,a\n/data/upload/1/b.png,b\nD:\\x\\c.png,c")
-    assert sum(map(len, load_data("folder", tmp_path).checked.records.values())) == 3

@@ -1,26 +1,21 @@
-"""What a GPU needs, as far as a CPU can show it."""
+"""Training on a GPU or under SLURM, as far as a CPU can show it."""
 
 import sys
 import traceback
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import MODELS, PROJECT, checkpoint, run_python, run_training
+from helpers import MODELS, checkpoint, run_training
 from pytorch_lightning import LightningModule
-from torch.nn import functional as F
-from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 
-from tuwen import UserError, hardware
+from tuwen import UserError
 from tuwen.captioning.networks import vision_boosted_attention
 from tuwen.experiment import slurm
-from tuwen.vision.pooling import pool_to_grid
 
-CUDA = torch.device("cuda")
 READS = {"item", "tolist", "cpu", "numpy", "__bool__", "__float__", "__int__", "__index__"}
 SIZED_BY_VALUES = {"nonzero", "unique", "masked_select"}
 # Their gradients raise under trainer.deterministic=true on CUDA.
@@ -72,54 +67,6 @@ def test_a_step_waits_for_the_device_only_to_pack_captions(experiment, tmp_path,
     assert "backward" in waits.functions and not waits.functions & NOT_DETERMINISTIC
 
 
-@pytest.mark.parametrize(("side", "size"), [(7, 4), (7, 14), (8, 4), (7, 1), (3, 3), (16, 7)])
-def test_pooling_is_adaptive_pooling(side, size):
-    x = torch.randn(2, 3, side, side + 1)
-    torch.testing.assert_close(pool_to_grid(x, size), F.adaptive_avg_pool2d(x, size))
-
-
-def test_cudnn_gets_float32_and_no_autocast():
-    def layer(inputs, state):
-        return inputs.data.dtype, torch.is_autocast_enabled("cuda")
-
-    packed = PackedSequence(torch.ones(2, 3, dtype=torch.bfloat16), torch.tensor([2]))
-    on_gpu = SimpleNamespace(data=SimpleNamespace(is_cuda=True), float=packed.float)
-    torch.set_autocast_enabled("cuda", True)
-    try:
-        assert hardware.run_recurrent(layer, on_gpu) == (torch.float32, False)
-    finally:
-        torch.set_autocast_enabled("cuda", False)
-
-
-@pytest.mark.parametrize(("gigabytes", "size"), [(2, 16), (15.8, 64), (23.6, 64), (79.2, 256)])
-def test_a_batch_of_features_follows_the_gpus_memory(monkeypatch, gigabytes, size):
-    gpu = SimpleNamespace(total_memory=gigabytes * 2**30)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: gpu)
-    assert hardware.inference_batch_size(CUDA) == size
-
-
-@pytest.mark.parametrize(
-    ("gpus", "cores", "tasks", "workers"),
-    [(0, 64, 1, 0), (1, 64, 1, 8), (4, 16, 1, 3), (4, 2, 1, 0), (4, 6, 4, 5)],
-)
-def test_loader_workers_follow_the_cores_of_each_gpu(monkeypatch, gpus, cores, tasks, workers):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores), raising=False)
-    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", str(tasks))
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", str(cores))
-    assert hardware.loader_workers() == workers
-
-
-@pytest.mark.parametrize("enabled", [True, False])
-def test_tf32_holds_only_in_training(enabled):
-    backends = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = [each.allow_tf32 for each in backends], torch.backends.mkldnn.matmul.fp32_precision
-    with hardware.tf32(CUDA, enabled):
-        assert [each.allow_tf32 for each in backends] == [enabled, enabled]
-    assert [each.allow_tf32 for each in backends] == before[0]
-    torch.backends.mkldnn.matmul.fp32_precision = before[1]
-
-
 @pytest.mark.parametrize(
     ("started", "devices", "nodes", "outcome"),
     [
@@ -159,22 +106,6 @@ def test_a_compiled_run_learns_the_same_weights(experiment, tmp_path, monkeypatc
     eager, compiled = (checkpoint(tmp_path / run)["state_dict"] for run in ("eager", "compiled"))
     assert graphs
     torch.testing.assert_close(compiled, eager)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("experiment", PACKING)
-def test_the_checks_of_a_machine_pass_small(experiment):
-    script = PROJECT / "benchmarks/machine.py"
-    result = run_python(script, experiment, "--small", "--steps=3", "data.photos=20")
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count("%\n") == 3
-
-
-@pytest.mark.slow
-def test_without_a_gpu_its_checks_fail(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    result = run_python(PROJECT / "benchmarks/machine.py")
-    assert result.returncode == 1 and "no CUDA GPU" in result.stderr
 
 
 def test_the_doctor_gives_the_remedy_for_what_is_missing(cli, no_java, monkeypatch, tmp_path):

@@ -1,16 +1,15 @@
-"""Training, the caches, evaluation and prediction must see the same photos and the same text."""
+"""The caches give what the photos themselves give."""
 
 import numpy as np
 import pytest
 import torch
-from helpers import MODELS, load_data, make_photos, read_history, run_training, write
+from helpers import MODELS, load_data, make_photos, run_training, write
 from PIL import Image
 
 import tuwen
 from tuwen.captioning.batches import PhotoReader
 from tuwen.captioning.evaluation import evaluate
 from tuwen.data.records import Record
-from tuwen.metrics.captions import score_captions
 from tuwen.vision.backbone import Backbone
 from tuwen.vision.pixel_cache import cache_pixels
 
@@ -39,20 +38,6 @@ def test_cached_features_give_the_captions_of_pixels(english_run, empty_cache):
     evaluation = evaluate(model, records, {}, "space", meteor=False)
     assert (empty_cache / "features").is_dir()
     assert [caption.text for caption in evaluation.captions] == from_pixels
-
-
-@pytest.mark.slow
-def test_validation_scores_raw_references_in_the_scoring_tokenizer(tmp_path):
-    data = ["data.language=zh", "data.photos=100"]
-    text = ["text.tokenizer=jieba", "text.min_count=40", "scoring.tokenizer=char"]
-    run_training(tmp_path / "run", *data, *text, "data.batch_size=4")
-    model, records = tuwen.load(tmp_path / "run"), load_data("demo", "null", *data).checked.records
-    references = {record.name: record.captions for record in records["val"]}
-    assert "背景" in str(references) and "背景" not in model.vocabulary.words
-    written = {record.name: model.caption(record.path) for record in records["val"]}
-    expected = score_captions(references, written, "char", meteor=False).values["cider"]
-    (epoch,) = read_history(tmp_path / "run")
-    assert expected > 1 and float(epoch["val/cider"]) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(

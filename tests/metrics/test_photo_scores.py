@@ -8,10 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-import transformers
 from helpers import make_photos, read_json, read_predictions, run_training, write
 from PIL import Image
-from vlm_families import SQUARE, TEXT, VISION, tokenizer
+from vlm_families import save_models
 
 from tuwen import UserError
 from tuwen.captioning import checking
@@ -27,24 +26,6 @@ from tuwen.painting.evaluation import PictureJudge
 NAMES = [f"COCO_val2014_{n:012}.jpg" for n in (1, 2, 3)]
 REFERENCES = [["a red circle", "a circle"], ["a blue square"], ["a green triangle", "a star"]]
 CANDIDATES = ["a red square", "a blue square and a circle", "a yellow circle"]
-
-
-def save_models(folder, words):
-    """A tiny CLIP and SigLIP, by their folders."""
-    torch.manual_seed(0)
-    text, ids = tokenizer("depicts", is_bert=True)
-    text.add_tokens(words)
-    ids["vocab_size"] = len(text)
-    sizes = {"text_config": TEXT | ids | {"max_position_embeddings": 16}, "vision_config": VISION}
-    clip = transformers.CLIPModel(transformers.CLIPConfig(**sizes))
-    cropping = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=SQUARE)
-    siglip = transformers.SiglipModel(transformers.SiglipConfig(**sizes))
-    squashing = transformers.SiglipImageProcessor(size=SQUARE)
-    parts = {"clip": (clip, cropping), "siglip": (siglip, squashing)}
-    for name, own in parts.items():
-        for part in (*own, text):
-            part.save_pretrained(folder / name)
-    return {name: (folder / name, *own, text) for name, own in parts.items()}
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""What holds for any captions file, any text and any search settings."""
+"""What holds for any captions file."""
 
 import csv
 import io
@@ -6,17 +6,12 @@ import json
 from contextlib import suppress
 
 import pytest
-import torch
 from helpers import write
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_search import SIZE, Trigrams
 
 from tuwen import UserError
 from tuwen.data.caption_files import read_captions
-from tuwen.decoding.search import Search
-from tuwen.text.tokenizers import Tokenizer
-from tuwen.vision.features import Features
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 names = st.from_regex(r"[a-z0-9狗é][a-z0-9 _,;-]{0,6}\.jpg", fullmatch=True)
@@ -75,42 +70,3 @@ def test_any_file_is_read_or_explained(folder, text, headed, document):
         with suppress(UserError):
             rows = read(folder / name, content)
             assert rows and all(image and isinstance(caption, str) for image, caption in rows)
-
-
-@seeded
-@given(text=st.text("一只狗在跑 aB1é，。\u200b\n-'s", max_size=20))
-@pytest.mark.parametrize("name", ["english", "char", "jieba", "space"])
-def test_cutting_and_joining_lose_no_letter(name, text):
-    def letters(text):
-        return [character for character in text.lower() if character.isalnum()]
-
-    words = Tokenizer(name).split(text)
-    assert all(word.split() == [word] for word in words)
-    assert letters(Tokenizer(name).join(words)) == letters(text)
-
-
-@seeded
-@given(
-    seed=st.integers(0, 1000),
-    width=st.integers(1, 5),
-    max_length=st.integers(1, 6),
-    penalty=st.sampled_from([0.0, 0.7, 2.0]),
-    no_repeat=st.integers(0, 3),
-)
-def test_any_search_is_ranked_and_sound_whatever_the_batch(
-    seed, width, max_length, penalty, no_repeat
-):
-    torch.manual_seed(seed)
-    decoder, search = Trigrams(), Search(width, max_length, penalty, width, no_repeat)
-    for photo, found in enumerate(search(decoder, decoder.features)):
-        alone = Features(torch.tensor([[float(photo)]]), torch.zeros(1, 1, 1))
-        assert [h.words for h in found] == [h.words for h in search(decoder, alone)[0]]
-        assert [h.score for h in found] == sorted((h.score for h in found), reverse=True)
-        assert 0 < len({tuple(h.words) for h in found}) == len(found)
-        for words, score, _ in found:
-            assert 0 < len(words) <= max_length and set(words) <= set(range(4, SIZE))
-            runs = list(zip(*(words[start:] for start in range(no_repeat)), strict=False))
-            assert len(set(runs)) == len(runs)
-            if len(words) < max_length:
-                exact = decoder.log_probability(photo, words) / (len(words) + 1) ** penalty
-                assert score == pytest.approx(exact, abs=1e-4)

@@ -103,7 +103,7 @@ def test_a_folder_that_links_to_itself_is_read_once(tmp_path):
 
 def test_an_iphone_photo_is_read_upright(tmp_path):
     """Generated: red above blue, stored on its side with a turn."""
-    photo = load_photo(file := Path(__file__).parent / "fixtures/turned.heic")
+    photo = load_photo(file := Path(__file__).parents[1] / "fixtures/turned.heic")
     assert photo.size == (32, 64)
     assert photo.getpixel((16, 8)) == pytest.approx((255, 0, 0), abs=8)
     assert photo.getpixel((16, 56)) == pytest.approx((0, 0, 255), abs=8)

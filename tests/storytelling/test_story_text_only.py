@@ -8,8 +8,8 @@ import torch
 import transformers
 from helpers import assert_same_run, break_off, make_photos, read_predictions, run_training, write
 from safetensors.torch import load_file
-from test_photo_scores import save_models
 from test_story_network import TOKENS, sizes
+from vlm_families import save_models
 
 import tuwen
 from tuwen import UserError
