@@ -27,6 +27,7 @@ tasks:
     backbone_lr_scale: ${backbone_lr_scale}
     text: ${text}
     search: ${search}
+    sentence_memory: ${oc.select:sentence_memory,null}
     tagger: ${oc.select:tagger,null}
     label_smoothing: ${label_smoothing}
     scheduled_sampling: ${oc.select:scheduled_sampling,0}

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 from tuwen.console import note
 from tuwen.data.copies import Item, hashes_of, photos_in, with_copies_together
 from tuwen.data.records import SPLITS, Record
+from tuwen.data.sentences import read_sentences
 from tuwen.data.splits import CheckedSplits, check_splits
 from tuwen.data.stories import PhotoSequence
 from tuwen.data.training_photos import NONE, Identity, TrainingPhotos
@@ -44,6 +45,8 @@ class CaptionDataModule(LightningDataModule, ABC):
         overfit: bool = False,
         group_copies: bool = True,
         seen_photos: str = "error",
+        sentences: str | Path | None = None,
+        text_only: bool = False,
     ) -> None:
         super().__init__()
         require_choice("data.language", language, ["auto", "en", "zh"])
@@ -61,6 +64,8 @@ class CaptionDataModule(LightningDataModule, ABC):
         self.eval_batch_size, self.num_workers = eval_batch_size, int(workers)
         self.augment, self.max_photos, self.overfit = augment, max_photos, overfit
         self.group_copies, self.seen_photos = group_copies, "score" if overfit else seen_photos
+        self.sentences = Path(str(sentences)).expanduser().absolute() if sentences else None
+        self.text_only, self.captions_without_photos = text_only, list[Record]()
         self.split_source, self.uncaptioned = "official", 0
         self.uncaptioned_names: Sequence[str] = ()
         self.bad_rows: list[str] = []  # what is wrong with each row that was skipped
@@ -112,8 +117,22 @@ class CaptionDataModule(LightningDataModule, ABC):
         if self.language == "auto":
             self.language = language_of(text for record in records for text in record.captions)
         chosen = [record for records in self.choose(records, splits).values() for record in records]
-        self.checked = check_splits(chosen, splits, self.bad_files == "skip")
+        may_be_empty = ["train"] if self.sentences or self.text_only else []
+        self.checked = check_splits(chosen, splits, self.bad_files == "skip", may_be_empty)
+        if "train" in splits:
+            self.captions_without_photos = self._without_photos(chosen, records)
         return self.checked.records
+
+    def _without_photos(self, chosen: Sequence[Record], every: Sequence[Record]) -> list[Record]:
+        """Training captions whose photos are missing, and the lines of `sentences`."""
+        present = {record.name for record in self.checked.records["train"]}
+        missing = [r for r in chosen if r.split == "train" and r.name not in present]
+        found = missing if self.text_only else []
+        if self.sentences:
+            references = [text for r in every if r.split in ("val", "test") for text in r.captions]
+            found += read_sentences(self.sentences, self.encoding, references)
+        require(found or present, "The train split has neither photos nor captions. Give it some.")
+        return found
 
     def choose(self, items: Sequence[Item], splits: Sequence[str]) -> dict[str, list[Item]]:
         """The items of each split, as `max_photos` and `overfit` have it. "all" takes every one."""
@@ -146,14 +165,23 @@ class CaptionDataModule(LightningDataModule, ABC):
     def fingerprint(self) -> str:
         """Of the photos and texts that were loaded, wherever they are kept."""
         splits = self.checked.records.items()
-        return fingerprint({s: sorted([r.key, *r.captions] for r in found) for s, found in splits})
+        texts = {s: sorted([r.key, *r.captions] for r in found) for s, found in splits}
+        alone = sorted([*record.captions] for record in self.captions_without_photos)
+        return fingerprint(texts | ({"without_photos": alone} if alone else {}))
 
     def identify(self, items: Sequence[Record | PhotoSequence]) -> list[Identity]:
-        return [Identity([photo.perceptual_hash for photo in photos_in(item)]) for item in items]
+        return [
+            Identity([photo.perceptual_hash for photo in photos_in(item)], _caption_ids(item))
+            for item in items
+        ]
 
     def training_photos(self) -> TrainingPhotos:
         """Of the training split that was loaded."""
-        return TrainingPhotos.of(self.identify(self.checked.records.get("train", [])))
+        hashes = [photo.perceptual_hash for photo in self.checked.records.get("train", [])]
+        unseen = [
+            record for record in self.captions_without_photos if record.path != self.sentences
+        ]
+        return TrainingPhotos.of([Identity(hashes), *self.identify(unseen)])
 
     def official_training_photos(self) -> TrainingPhotos:
         """Of the whole published training split, as far as its photos are here."""
@@ -178,3 +206,9 @@ class CaptionDataModule(LightningDataModule, ABC):
     def _loader(self, split: str, batch_size: int) -> DataLoader[Record]:
         records = cast(Dataset[Record], self.photos_of()[split])
         return DataLoader(records, batch_size, shuffle=split == "train", collate_fn=list)
+
+
+def _caption_ids(item: Record | PhotoSequence) -> list[str]:
+    """A photo that is missing is known by its file's name together with a caption."""
+    captions = item.captions if isinstance(item, Record) else ()
+    return [fingerprint([photos_in(item)[0].path.stem, text])[:16] for text in captions]

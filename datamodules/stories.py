@@ -23,9 +23,8 @@ class StoryDataModule(CaptionDataModule):
     skipped_stories: dict[str, int]
     has_photos: bool
 
-    def __init__(self, *arguments: Any, text_only: bool = False, **settings: Any) -> None:
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
-        self.text_only = text_only
         self.without_photos: list[PhotoSequence] = []
 
     @abstractmethod

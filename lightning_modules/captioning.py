@@ -15,15 +15,18 @@ from tuwen.captioning.decoder_captioner import DecoderCaptioner
 from tuwen.captioning.evaluation import CaptionEvaluation, label_probabilities
 from tuwen.captioning.fine_tuning import copy_weights
 from tuwen.captioning.habits import caption_habits
+from tuwen.captioning.networks.sentence_memory import Queries, SentenceMemory
 from tuwen.captioning.parts import Parts
 from tuwen.captioning.scheduled_sampling import with_own_words
 from tuwen.captioning.self_critical import SelfCritical
+from tuwen.captioning.sentences import fill_memory, training_records
 from tuwen.captioning.stages import TaggerSettings, TaggerStage
 from tuwen.captioning.task import CaptionTask
 from tuwen.console import note
 from tuwen.data.description import PhotoData
 from tuwen.decoding.decoder import Decoder, select
 from tuwen.decoding.search import Search
+from tuwen.errors import require
 from tuwen.metrics.gathered import Outcome
 from tuwen.metrics.tokens import choose_tokenizer
 from tuwen.targets import make
@@ -46,10 +49,12 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
 
     def build(self, setup: Setup[PhotoData]) -> None:
         task, data, start = self.task, setup.data, self.task.starting_model()
-        captions = [text for record in data.photos_of()["train"] for text in record.captions]
+        captions = [text for record in training_records(data) for text in record.captions]
         text = {"captions": captions, "language": data.language}
         corpus = make("text", task.text, Corpus, vocabulary=start and start.vocabulary, **text)
-        self.assemble(Parts(task.build_backbone(), corpus), **self.settings)
+        backbone = task.build_backbone()
+        parts = Parts(backbone, corpus, task.build_memory(backbone, data, start))
+        self.assemble(parts, **self.settings)
         self.pipeline.search.steering(corpus.vocabulary, corpus.tokenizer)  # refuses unknown words
         self.scores.tokenizer = choose_tokenizer(task.scoring_tokenizer, captions)
         if start:
@@ -59,14 +64,19 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
         self.backbone, self.decoder, self.corpus = parts.backbone, decoder, parts.corpus
         words = self.corpus.vocabulary, self.corpus.tokenizer
         search = make("search", self.task.search, Search)
-        self.pipeline = DecoderCaptioner(self.backbone, decoder, *words, search)
+        require(
+            not (parts.memory and decoder.uses_labels),
+            "A tagger cannot label sentences that have no photos. Set model.labels=false.",
+        )
+        self.memory = parts.memory
+        self.pipeline = DecoderCaptioner(self.backbone, decoder, *words, search, memory=self.memory)
         self.scores = ValidationScores(self.task.scoring_tokenizer)
 
     def restore(self, pipeline: DecoderCaptioner) -> None:
         text = {**self.task.text, "tokenizer": pipeline.tokenizer.name, "grow_vocabulary": False}
         language = language_of(pipeline.vocabulary.words)
         corpus = Corpus([], language, vocabulary=pipeline.vocabulary, **text)
-        self.use_decoder(Parts(pipeline.backbone, corpus), pipeline.decoder)
+        self.use_decoder(Parts(pipeline.backbone, corpus, pipeline.memory), pipeline.decoder)
         self.pipeline = pipeline  # with its search and its tagger
 
     def on_restored(self) -> None:
@@ -76,6 +86,11 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
         """Runs the stages: the frozen backbone's features, and the tagger if there is one."""
         data, model = setup.data, self.pipeline.to(setup.device)
         self.self_critical = self.task.critic(self.corpus, model.search, data)
+        self.cut_training_texts = self.corpus.cut
+        if self.memory:
+            queries = fill_memory(self.memory, self.backbone, self.task.backbone["name"], data)
+            return caption_datasets(data, self.corpus, queries, None)
+        require(not data.captions_without_photos, "This model cannot learn from sentences.")
         if isinstance(self.backbone, RegionBackbone):
             self.task.find_regions(model)
             paths = [record.path for own in data.photos_of().values() for record in own]
@@ -96,7 +111,6 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
             known = [stage.probabilities[split] for split in ("train", "val")] if stage else []
             words = tagger.words(torch.cat(known or [label_probabilities(tagger, records)]))
             labels = {record.fingerprint: own for record, own in zip(records, words, strict=True)}
-        self.cut_training_texts = self.corpus.cut
         return caption_datasets(data, self.corpus, photos, labels)
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
@@ -108,6 +122,8 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
 
     def encode(self, batch: Batch) -> Features:
         """A batch has the features of a frozen backbone, and the pixels for one that trains."""
+        if isinstance(batch.photos, Queries):
+            return cast(SentenceMemory, self.memory)(batch.photos)
         return self.pipeline.with_labels(self.backbone.features_of(batch.photos), batch.labels)
 
     def next_tokens(self, batch: Batch, features: Features) -> Tokens:

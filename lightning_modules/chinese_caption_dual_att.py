@@ -21,7 +21,7 @@ class ChineseCaptionDualAtt(CaptioningModule):
     compilable_layers = ChannelAttention, SpatialAttention
 
     def assemble(self, parts: Parts, **network: Any) -> None:
-        words, shape = len(parts.corpus.vocabulary), parts.backbone.shape
+        words, shape = len(parts.corpus.vocabulary), parts.shape
         self.use_decoder(parts, DualAttentionDecoder(words, shape, **network))
 
     def loss(self, tokens: Tokens) -> Tensor:

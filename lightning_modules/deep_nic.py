@@ -35,9 +35,7 @@ class DeepNIC(CaptioningModule):
             "model.embedding_file is read only with model.embedding=word2vec.",
         )
         corpus, size = parts.corpus, None if embedding == "one_hot" else word_size
-        decoder = DeepNICDecoder(
-            len(corpus.vocabulary), parts.backbone.shape, word_size=size, **network
-        )
+        decoder = DeepNICDecoder(len(corpus.vocabulary), parts.shape, word_size=size, **network)
         if embedding == "word2vec":
             file = embedding_file or train_word2vec(corpus.sentences, word_size)
             table = embedding_table(Path(file).expanduser(), corpus.vocabulary, word_size)

@@ -16,7 +16,7 @@ class TransformerVBARPA(CaptioningModule):
     compilable_layers = nn.TransformerEncoderLayer, DecoderLayer
 
     def assemble(self, parts: Parts, **network: Any) -> None:
-        words, shape = len(parts.corpus.vocabulary), parts.backbone.shape
+        words, shape = len(parts.corpus.vocabulary), parts.shape
         self.use_decoder(parts, TransformerDecoder(words, shape, **network))
 
     def loss(self, tokens: Tokens) -> Tensor:

@@ -10,5 +10,7 @@ num_workers: auto  # none on a CPU; for each GPU, its share of the cores, up to 
 augment: true  # crop and flip, when the backbone is fine-tuned
 group_copies: true  # an automatic split keeps duplicates of a photo together, even resized ones
 seen_photos: error  # what to do with held-out photos that the model trained on: error, skip or score
+sentences: null  # a text file of further training sentences, one on each line, for a captioner
+text_only: false  # with bad_files=skip, also train on captions or stories whose photos are missing
 max_photos: null  # use at most this many photos of each split
 overfit: false  # validate and test on the training photos

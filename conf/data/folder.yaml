@@ -6,7 +6,6 @@ captions: null  # the file, from the root; by default it is looked for
 images: null  # the photos' folder, from the root; by default the root, images/ or photos/
 val_share: 0.1  # when the captions give no split
 test_share: 0.1
-text_only: false  # with bad_files=skip, a storyteller also trains on stories that lack photos
 question: null  # if the file answers several questions: words from the one that asks for captions, or a list
 fields:  # which field of the captions' file has each role; by default found by their usual names
   image: null

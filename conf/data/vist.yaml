@@ -4,4 +4,3 @@ name: vist
 root: data/vist
 language: en
 text: text  # lower case, tokenised, with placeholders for names; or original_text
-text_only: false  # with bad_files=skip, a storyteller also trains on stories that lack photos

@@ -39,5 +39,5 @@ class GRUDecoder(Decoder):
 
 class GRUCaptioner(CaptioningModule):
     def assemble(self, parts: Parts, **network: Any) -> None:
-        words, shape = len(parts.corpus.vocabulary), parts.backbone.shape
+        words, shape = len(parts.corpus.vocabulary), parts.shape
         self.use_decoder(parts, GRUDecoder(words, shape, **network))

@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
+from tuwen.captioning.networks.sentence_memory import Queries
+from tuwen.captioning.sentences import training_records
 from tuwen.data.description import PhotoData
 from tuwen.data.records import Record
 from tuwen.text.corpus import Corpus
@@ -22,6 +24,9 @@ from tuwen.vision.preprocessing import Preprocessing
 from tuwen.vision.regions import RegionBackbone
 
 Encoder = Callable[[Backbone], Features]  # of some photos
+Reader = Callable[
+    [Sequence[Record], bool], Features | Tensor | Queries
+]  # the flag is for augmenting
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Example(NamedTuple):
 class Batch(NamedTuple):
     names: list[str]
     references: list[tuple[str, ...]]  # each photo's captions as the dataset gives them
-    photos: Features | Tensor
+    photos: Features | Tensor | Queries
     captions: Tensor  # [captions, length], from START to END, then PAD
     owners: Tensor  # [captions]: which of the batch's photos each describes
     labels: list[list[str]] | None  # the tagger's words for each photo
@@ -74,7 +79,7 @@ class Batch(NamedTuple):
 @dataclass
 class CaptionDataset(Dataset[Example]):
     examples: Sequence[Example] = field(repr=False)
-    read_photos: PhotoReader
+    read_photos: Reader
     augment: bool = False
     labels: Mapping[str, list[str]] | None = None  # by the photo's fingerprint
 
@@ -98,11 +103,12 @@ class CaptionDataset(Dataset[Example]):
 
 
 def caption_datasets(
-    data: PhotoData, corpus: Corpus, photos: PhotoReader, labels: Mapping[str, list[str]] | None
+    data: PhotoData, corpus: Corpus, photos: Reader, labels: Mapping[str, list[str]] | None
 ) -> dict[str, CaptionDataset]:
     datasets = {}
     for split in ("train", "val"):
-        records, is_training = data.photos_of()[split], split == "train"
+        is_training = split == "train"
+        records = training_records(data) if is_training else data.photos_of()[split]
         encoded = iter(corpus.encode([text for record in records for text in record.captions]))
         examples = [Example(r, list(islice(encoded, len(r.captions)))) for r in records]
         if is_training and data.batch_unit == "caption":

@@ -11,6 +11,7 @@ from typing import Any, Self
 import torch
 
 from tuwen.captioning.batches import Encoder, record_encoders
+from tuwen.captioning.networks.sentence_memory import SentenceMemory
 from tuwen.captioning.networks.tagger import Tagger
 from tuwen.captioning.pipeline import Caption, Captioner, Explanation
 from tuwen.data.records import Record
@@ -38,10 +39,11 @@ class DecoderCaptioner(Captioner):
     tokenizer: Tokenizer
     search: Search
     tagger: Tagger | None = None
+    memory: SentenceMemory | None = None  # through which it reads photos, if it learned from text
     training_photos: TrainingPhotos = field(default=UNKNOWN, repr=False)  # as its folder lists them
 
     def to(self, device: torch.device) -> Self:
-        for network in filter(None, [self.backbone, self.decoder, self.tagger]):
+        for network in filter(None, [self.backbone, self.decoder, self.tagger, self.memory]):
             network.to(device)
         return self
 
@@ -81,6 +83,8 @@ class DecoderCaptioner(Captioner):
             yield from self.describe(self.encode(_encoder(batch))[0], settings, generators)
 
     def explain(self, photo: Photo, caption: Caption | None = None) -> Explanation:
+        if self.memory:  # its decoder attends to sentences, and not to parts of the photo
+            return super().explain(photo, caption)
         features, labels = self.encode(_encoder([photo]))
         caption = caption or self.describe(features)[0][0]
         steps = replay(self.decoder, features, self.vocabulary.encode(caption.words))
@@ -123,7 +127,9 @@ class DecoderCaptioner(Captioner):
         """What the decoder reads of some photos, and the tagger's words for each."""
         tagger = self.tagger
         labels = tagger.words(tagger.probabilities(encode(tagger.backbone))) if tagger else None
-        return self.with_labels(encode(self.backbone), labels), labels
+        features = encode(self.backbone)
+        features = self.memory.of_photos(features) if self.memory else features
+        return self.with_labels(features, labels), labels
 
     def for_records(self, records: Sequence[Record]) -> Callable[[Sequence[int]], list[Caption]]:
         encoder_of = record_encoders(records)
@@ -144,15 +150,23 @@ class DecoderCaptioner(Captioner):
     def summary(self) -> dict[str, str]:
         backbone, tagger = self.backbone, self.tagger
         kept = "ready-made features" if backbone in self.region_backbones() else "stored here"
-        return {
-            "decoder": f"`{type(self.decoder).__name__}`",
-            "backbone": f"`{backbone.name}`, "
-            + ("frozen, and downloaded by name" if backbone.is_published else kept),
-            "text": f"{len(self.vocabulary.words)} words, `{self.tokenizer.name}` tokenizer",
-        } | (
-            {"tagger": f"{len(tagger.labels)} labels, threshold {tagger.threshold}"}
-            if tagger
-            else {}
+        return (
+            {
+                "decoder": f"`{type(self.decoder).__name__}`",
+                "backbone": f"`{backbone.name}`, "
+                + ("frozen, and downloaded by name" if backbone.is_published else kept),
+                "text": f"{len(self.vocabulary.words)} words, `{self.tokenizer.name}` tokenizer",
+            }
+            | (
+                {"tagger": f"{len(tagger.labels)} labels, threshold {tagger.threshold}"}
+                if tagger
+                else {}
+            )
+            | (
+                {"memory": f"the vectors of {len(self.memory.keys):,} sentences"}
+                if self.memory
+                else {}
+            )
         )
 
     def _samples_apart(self, search: Search) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from tuwen.captioning.decoder_captioner import DecoderCaptioner
+from tuwen.captioning.networks.sentence_memory import SentenceMemory
 from tuwen.captioning.networks.tagger import Tagger
 from tuwen.data.training_photos import TrainingPhotos
 from tuwen.decoding.decoder import Decoder
@@ -33,6 +34,7 @@ def store_captioner(captioner: DecoderCaptioner) -> Stored:
         },
         "backbone": describe_backbone(captioner.backbone),
         "tagger": tagger and _describe_tagger(tagger, captioner.backbone),
+        **({"sentence_memory": captioner.memory.settings} if captioner.memory else {}),
         "tokenizer": captioner.tokenizer.name,
         "search": asdict(captioner.search),
     }
@@ -53,13 +55,19 @@ def build_captioner(
         raise UserError(f"{path} is not a decoder.")
     vocabulary = Vocabulary(read_json(folder / VOCABULARY))
     backbone = build_backbone(description["backbone"], precision)
-    decoder = decoder_class(len(vocabulary), backbone.shape, **description["decoder"]["settings"])
+    memory = None
+    if settings := description.get("sentence_memory"):
+        memory = SentenceMemory(backbone.shape.vector_size, **settings).eval()
+    shape = (memory or backbone).shape
+    decoder = decoder_class(len(vocabulary), shape, **description["decoder"]["settings"])
     tagger = None
     if stored := description["tagger"]:
         own = stored["backbone"] and build_backbone(stored["backbone"], precision)
         tagger = Tagger(own or backbone, **stored["settings"]).eval()
     tokenizer, search = Tokenizer(description["tokenizer"]), Search(**description["search"])
-    captioner = DecoderCaptioner(backbone, decoder.eval(), vocabulary, tokenizer, search, tagger)
+    captioner = DecoderCaptioner(
+        backbone, decoder.eval(), vocabulary, tokenizer, search, tagger, memory
+    )
     _stored_parts(captioner).load_state_dict(weights)
     captioner.training_photos = TrainingPhotos.read(folder)
     return captioner
@@ -69,6 +77,8 @@ def _stored_parts(captioner: DecoderCaptioner) -> nn.ModuleDict:
     parts = nn.ModuleDict({"decoder": captioner.decoder})
     if not captioner.backbone.is_published:
         parts["backbone"] = captioner.backbone
+    if captioner.memory:
+        parts["memory"] = captioner.memory
     if tagger := captioner.tagger:
         parts["tagger"] = nn.ModuleDict({"hidden": tagger.hidden, "output": tagger.output})
         if tagger.backbone is not captioner.backbone and not tagger.backbone.is_published:

@@ -14,9 +14,11 @@ from tuwen.captioning.evaluation import (
     caption_evaluator,
     evaluate,
 )
+from tuwen.captioning.networks.sentence_memory import SentenceMemory
 from tuwen.captioning.pipeline import Caption, Captioner
 from tuwen.captioning.report import caption_card, caption_examples, write_report
 from tuwen.captioning.self_critical import SelfCritical
+from tuwen.captioning.sentences import require_text_tower, training_records
 from tuwen.captioning.storage import store_captioner
 from tuwen.console import note
 from tuwen.data.description import PhotoData
@@ -44,6 +46,7 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
     text: Settings = field(default_factory=dict)
     search: Settings = field(default_factory=dict)
     tagger: Settings | None = None
+    sentence_memory: Settings | None = None
     label_smoothing: float = 0.0
     scheduled_sampling: float = 0.0
     self_critical: Settings | None = None
@@ -51,7 +54,7 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
     trainer_limits: Sequence[int | None] = (1,)  # of epochs and steps
     module_class: str = "lightning_modules."  # with one of their own, users trust their own models
 
-    data_type = PhotoData
+    data_type, learns_from_sentences = PhotoData, True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,7 +84,11 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
         records, path = data.photos_of(), self.backbone.get("path")
         monitor = choose_monitor(monitor, [record.captions for record in records["val"]])
         paths = {"backbone.path": str(Path(str(path)).expanduser().absolute())} if path else {}
-        return Plan(f"{len(records['train']):,} photos", monitor, paths)
+        paths |= {"data.sentences": str(data.sentences)} if data.sentences else {}
+        training_set = f"{len(records['train']):,} photos"
+        if alone := sum(len(record.captions) for record in data.captions_without_photos):
+            training_set += f" and {alone:,} sentences"
+        return Plan(training_set, monitor, paths)
 
     def build_backbone(self) -> Backbone:
         backbone: Backbone = make("backbone", self.backbone, Backbone)
@@ -89,6 +96,23 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
         if not has_weights and backbone.source not in ("tuwen", regions.SOURCE):
             note(f"{backbone.name} starts from random weights, as backbone.pretrained is false.")
         return backbone
+
+    def build_memory(
+        self, backbone: Backbone, data: PhotoData, start: DecoderCaptioner | None
+    ) -> SentenceMemory | None:
+        """That of the starting model, or an empty one if some captions have no photos."""
+        if not (start and start.memory) and not data.captions_without_photos:
+            return None
+        require_text_tower(self.backbone)
+        if start:
+            require(
+                start.memory,
+                f"init_from={self.init_from} reads a photo's regions, so it cannot learn from "
+                "sentences. Leave init_from out, or start from a model that learned from sentences.",
+            )
+            return start.memory
+        size = backbone.shape.vector_size
+        return make("sentence_memory", self.sentence_memory, SentenceMemory, vector_size=size)
 
     def optimization(self) -> Optimization:
         plain, critic = super().optimization(), self.self_critical
@@ -110,7 +134,7 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
             data.batch_unit == "photo",
             "The self-critical reward needs all of a photo's captions. Keep data.batch_unit=photo.",
         )
-        photos = [record.captions for record in data.photos_of()["train"]]
+        photos = [record.captions for record in training_records(data)]
         encoded = iter(corpus.encode([text for captions in photos for text in captions]))
         references = [list(islice(encoded, len(captions))) for captions in photos]
         sizes = {"vocabulary_size": len(corpus.vocabulary), "max_length": search.max_length}

@@ -24,6 +24,8 @@ class PhotoData(Protocol):
     augment: bool
     eval_batch_size: int
     seen_photos: str
+    sentences: Path | None
+    captions_without_photos: list[Record]  # for training, once `photos_of` has read that split
 
     def photos_of(self, splits: Sequence[str] = SPLITS) -> dict[str, list[Record]]: ...
 

@@ -16,7 +16,10 @@ class CheckedSplits:
 
 
 def check_splits(
-    records: Sequence[Record], splits: Sequence[str], skip_bad_files: bool
+    records: Sequence[Record],
+    splits: Sequence[str],
+    skip_bad_files: bool,
+    may_be_empty: Sequence[str] = (),
 ) -> CheckedSplits:
     records = [record for record in records if record.split in splits]
     good: dict[str, list[Record]] = {split: [] for split in splits}
@@ -37,7 +40,7 @@ def check_splits(
         note(f"{summary}{listing(faults)}\nThey are left out.")
     for split in splits:
         require(
-            good[split],
+            good[split] or split in may_be_empty,
             f"The {split} split has no readable photo. Give it some; your own photos are "
             "divided for you if neither a split column nor train/ and test/ folders divide them.",
         )

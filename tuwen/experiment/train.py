@@ -53,6 +53,10 @@ def train(config: DictConfig) -> Json | None:
 
     data, task = build("data", config.data), build("task", config.model.task)
     task.require_data(data)
+    require(
+        task.learns_from_sentences or not getattr(data, "sentences", None),
+        "data.sentences is for a captioner such as experiment=best_captioner.",
+    )
     scored = held_out(data, inherited_photos(task), trains_here=True)
     plan = task.plan(scored, config.monitor)
     config = changed(config, _automatic_values(config, task, plan, data))

@@ -50,9 +50,8 @@ class Task(ABC, Generic[Data, Model, Result]):
     unsupported: Settings = field(default_factory=dict)  # other tasks' settings, which must be off
 
     data_type: ClassVar[type]  # what the datamodule must offer
-    accumulates_by_itself: ClassVar[bool] = (
-        False  # the module accumulates gradients, not the trainer
-    )
+    learns_from_sentences: ClassVar[bool] = False  # those of data.sentences
+    accumulates_by_itself: ClassVar[bool] = False  # the module, not the trainer, sums gradients
     evaluation_choices: ClassVar[tuple[str, ...]] = ()  # of conf/, which bring its scoring settings
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -54,7 +54,13 @@ class ImageTextModel:
     def weights_key(self) -> str:
         return weights_fingerprint(self.network.state_dict().values())
 
-    def require_readable(self, texts: Sequence[str]) -> None:
+    def text_in_bfloat16(self) -> Self:
+        """For many training sentences, where it is twice as fast. Scores keep float32."""
+        self.weights_key = fingerprint([self.weights_key, "bfloat16"])
+        self.network.text_model.to(torch.bfloat16)
+        return self
+
+    def require_readable(self, texts: Sequence[str], remedy: str = MULTILINGUAL_SIGLIP) -> None:
         tokens = self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
         unread = [
             text
@@ -64,7 +70,7 @@ class ImageTextModel:
         require(
             2 * len(unread) <= len(texts),
             f"{self.name} cannot read texts such as {unread and unread[0]!r:.60}. Choose a model "
-            f"for their language, such as {MULTILINGUAL_SIGLIP}.",
+            f"for their language, such as {remedy}.",
         )
 
     def are_cut(self, texts: Sequence[str], what: str = "texts") -> list[bool]:
@@ -113,7 +119,7 @@ class ImageTextModel:
     @torch.no_grad()
     def _vectors(self, tower: Callable[..., Any], inputs: Any) -> Tensor:
         with fast_float32(self.device), torch.autocast(self.device.type, enabled=False):
-            return F.normalize(tower(**inputs.to(self.device)).pooler_output).cpu()
+            return F.normalize(tower(**inputs.to(self.device)).pooler_output.float()).cpu()
 
     def _cached(
         self,
