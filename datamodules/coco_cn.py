@@ -18,8 +18,7 @@ FILES = {"both": [WRITTEN, TRANSLATED], "written": [WRITTEN], "translated": [TRA
 class CocoCNDataModule(CaptionDataModule):
     default_name = "coco_cn"
     layout = (
-        "Request the captions through https://github.com/li-xirong/coco-cn, and get train2014.zip "
-        "and val2014.zip from http://images.cocodataset.org/zips/. Expected:\n"
+        "`tuwen data fetch coco_cn` downloads it. Expected:\n"
         "  train2014/*.jpg\n  val2014/*.jpg\n"
         f"  coco-cn-version1805v1.1/{WRITTEN}, {TRANSLATED} and coco-cn_{{train,val,test}}.txt"
     )

@@ -33,6 +33,7 @@ from tuwen.painting.networks.discriminator import Discriminator
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
 from tuwen.painting.penalty import one_way_penalty
+from tuwen.painting.prompt_map import PromptMap
 from tuwen.painting.stages import TextEncoderSettings, TextEncoderStage, training_set
 from tuwen.painting.task import PictureTask
 from tuwen.targets import Settings, make
@@ -158,8 +159,10 @@ class DFGANCBAM(TaskModule[GanPainter]):
             task.accumulate_grad_batches,
             setup.data.batch_size,
         )
-        captions = (text for record in photos["train"] for text in record.captions)
-        self.cut_training_texts = sum(bool(painter.unread_words(text)) for text in captions)
+        captions = [text for record in photos["train"] for text in record.captions]
+        if stage and (name := stage.settings.multilingual) and setup.data.language == "en":
+            painter.prompt_map = PromptMap.fitted(name, captions, training.sentences)
+        self.cut_training_texts = sum(bool(painter.words_past_limit(text)) for text in captions)
         if painter.adversary():
             seed_all(task.seed)
             rows = torch.randperm(len(training))[:CALIBRATION_PHOTOS].tolist()

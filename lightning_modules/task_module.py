@@ -71,6 +71,7 @@ class TaskModule(LightningModule, Generic[Model]):
         self.training_photos = NONE  # with those of the models that it started from
         self.stage_fingerprints: dict[str, str] = {}  # of the helper networks that it learns with
         self.reports: dict[str, object] = {}  # of those stages, for metrics.json
+        self.language: str | None = None  # of the data that it last trained on
         self.cut_training_texts: int | None = None
         self.exported: Model | None = None  # which is then tested in place of `pipeline`
         self.evaluations: dict[str, Evaluation] = {}  # of the last test, in the first process
@@ -131,6 +132,7 @@ class TaskModule(LightningModule, Generic[Model]):
         if self.train(stage == "fit").training:
             if isinstance(data, PhotoData):
                 self.training_photos |= data.training_photos()
+                self.language = data.language
             self.exported = None
             seed_all(self.task.seed)  # whether or not a stage was cached
 
@@ -168,7 +170,9 @@ class TaskModule(LightningModule, Generic[Model]):
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Writes a model folder, which `tuwen.load` opens."""
         self.training_photos.write(path := Path(folder).expanduser())
-        write_model(path, *self.task.store(self.pipeline))
+        stored = self.task.store(self.pipeline)
+        known = {"language": self.language} if self.language else {}
+        write_model(path, *stored._replace(description=stored.description | known))
 
     def load_export(self, folder: str | os.PathLike[str]) -> None:
         """The model in this folder is then the one that is tested, until the next `fit`."""

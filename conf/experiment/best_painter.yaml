@@ -35,6 +35,7 @@ model:
   average: 0.998
 text_encoder:
   standardize: true
+  multilingual: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   word_size: 128
   size: 128
   dropout: 0.3

@@ -42,6 +42,7 @@ text_encoder:
   file: null  # AttnGAN's text_encoder200.pth
   vocabulary: null  # its captions.pickle
   standardize: false  # a departure: sentences get mean 0 and variance 1 over the training captions
+  multilingual: null  # a sentence encoder by hub name, through which an English painter reads any language
   # The rest are for lstm, which is trained against `backbone` when first needed.
   module:
     _target_: lightning_modules.text_encoder.TextEncoderModule

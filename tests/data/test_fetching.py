@@ -16,8 +16,9 @@ from helpers import compose, load_data, make_photos, read_json, write
 from tuwen import UserError
 from tuwen.data.fetching.archives import unpack
 from tuwen.data.fetching.downloads import CHUNK, Mirrors, download
+from tuwen.data.fetching.photo_lists import COCO_CN, vist_photos
+from tuwen.data.fetching.photos import fetch_photos
 from tuwen.data.fetching.sources import SOURCES
-from tuwen.data.fetching.vist_photos import fetch_vist_photos
 
 BODY = bytes(range(256)) * 2000
 
@@ -187,6 +188,19 @@ def test_a_bad_archive_changes_nothing(tmp_path, name, content, message):
     assert mine.read_text() == "mine"
 
 
+def test_coco_cn_brings_only_the_photos_that_its_lists_name(server, photos, cli, tmp_path):
+    names = {"train": "COCO_train2014_1", "val": "COCO_val2014_2", "test": "COCO_train2014_3"}
+    files = {f"coco-cn_{split}.txt": name for split, name in names.items()}
+    files["imageid.human-written-caption.txt"] = "".join(f"{n}#0\t狗\n" for n in names.values())
+    files["imageid.manually-translated-caption.txt"] = f"{names['test']}#zhm#0 猫"
+    archive = tarred({f"{COCO_CN}/{name}": text.encode() for name, text in files.items()})
+    server.files = dict(zip([f"{name}.jpg" for name in names.values()], photos, strict=True))
+    server.files[f"{COCO_CN}.tar.gz"] = archive
+    assert cli("data", "fetch", "coco_cn", "--root", root := tmp_path / "coco")[0] == 0
+    assert sorted(name for name, _ in server.asked) == sorted(server.files)
+    assert load_data("coco_cn", root).photos_of()["test"][0].captions == ("狗", "猫")
+
+
 def vist_archive(server, ids):
     def document(split):
         story = {"story_id": split, "album_id": split, "text": "a day ."}
@@ -229,7 +243,7 @@ def vist_of_one_photo(server, root):
 def test_a_pause_is_obeyed_and_a_smaller_photo_taken(server, photos, tmp_path, capsys):
     vist_of_one_photo(server, tmp_path)
     server.files["medium"], server.pauses = photos[0], ["1"]
-    fetch_vist_photos(tmp_path, Mirrors([]))
+    fetch_photos(vist_photos(tmp_path), tmp_path, Mirrors([]))
     assert [name for name, _ in server.asked] == ["original", "original", "medium"]
     assert (tmp_path / "images/train/1.jpg").read_bytes() == photos[0]
     assert "a pause of 1 s" in capsys.readouterr().err
@@ -239,7 +253,7 @@ def test_a_long_pause_ends_the_download(server, tmp_path):
     vist_of_one_photo(server, tmp_path)
     server.pauses = ["Fri, 01 Jan 2100 00:00:00 GMT"]
     with pytest.raises(UserError, match="again later"):
-        fetch_vist_photos(tmp_path, Mirrors([]))
+        fetch_photos(vist_photos(tmp_path), tmp_path, Mirrors([]))
     assert len(server.asked) == 1
 
 

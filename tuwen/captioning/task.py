@@ -108,7 +108,7 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
             require(
                 start.memory,
                 f"init_from={self.init_from} reads a photo's regions, so it cannot learn from "
-                "sentences. Leave init_from out, or start from a model that learned from sentences.",
+                "sentences. Leave init_from out, or start from zh or another that did.",
             )
             return start.memory
         size = backbone.shape.vector_size

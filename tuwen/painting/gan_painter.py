@@ -15,6 +15,7 @@ from tuwen.hardware import inference_batch_size
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder, TextEncoder
 from tuwen.painting.pipeline import Painter, require_prompt, validate_arguments
+from tuwen.painting.prompt_map import PromptMap, is_foreign
 from tuwen.text.chinese import require_language
 
 TEXTS_AT_ONCE = 256
@@ -29,6 +30,7 @@ class GanPainter(Painter):
     spread: float
     trained_with: str  # the pretrained model behind its text encoder, which may not judge it
     projected_through: str | None = None  # the frozen network of its discriminator
+    prompt_map: PromptMap | None = None  # for prompts in other languages than its captions'
 
     @property
     def image_size(self) -> int:
@@ -52,7 +54,7 @@ class GanPainter(Painter):
         for text in texts:
             self.check(text)
         # One at a time throughout: a batch's size changes the last digits of what it computes.
-        subjects = [(self._about(text), self.sentences([text])) for text in texts]
+        subjects = [(self._about(text), self._sentence(text)) for text in texts]
         if steps:
             (first, start), (last, end) = subjects
             ends = first | {"towards": last.pop("prompt")} | {f"towards_{k}": last[k] for k in last}
@@ -72,12 +74,20 @@ class GanPainter(Painter):
         return self.paint(self.sentences(prompts), seeds)
 
     def words(self, prompt: str) -> list[tuple[str, bool]]:
+        if mapped := self._map_for(prompt):
+            return [(prompt, mapped.is_on_topic(prompt))]
         return self.text_encoder.words(prompt)
 
     def unread_words(self, prompt: str) -> list[str]:
+        if mapped := self._map_for(prompt):
+            return [word for word, _ in mapped.encoder.words(prompt)[mapped.encoder.max_words :]]
+        return self.words_past_limit(prompt)
+
+    def words_past_limit(self, prompt: str) -> list[str]:
         encoder = self.text_encoder
         skips_unknown = isinstance(encoder, LSTMTextEncoder) and encoder.reads_as_attngan
-        counted = [word for word, is_known in self.words(prompt) if is_known or not skips_unknown]
+        words = encoder.words(prompt)
+        counted = [word for word, is_known in words if is_known or not skips_unknown]
         return counted[encoder.max_words :]
 
     def teachers(self) -> list[str]:
@@ -113,7 +123,13 @@ class GanPainter(Painter):
     def check(self, prompt: str) -> None:
         """Refuses a prompt that cannot be drawn, and warns of words that will not count."""
         require_prompt(prompt)
-        words, most = self.text_encoder.words(prompt), self.text_encoder.max_words
+        mapped, words = self._map_for(prompt), self.words(prompt)
+        most = (mapped.encoder if mapped else self.text_encoder).max_words
+        require(
+            not mapped or words[0][1],
+            f"{prompt!r} is unlike any of the model's training captions, so it cannot be drawn. "
+            "Describe what it was trained on: for birds, a bird's colours and parts.",
+        )
         require(
             any(is_known for _, is_known in words[:most]),
             f"The model knows no word of {prompt!r}. Use the words of its training captions.",
@@ -125,6 +141,14 @@ class GanPainter(Painter):
                 f"Warning: the model reads {most} words, and {prompt[:30]!r}... has {len(unread)} "
                 "more. Its pictures' metadata lists them as `cut`."
             )
+
+    def _map_for(self, prompt: str) -> PromptMap | None:
+        is_needed = self.prompt_map and is_foreign(self.text_encoder.words(prompt))
+        return self.prompt_map if is_needed else None
+
+    def _sentence(self, prompt: str) -> Tensor:
+        mapped = self._map_for(prompt)
+        return mapped.sentence(prompt) if mapped else self.sentences([prompt])
 
     def _about(self, prompt: str) -> dict[str, str]:
         unread = self.unread_words(prompt)

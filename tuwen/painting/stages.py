@@ -34,7 +34,7 @@ from tuwen.vision.backbone import Backbone
 from tuwen.vision.feature_cache import cache_features
 from tuwen.vision.pixel_cache import cache_pixels
 
-_NOT_TRAINED_BY = ("standardize", "file", "vocabulary")
+_NOT_TRAINED_BY = ("standardize", "file", "vocabulary", "multilingual")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,7 @@ class TextEncoderSettings(StageSettings):
     file: str | Path | None = None
     vocabulary: str | Path | None = None
     standardize: bool = False
+    multilingual: str | None = None
     word_size: int = 300
     size: int = 256
     dropout: float = 0.5

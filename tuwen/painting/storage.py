@@ -13,6 +13,7 @@ from tuwen.painting.networks.text_encoders import (
     PretrainedTextEncoder,
     TextEncoder,
 )
+from tuwen.painting.prompt_map import PromptMap
 from tuwen.storage.files import json_text, read_json
 from tuwen.storage.loading import Loader
 from tuwen.storage.model_folder import Stored
@@ -32,6 +33,9 @@ def store_painter(painter: GanPainter) -> Stored:
     description |= {"trained_with": painter.trained_with, "loader": f"{__name__}.LOADER"}
     description["projected_through"] = painter.projected_through
     weights = _trained_parts(encoder, painter.generator).state_dict() | {"centre": painter.centre}
+    if mapped := painter.prompt_map:
+        description["prompt_map"] = mapped.name
+        weights |= {"prompt_map.weight": mapped.weight, "prompt_map.topics": mapped.topics}
     return Stored("painter", description, weights, texts)
 
 
@@ -50,7 +54,10 @@ def build_painter(
             "model was trained on.",
         )
     settings, centre = description["generator"], weights.pop("centre")
-    generator = Generator(**settings)
+    generator, prompt_map = Generator(**settings), None
+    if name := description.get("prompt_map"):
+        parts = (weights.pop(f"prompt_map.{part}").float() for part in ("weight", "topics"))
+        prompt_map = PromptMap(name, *parts)
     _trained_parts(encoder, generator).load_state_dict(weights)
     return GanPainter(
         encoder.eval(),
@@ -60,6 +67,7 @@ def build_painter(
         description["spread"],
         description["trained_with"],
         description.get("projected_through"),
+        prompt_map,
     )
 
 

@@ -29,6 +29,7 @@ WHOLE = RESULT | {"object_fit": "contain", "allow_preview": False}
 # In the order asked, so that the last request's result is the one that stays.
 IN_TURN = {"concurrency_id": "models", "concurrency_limit": 1, "trigger_mode": "multiple"}
 PRIVATE = {"api_visibility": "private"}
+Choices = list[tuple[str, str]]  # each model's label and name
 
 
 @contextmanager
@@ -97,13 +98,18 @@ def _page(actions: Actions, language: str) -> gr.Blocks:
             # The first is chosen: en or zh, whichever the page speaks.
             if names := sorted(actions.registry.folders[kind], key=lambda name: name != language):
                 with gr.Tab(actions.words[kind]), gr.Row():
-                    fill(actions, actions.words, names)
+                    fill(actions, actions.words, [_choice(actions, kind, name) for name in names])
     return page
 
 
-def _captions(actions: Actions, words: dict[str, str], names: list[str]) -> None:
+def _choice(actions: Actions, kind: str, name: str) -> tuple[str, str]:
+    is_english = actions.registry.is_english_only(kind, name)
+    return name + actions.words["english only"] * is_english, name
+
+
+def _captions(actions: Actions, words: dict[str, str], names: Choices) -> None:
     with gr.Column(scale=1):
-        models = gr.Dropdown(names, value=names[:1], multiselect=True, label=words["models"])
+        models = gr.Dropdown(names, value=[names[0][1]], multiselect=True, label=words["models"])
         # A file, not an image: our loader reads more formats, and says what is wrong. A full
         # one ignores a drop, so the visible one hands its photo on at once.
         drop = gr.File(label=words["photo"].format(megabytes=MAX_MEGABYTES), height=160)
@@ -121,9 +127,9 @@ def _captions(actions: Actions, words: dict[str, str], names: list[str]) -> None
     _reveal(taken.success(*work, **IN_TURN, **PRIVATE), captions, shown, sheets)
 
 
-def _stories(actions: Actions, words: dict[str, str], names: list[str]) -> None:
+def _stories(actions: Actions, words: dict[str, str], names: Choices) -> None:
     with gr.Column(scale=1):
-        model = gr.Dropdown(names, value=names[0], label=words["model"])
+        model = gr.Dropdown(names, value=names[0][1], label=words["model"])
         label = words["album"].format(most=MAX_PHOTOS)
         album = gr.File(label=label, file_count="multiple", allow_reordering=True)
         order = gr.Gallery(label=words["order"], elem_id="order", visible=False, **WHOLE)
@@ -136,10 +142,13 @@ def _stories(actions: Actions, words: dict[str, str], names: list[str]) -> None:
     _reveal(told, story, scenes)
 
 
-def _pictures(actions: Actions, words: dict[str, str], names: list[str]) -> None:
+def _pictures(actions: Actions, words: dict[str, str], names: Choices) -> None:
     with gr.Column(scale=1):
-        model = gr.Dropdown(names, value=names[0], label=words["model"])
+        model = gr.Dropdown(names, value=names[0][1], label=words["model"])
         prompt = gr.Textbox(label=words["prompt"], max_length=MAX_PROMPT_CHARACTERS)
+        if "birds" in dict(names).values():
+            examples = words["bird prompts"].split("|")
+            gr.Examples(examples, prompt, label=words["examples"], api_visibility="private")
         count = gr.Slider(1, MAX_PICTURES, value=4, step=1, precision=0, label=words["count"])
         seed, button = _seed(words), gr.Button(words["draw it"], variant="primary")
     with gr.Column(scale=2):

@@ -44,6 +44,12 @@ class ModelRegistry:
         )
         self._load = lru_cache(KEPT_IN_MEMORY)(lambda model, version: load_model(model, device))
 
+    def is_english_only(self, kind: str, name: str) -> bool:
+        """As far as its folder says, without loading it."""
+        model = self.folders[kind][name]
+        about = {} if is_repository_id(model) else describe_model(model)[1]
+        return about.get("language") == "en" and "prompt_map" not in about
+
     def open(self, kind: str, name: str) -> Any:
         require_choice("The model", name, self.folders[kind])
         model = self.folders[kind][name]

@@ -18,6 +18,12 @@ _TEXTS = {
     "story": ("Story", "故事"),
     "scenes": ("Each photo's sentence", "每张照片的句子"),
     "prompt": ("What to draw", "画什么"),
+    "examples": ("Examples for birds", "birds 的示例"),
+    "bird prompts": (
+        "a small yellow bird with black wings|a red bird|a blue bird with a white belly",
+        "一只黑色翅膀的黄色小鸟|一只红色的小鸟|一只白色肚子的蓝色小鸟",
+    ),
+    "english only": ("", "（仅英文）"),
     "count": ("How many", "数量"),
     "seed": ("Seed", "随机种子"),
     "pictures": ("Pictures", "图像"),
@@ -59,8 +65,8 @@ _TEXTS = {
         "模型无法运行：其文件可能不完整，或所需的预训练模型下载失败。详情见运行 tuwen ui 的终端。",
     ),
     "no known word": (
-        "The model knows none of these words. Use those of its training captions.",
-        "模型不认识其中任何一个词，请使用训练描述中出现过的词。",
+        "The model knows none of these words. Describe what its training captions describe.",
+        "模型不理解这段话。请描述它训练过的事物：birds 只会画鸟，可以写鸟的颜色和部位。",
     ),
     "unknown words": ("The model does not know: {words}", "模型不认识这些词：{words}"),
     "unread words": (

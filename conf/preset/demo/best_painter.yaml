@@ -10,5 +10,7 @@ model:
   projection:
     name: test_resnet
     pretrained: false
+text_encoder:
+  multilingual: null
 trainer:
   max_epochs: 10

@@ -8,8 +8,8 @@ from filelock import FileLock, Timeout
 from tuwen.console import note
 from tuwen.data.fetching.archives import unpack
 from tuwen.data.fetching.downloads import Mirrors, download
+from tuwen.data.fetching.photos import fetch_photos
 from tuwen.data.fetching.sources import SOURCES, Download
-from tuwen.data.fetching.vist_photos import fetch_vist_photos
 from tuwen.errors import UserError, require_choice
 
 
@@ -24,8 +24,8 @@ def fetch(name: str, root: Path | None = None, mirrors: Sequence[str] = ()) -> P
         with FileLock(root / ".fetched/lock", blocking=False):
             for each in source.downloads:
                 _fetch_once(each, root, mirrored)
-            if name == "vist":
-                fetch_vist_photos(root, mirrored)
+            if source.photos:
+                fetch_photos(source.photos(root), root, mirrored)
     except Timeout:
         raise UserError(f"Another process is fetching into {root}. Wait for it.") from None
     if (root / "downloads").exists():

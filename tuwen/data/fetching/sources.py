@@ -1,6 +1,10 @@
 """Where each public dataset is published, and on what terms."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
+
+from tuwen.data.fetching.photo_lists import COCO, COCO_CN, Addresses, coco_cn_photos, vist_photos
 
 
 class Download(NamedTuple):
@@ -18,6 +22,7 @@ class Source(NamedTuple):
     terms: str
     downloads: list[Download]
     by_hand: str = ""
+    photos: Callable[[Path], Addresses] | None = None  # that the downloads name
 
 
 def _each(base: str, *names: str, into: str = ".") -> list[Download]:
@@ -31,8 +36,7 @@ _FLICKR8K_TERMS = (
     "owners on Flickr. This is a third party's copy; the makers' own is on request at "
     "https://forms.illinois.edu/sec/1713398."
 )
-_COCO = "http://images.cocodataset.org"
-_COCO_2014 = _each(f"{_COCO}/zips", "val2014.zip", "train2014.zip")
+_COCO_2014 = _each(f"{COCO}/zips", "val2014.zip", "train2014.zip")
 _COCO_TERMS = (
     "COCO: the COCO Consortium. The captions are CC BY 4.0; the photos are under Flickr's terms."
 )
@@ -67,17 +71,18 @@ SOURCES = {
     "coco": Source("data/coco", _COCO_TERMS, [_KARPATHY, *_COCO_2014]),
     "coco_cn": Source(
         "data/coco",
-        f"COCO-CN: Li et al. 2019, on request.\n{_COCO_TERMS}",
-        _COCO_2014,
-        "Request the captions through https://github.com/li-xirong/coco-cn, and put them in "
-        "coco-cn-version1805v1.1/.",
+        f"COCO-CN: Li et al. 2019, under the MIT licence.\n{_COCO_TERMS}",
+        _each(
+            "https://huggingface.co/datasets/AIMClab-RUC/COCO-CN/resolve/main", f"{COCO_CN}.tar.gz"
+        ),
+        photos=coco_cn_photos,
     ),
     "coco2017": Source(
         "data/coco",
         _COCO_TERMS,
         [
-            Download(f"{_COCO}/annotations/annotations_trainval2017.zip"),
-            *_each(f"{_COCO}/zips", "val2017.zip", "train2017.zip"),
+            Download(f"{COCO}/annotations/annotations_trainval2017.zip"),
+            *_each(f"{COCO}/zips", "val2017.zip", "train2017.zip"),
         ],
     ),
     "cub": Source(
@@ -100,6 +105,7 @@ SOURCES = {
             "https://visionandlanguage.net/VIST/json_files/story-in-sequence",
             "SIS-with-labels.tar.gz",
         ),
+        photos=vist_photos,
     ),
     "visual_genome": Source(
         "data/visual-genome",

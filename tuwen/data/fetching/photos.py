@@ -1,6 +1,5 @@
-"""VIST's photos, each from its own address on Flickr, where many are gone."""
+"""Photos that are downloaded one by one, each from the first of its addresses that has it."""
 
-import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,21 +9,17 @@ import requests
 from tuwen.console import note, progress
 from tuwen.data.fetching.downloads import CHUNK, Mirrors, reason
 from tuwen.data.fetching.pace import Pace
-from tuwen.data.records import SPLITS
-from tuwen.data.vist import vist_rows
+from tuwen.data.fetching.photo_lists import Addresses
 from tuwen.errors import listing, require
-from tuwen.storage.files import atomically, read_json, write_json
-from tuwen.vision.photos import BadPhotoError, find_photos, load_photo
+from tuwen.storage.files import atomically, write_json
+from tuwen.vision.photos import BadPhotoError, load_photo
 
 AT_ONCE, MAX_MEGABYTES = 8, 100
-SIZES = ("url_o", "url_l", "url_c", "url_z", "url_m")  # Flickr's, from the largest down
 
 
-def fetch_vist_photos(root: Path, mirrors: Mirrors) -> None:
-    """Those that a story uses and that are not there yet."""
-    wanted = {photo: at for split in SPLITS for photo, at in _addresses(root, split).items()}
-    present = {path.stem for path in find_photos(root / "images")}
-    missing = [photo for photo in wanted if photo.stem not in present]
+def fetch_photos(wanted: Addresses, root: Path, mirrors: Mirrors) -> None:
+    """Those that are not there yet."""
+    missing = [photo for photo in wanted if not photo.exists()]
     pool, pace = ThreadPoolExecutor(AT_ONCE), Pace()
     try:
         outcomes = pool.map(
@@ -45,17 +40,6 @@ def fetch_vist_photos(root: Path, mirrors: Mirrors) -> None:
         )
     require(len(failed) < len(wanted), summary)
     note(summary)
-
-
-def _addresses(root: Path, split: str) -> dict[Path, list[str]]:
-    document = read_json(file := root / "sis" / f"{split}.story-in-sequence.json")
-    given = {
-        str(i["id"]): [i[size] for size in SIZES if i.get(size)] for i in document.get("images", [])
-    }
-    names = dict.fromkeys(row.image for row in vist_rows(document, file))
-    for name in names:
-        require(re.fullmatch(r"[\w-]+", name), f"{file} is refused: {name!r} is no photo's id.")
-    return {root / "images" / split / f"{name}.jpg": given.get(name, []) for name in names}
 
 
 def _fetch_any(addresses: Iterable[str], target: Path, pace: Pace) -> str | None:
