@@ -1,4 +1,4 @@
-"""Train the two captioners that come with tuwen, and pack them into tuwen/shipped.
+"""Train `en` and `zh_flickr8k`, the captioners of Flickr8k, and pack them into tuwen/shipped.
 
 python recipes/shipped_captioners.py FLICKR8K [--runs runs/shipped]
 """
@@ -14,7 +14,7 @@ from tuwen.storage.files import write_text
 from tuwen.storage.loading import load_model
 from tuwen.storage.model_folder import SHIPPED_MODELS
 
-DATASETS = {"en": "flickr8k", "zh": "flickr8k_cn"}
+DATASETS = {"en": "flickr8k", "zh_flickr8k": "flickr8k_cn"}
 
 
 def ship(name: str, root: Path, run: Path) -> None:

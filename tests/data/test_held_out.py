@@ -150,7 +150,7 @@ def test_scoring_the_training_photos_on_purpose_says_so():
 
 @pytest.mark.parametrize(
     ("name", "photos"),
-    [("en", 5999), ("zh", 5999), ("everyday", 476), ("birds", 4939), ("vist", 6462)],
+    [("en", 5999), ("zh_flickr8k", 5999), ("everyday", 476), ("birds", 4939), ("vist", 6462)],
 )
 def test_a_shipped_model_lists_its_photos(name, photos):
     """Two of Flickr8k's 6,000 training photos are the same."""

@@ -21,10 +21,10 @@ from tuwen.ui.registry import ModelRegistry
 from tuwen.vision.features import Features, FeatureShape
 from tuwen.vision.preprocessing import Preprocessing
 
-SHIPPED = {name: SHIPPED_MODELS[name] for name in ("en", "zh")}
+SHIPPED = {name: SHIPPED_MODELS[name] for name in ("en", "zh", "zh_flickr8k")}
 
 
-@pytest.mark.parametrize("name", ["en", "zh"])
+@pytest.mark.parametrize("name", ["en", "zh_flickr8k"])
 def test_each_is_small_and_writes_its_language(name):
     folder = find_model(name)
     assert sum(file.stat().st_size for file in folder.iterdir()) < 15e6
@@ -38,10 +38,10 @@ def test_each_is_small_and_writes_its_language(name):
     )
     features = Features(torch.randn(1, 768), torch.randn(1, regions, 768))
     [[(numbers, *_)]] = Search(**stored["search"])(decoder, features)
-    assert 3 < len(numbers) < 25 and language_of(vocabulary.decode(numbers)) == name
+    assert 3 < len(numbers) < 25 and language_of(vocabulary.decode(numbers)) == name[:2]
 
 
-@pytest.mark.parametrize("name", ["en", "zh"])
+@pytest.mark.parametrize("name", ["en", "zh_flickr8k"])
 def test_each_is_the_recipes_model_and_has_its_card(name):
     stored, recipe = (
         read_json(SHIPPED[name] / "model.json"),

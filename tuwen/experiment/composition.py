@@ -7,6 +7,7 @@ bounds Hydra's version.
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -85,7 +86,9 @@ class ConfigLoader(ConfigLoaderImpl):
             config = self._load_with_preset(config_name, lines)
         except HydraException as error:
             raise UserError(first_line(error)) from None
-        _use_init_lr(config, {override.key_or_group for override in parsed})
+        keys = {override.key_or_group for override in parsed}
+        _use_init_lr(config, keys)
+        _use_starting_backbone(config, keys)
         typed = zip(overrides, parsed, strict=True)
         config.hydra.overrides.task = [line for line, o in typed if not o.is_hydra_override()]
         return config
@@ -156,6 +159,18 @@ def _use_init_lr(config: DictConfig, typed: set[str]) -> None:
     is_chosen = typed & {"optimizer", "optimizer.lr", "objective"}
     if "init_from" in typed and not is_chosen and config.init_from and config.get("init_lr"):
         config.optimizer.lr = config.init_lr
+
+
+def _use_starting_backbone(config: DictConfig, typed: set[str]) -> None:
+    """A model that learned from sentences needs the SigLIP that encoded them, so it brings that."""
+    if "init_from" not in typed or not config.init_from or typed & {"backbone", "backbone.name"}:
+        return
+    from tuwen.storage.model_folder import describe_model  # which imports torch
+
+    with suppress(UserError):  # training says what is wrong with it
+        start = describe_model(str(config.init_from))[1]
+        if "sentence_memory" in start and config.backbone.source == "transformers":
+            config.backbone.name = start["backbone"]["settings"]["name"]
 
 
 def _name_hidden_configs(folder: Path) -> None:

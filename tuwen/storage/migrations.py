@@ -18,7 +18,12 @@ _MOVED = {
     },
 }
 # A run that does not record a setting had its default of conf/. These are the exceptions.
-EARLIER_DEFAULTS = {"model.gates": False, "data.group_copies": False, "data.seen_photos": "score"}
+EARLIER_DEFAULTS = {
+    "model.gates": False,
+    "data.group_copies": False,
+    "data.seen_photos": "score",
+    "text_encoder.multilingual": None,
+}
 # Today's defaults of vlm_lora. They were others until search.repetition_penalty was added.
 _VLM_DEFAULTS = {
     "search.max_length": 1000,
@@ -34,6 +39,12 @@ def current_path(target: str) -> str:
     return f"{_MOVED.get(module, module)}{dot}{name}"
 
 
+def with_current_names(run: dict[str, Any]) -> dict[str, Any]:
+    """Until data.sentences was added, `zh` was the model that is now `zh_flickr8k`."""
+    is_earlier = run.get("init_from") == "zh" and "sentences" not in run["data"]
+    return run | {"init_from": "zh_flickr8k"} if is_earlier else run
+
+
 def kept_defaults(stored: dict[str, Any], today: dict[str, Any]) -> dict[str, object]:
     """The earlier defaults that a stored run keeps when it resumes. All names are dotted."""
     old = {name: value for name, value in EARLIER_DEFAULTS.items() if name not in stored}
@@ -45,6 +56,9 @@ def kept_defaults(stored: dict[str, Any], today: dict[str, Any]) -> dict[str, ob
     if "model.max_tokens" in stored and "search.repetition_penalty" not in stored:
         began = {"search.repetition_penalty": 1.0, **stored}
         old |= {name: began[name] for name, new in _VLM_DEFAULTS.items() if today.get(name) == new}
+    is_earlier_zh = (stored.get("init_from"), today.get("init_from")) == ("zh_flickr8k", "zh")
+    if is_earlier_zh and "data.sentences" not in stored:
+        old |= {name: stored[name] for name in ("init_from", "backbone.name")}
     uses_init_lr = today.get("init_from") and today.get("optimizer.lr", 0) == today.get("init_lr")
     if uses_init_lr and "init_lr" not in stored:
         old["optimizer.lr"] = stored.get("optimizer.lr")

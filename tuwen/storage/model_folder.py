@@ -22,7 +22,7 @@ FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 SHIPPED_MODELS = {
     name: Path(__file__).parents[1] / "shipped" / name
-    for name in ("en", "zh", "everyday", "vist", "birds")
+    for name in ("en", "zh", "zh_flickr8k", "everyday", "vist", "birds")
 }
 # For a model that transformers stored, which names no loader.
 PRETRAINED_LOADER = "tuwen.captioning.vlm.storage.LOADER"

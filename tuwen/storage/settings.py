@@ -11,7 +11,7 @@ import yaml
 
 from tuwen.errors import UserError, first_line, require
 from tuwen.storage.files import read_text
-from tuwen.storage.migrations import EARLIER_DEFAULTS, current_path
+from tuwen.storage.migrations import EARLIER_DEFAULTS, current_path, with_current_names
 
 Tree = dict[str, Any]
 CONF = Path(__file__).parents[2] / "conf"
@@ -22,7 +22,7 @@ INCIDENTAL = (
     *("format_version", "run_dir", "logger.", "data.root", "data.num_workers"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "scoring.by", "compile", "tf32"),
     # The data's fingerprint records the effect of these.
-    *("data.question", "data.fields.", "data.images"),
+    *("data.question", "data.fields.", "data.images", "data.sentences"),
     *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
     *("allow_changed_code", "kept_defaults."),
     "model.gradient_checkpointing",
@@ -50,7 +50,7 @@ def read_run_settings(file: Path) -> Tree | None:
     if not isinstance(config, dict) or not {"format_version", "run_dir", "seed"} <= config.keys():
         return None
     require(config["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
-    return config
+    return with_current_names(config)
 
 
 def deciding_settings(config: Tree) -> Tree:
