@@ -61,9 +61,8 @@ def train(config: DictConfig) -> Json | None:
     plan = task.plan(scored, config.monitor)
     config = changed(config, _automatic_values(config, task, plan, data))
     settings = without_wiring(config)
-    inputs = input_fingerprints(
-        deciding_settings(plain(settings)) | {"task._target_": config.model.task._target_}
-    )
+    deciding = deciding_settings(plain(settings), portable=False)
+    inputs = input_fingerprints(deciding | {"task._target_": config.model.task._target_})
     fingerprints = {"data_fingerprint": scored.fingerprint(), "inputs": inputs}
     trainer = build_trainer(config, task.accumulates_by_itself, task.starts_trained)
     if run_folder.is_finished(folder, plain(settings), fingerprints, derived_settings(config)):

@@ -53,9 +53,12 @@ def read_run_settings(file: Path) -> Tree | None:
     return with_current_names(config)
 
 
-def deciding_settings(config: Tree) -> Tree:
-    """Those of a run's resolved settings that can change its result, wherever its folders are."""
-    root = config.get("data", {}).get("root")
+def deciding_settings(config: Tree, portable: bool = True) -> Tree:
+    """Those of a run's resolved settings that can change its result.
+
+    If `portable`, a path under data.root is given from there, so that the data may move.
+    """
+    root = config.get("data", {}).get("root") if portable else None
 
     def comparable(name: str, value: Any) -> Any:
         if name.endswith("_target_"):
