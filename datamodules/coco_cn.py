@@ -18,7 +18,8 @@ FILES = {"both": [WRITTEN, TRANSLATED], "written": [WRITTEN], "translated": [TRA
 class CocoCNDataModule(CaptionDataModule):
     default_name = "coco_cn"
     layout = (
-        "`tuwen data fetch coco_cn` downloads it. Expected:\n"
+        "`tuwen data fetch coco_cn` downloads it; see https://github.com/li-xirong/coco-cn. "
+        "Expected:\n"
         "  train2014/*.jpg\n  val2014/*.jpg\n"
         f"  coco-cn-version1805v1.1/{WRITTEN}, {TRANSLATED} and coco-cn_{{train,val,test}}.txt"
     )

@@ -21,6 +21,7 @@ import tuwen
 from tuwen import UserError
 from tuwen.captioning.vlm.storage import store_adapter
 from tuwen.data.records import Record
+from tuwen.pretrained.answers import answer_logits
 from tuwen.pretrained.lora import Lora
 from tuwen.pretrained.tiny import tiny_vlm
 from tuwen.storage.model_folder import write_model
@@ -120,9 +121,8 @@ def test_gradient_checkpointing_runs_layers_twice_for_the_same_gradients():
     for is_on in (False, True):
         module, _ = prepared(*LORA, f"model.gradient_checkpointing={is_on}")
         layer = module.network.get_decoder().layers[0].mlp.gate_proj
-        logits, targets, _ = module.train().next_tokens(
-            module.datasets["train"].collate([0, 1]), None
-        )
+        batch, prompter = module.datasets["train"].collate([0, 1]), module.train().pipeline.prompter
+        logits, targets, _ = answer_logits(prompter, batch.photos, batch.answers)
         layer.register_forward_pre_hook(lambda *_, is_on=is_on: calls.append(is_on))
         F.cross_entropy(logits, targets).backward()
         gradients.append({k: w.grad for k, w in module.named_parameters() if w.requires_grad})
@@ -140,7 +140,7 @@ def test_a_long_training_caption_is_whole_unless_a_limit_is_set_and_then_counted
         module, _ = prepared(*settings, *limit)
         rows = module.datasets["train"].rows
         assert {len(answer) for _, answers in rows for answer in answers} == {length}
-        assert module.task.facts(module.pipeline, {})["cut"] == {"training": len(rows) * len(limit)}
+        assert module.facts()["cut"] == {"training": len(rows) * len(limit)}
 
 
 @pytest.mark.slow

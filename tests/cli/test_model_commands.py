@@ -125,8 +125,8 @@ def test_a_model_holds_no_path(english_run, chinese_run):
 
 
 def test_a_class_from_outside_needs_permission(model_copy, tmp_path, monkeypatch):
-    source = "from tuwen.networks.deep_nic import DeepNICDecoder\nclass Mine(DeepNICDecoder): pass"
-    write(tmp_path / "my_decoder.py", source)
+    source = "from tuwen.captioning.networks.deep_nic import DeepNICDecoder\n"
+    write(tmp_path / "my_decoder.py", f"{source}class Mine(DeepNICDecoder): pass")
     monkeypatch.syspath_prepend(tmp_path)
     description = read_json(model_copy / "model.json")
     description["decoder"]["class"] = "my_decoder.Mine"

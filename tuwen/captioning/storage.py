@@ -37,6 +37,7 @@ def store_captioner(captioner: DecoderCaptioner) -> Stored:
         **({"sentence_memory": captioner.memory.settings} if captioner.memory else {}),
         "tokenizer": captioner.tokenizer.name,
         "search": asdict(captioner.search),
+        "language": captioner.language(),
     }
     texts = {VOCABULARY: json_text(captioner.vocabulary.words)}
     return Stored("captioner", description, _stored_parts(captioner).state_dict(), texts)

@@ -60,7 +60,8 @@ def is_foreign(words: Sequence[tuple[str, bool]]) -> bool:
         return False
     from textblob.en import spelling  # slow to import
 
-    return any(not word.isdigit() and word not in spelling for word in unknown)
+    # Its counts come from books, which quote a little French and German.
+    return any(not word.isdigit() and spelling.get(word, 0) < 10 for word in unknown)
 
 
 @torch.no_grad()
