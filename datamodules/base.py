@@ -27,7 +27,7 @@ class CaptionDataModule(LightningDataModule, ABC):
 
     default_name = ""  # in a score's protocol
     layout = ""  # where to get the dataset and how to arrange it, for error messages
-    has_official_split = True  # which is scored as published, even where it has copies
+    has_official_split = False  # a published one is scored as it is, even where it has copies
 
     def __init__(
         self,
@@ -138,7 +138,10 @@ class CaptionDataModule(LightningDataModule, ABC):
         """The items of each split, as `max_photos` and `overfit` have it. "all" takes every one."""
         if self.overfit:
             self.split_source = "the training photos (data.overfit)"
-        if self.group_copies:
+        drawn = {item.split for item in items if photos_in(item)[0].is_split_by_name}
+        if self.group_copies and (
+            self.overfit or {*splits} & {*drawn, "all"}
+        ):  # it reads all those photos
             items = with_copies_together(items)
         return {
             split: [

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from datamodules.base import CaptionDataModule
-from tuwen.data.caption_files import read_captions
-from tuwen.data.records import Record, group_by_photo, split_by_name
+from tuwen.data.caption_files import read_records
+from tuwen.data.records import Record, split_by_name
 from tuwen.errors import require
 
 
 class Coco2017DataModule(CaptionDataModule):
-    default_name = "coco2017"
+    default_name, has_official_split = "coco2017", True
     layout = (
         "Get train2017.zip and val2017.zip from http://images.cocodataset.org/zips/, and "
         "http://images.cocodataset.org/annotations/annotations_trainval2017.zip. Expected:\n"
@@ -31,5 +31,5 @@ class Coco2017DataModule(CaptionDataModule):
         ]
 
     def _part(self, name: str) -> list[Record]:
-        rows = read_captions(self.find(f"annotations/captions_{name}.json"), self.encoding)
-        return group_by_photo(rows, self.find(name, f"images/{name}"))
+        file = self.find(f"annotations/captions_{name}.json")
+        return read_records(file, self.find(name, f"images/{name}"), self.encoding)

@@ -16,7 +16,7 @@ FILES = {"both": [WRITTEN, TRANSLATED], "written": [WRITTEN], "translated": [TRA
 
 
 class CocoCNDataModule(CaptionDataModule):
-    default_name = "coco_cn"
+    default_name, has_official_split = "coco_cn", True
     layout = (
         "`tuwen data fetch coco_cn` downloads it; see https://github.com/li-xirong/coco-cn. "
         "Expected:\n"

@@ -16,7 +16,7 @@ from tuwen.vision.photos import Box
 
 
 class CubDataModule(CaptionDataModule):
-    default_name = "cub"
+    default_name, has_official_split = "cub", True
     layout = (
         "Get https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz, and the captions "
         "and split through the README of https://github.com/taoxugit/AttnGAN. Expected:\n"

@@ -22,7 +22,7 @@ SENTENCE_TEMPLATES = {
 
 
 class DemoDataModule(StoryDataModule):
-    default_name = "demo"
+    default_name, has_official_split = "demo", True
 
     def __init__(self, photos: int = 1500, root: str | None = None, **settings: Any) -> None:
         super().__init__(**settings)

@@ -2,8 +2,8 @@
 
 from datamodules.base import CaptionDataModule
 from tuwen.console import note
-from tuwen.data.caption_files import read_captions
-from tuwen.data.records import Record, group_by_photo, split_by_name
+from tuwen.data.caption_files import read_records
+from tuwen.data.records import Record, split_by_name
 from tuwen.data.split_lists import split_by_lists
 
 PHOTO_FOLDERS = (
@@ -20,7 +20,7 @@ LISTS = {
 
 
 class Flickr8kDataModule(CaptionDataModule):
-    default_name = "flickr8k"
+    default_name, has_official_split = "flickr8k", True
     layout = (
         "Request Flickr8k at https://forms.illinois.edu/sec/1713398. Expected:\n"
         "  Flicker8k_Dataset/*.jpg\n"
@@ -30,12 +30,13 @@ class Flickr8kDataModule(CaptionDataModule):
 
     def read(self) -> list[Record]:
         file = self.find("Flickr8k_text/Flickr8k.token.txt", "Flickr8k.token.txt", "captions.txt")
-        rows = read_captions(file, self.encoding, skip_bad_rows=self.bad_files == "skip")
-        records = group_by_photo(rows, self.find(*PHOTO_FOLDERS))
+        photos = self.find(*PHOTO_FOLDERS)
+        records = read_records(file, photos, self.encoding, self.bad_files == "skip")
         places = {split: (f"Flickr8k_text/{name}", name) for split, name in LISTS.items()}
         is_kaggle = file.name.lower() == "captions.txt"
         if is_kaggle and not any(self.find_optional(*names) for names in places.values()):
             self.split_source = "by name, 75% / 12.5% / 12.5% (not the official split)"
+            self.has_official_split = False
             note(
                 "This copy of Flickr8k has no split lists, so the photos are split by name and "
                 "scores are not comparable with published ones. For the official split, put "

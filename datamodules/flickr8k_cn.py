@@ -19,7 +19,7 @@ FILES = {
 
 
 class Flickr8kCNDataModule(CaptionDataModule):
-    default_name = "flickr8k_cn"
+    default_name, has_official_split = "flickr8k_cn", True
     layout = (
         "Get Flickr8k's photos (https://forms.illinois.edu/sec/1713398) and the folder data/ of "
         "https://github.com/li-xirong/flickr8kcn. Expected:\n"

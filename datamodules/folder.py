@@ -36,7 +36,7 @@ _SHARD = re.compile(r"(?P<split>\w+)-\d+-of-\d+.*\.parquet")  # as Hugging Face 
 
 
 class FolderDataModule(StoryDataModule):
-    default_name, has_official_split = "folder", False
+    default_name = "folder"
     layout = (
         "Expected photos, and one of: captions.csv (columns image,caption and optionally split), "
         "captions.jsonl, captions.json (COCO), Hugging Face's Parquet files, or a .txt beside each "

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from datamodules.base import CaptionDataModule
-from tuwen.data.caption_files import read_captions
-from tuwen.data.records import Record, group_by_photo
+from tuwen.data.caption_files import read_records
+from tuwen.data.records import Record
 
 SPLIT_FILES = "https://cs.stanford.edu/people/karpathy/deepimagesent/caption_datasets.zip"
 
 
 class CocoDataModule(CaptionDataModule):
-    default_name = "coco"
+    default_name, has_official_split = "coco", True
     layout = (
         "Get train2014.zip and val2014.zip from http://images.cocodataset.org/zips/, and "
         f"dataset_coco.json from {SPLIT_FILES}. Expected:\n"
@@ -23,8 +23,7 @@ class CocoDataModule(CaptionDataModule):
 
     def read(self) -> list[Record]:
         self.split_source = "Karpathy (restval is train)"
-        file, photos = self.find(self.file), self.photo_folder()
-        return group_by_photo(read_captions(file, self.encoding), photos)
+        return read_records(self.find(self.file), self.photo_folder(), self.encoding)
 
 
 class Flickr30kDataModule(CocoDataModule):

@@ -16,7 +16,7 @@ from tuwen.vision.photos import find_photos
 
 
 class VistDataModule(StoryDataModule):
-    default_name = "vist"
+    default_name, has_official_split = "vist", True
     layout = (
         "Get SIS-with-labels.tar.gz from https://visionandlanguage.net/VIST/, and download each "
         "photo by the url_o in those files. Expected:\n"

@@ -79,6 +79,8 @@ def test_an_official_split_keeps_its_own_copies_and_no_others(tmp_path):
     photos = make_scenes(tmp_path, ["a.png", "b.png", "c.png"])
 
     class Published(CaptionDataModule):
+        has_official_split = True
+
         def read(self):
             copy = copy_photo(photos[0], tmp_path / "copy.jpg")
             splits = zip([*photos, copy], ["train", "test", "test", "test"], strict=True)
@@ -88,6 +90,11 @@ def test_an_official_split_keeps_its_own_copies_and_no_others(tmp_path):
     scored = held_out(Published(), data.training_photos())
     assert len(scored.photos_of(["test"])["test"]) == 3
     assert scored.protocol("test")["copies_of_training_photos"] == 1
+    with pytest.raises(UserError, match="2 of the 4 photos of the all split"):
+        held_out(Published(), data.training_photos()).photos_of(["all"])
+    (own := Published()).has_official_split = CaptionDataModule.has_official_split
+    with pytest.raises(UserError, match=r"1 of the 3 photos.*\n  copy.jpg\n"):
+        held_out(own, data.training_photos()).photos_of(["test"])
     on_test_too = data.training_photos() | TrainingPhotos.of(
         data.identify(data.checked.records["test"][:1])
     )

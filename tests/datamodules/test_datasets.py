@@ -36,8 +36,10 @@ def test_flickr8k_official(tmp_path):
 
 def test_flickr8k_from_kaggle_says_whether_its_split_is_official(tmp_path):
     make_photos(tmp_path / "images", NAMES)
-    write(tmp_path / "captions.txt", 'image,caption\na.jpg,"A , a"\nb.jpg,B\nc.jpg,C\n')
-    assert "not the official" in load_data("flickr8k", tmp_path).protocol("test")["split_source"]
+    write(tmp_path / "captions.txt", 'image,caption,by\na.jpg,"A , a",x\nb.jpg,B,y\nc.jpg,C,y\n')
+    data = load_data("flickr8k", tmp_path)
+    assert "not the official" in data.protocol("test")["split_source"]
+    assert not data.has_official_split and [*data.read()[0].columns["by"]] == ["x"]
     write_lists(tmp_path / "Flickr_8k.{}Images.txt", ["train", "dev", "test"], NAMES)
     data = load_data("flickr8k", tmp_path)
     assert (data.split_source, contents(data)["train"]) == ("official", {"a.jpg": ["A , a"]})

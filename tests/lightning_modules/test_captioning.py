@@ -12,8 +12,10 @@ from pytorch_lightning import LightningModule
 import tuwen
 from lightning_modules import captioning
 from tuwen import UserError
+from tuwen.captioning.batches import PhotoReader
 from tuwen.captioning.networks.deep_nic import DeepNICDecoder
 from tuwen.captioning.scheduled_sampling import with_own_words
+from tuwen.data.records import Record
 from tuwen.text.vocabulary import PAD, START
 from tuwen.training.optimization import Optimization
 from tuwen.vision.features import Features, FeatureShape
@@ -137,3 +139,12 @@ def test_fused_updates_equal_plain_ones(kind):
             optimizer.step()
         results.append(layer.state_dict())
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize(
+    ("caption", "is_augmented"),
+    [("a bright dog", True), ("A dog on the Left.", False), ("狗在右边", False)],
+)
+def test_a_photo_is_not_flipped_if_its_caption_names_a_side(caption, is_augmented):
+    read = PhotoReader(lambda _, augment: torch.tensor(augment))
+    assert read([Record("a", None, ("a dog", caption))], augment=True).item() == is_augmented

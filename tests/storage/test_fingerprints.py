@@ -5,10 +5,18 @@ import subprocess
 import sys
 
 import pytest
-from helpers import write
+from helpers import read_json, write
 
+import tuwen
+from tuwen import UserError
+from tuwen.experiment.run_folder import is_finished, stored_settings
 from tuwen.storage import own_sources
-from tuwen.storage.fingerprints import changed_inputs, input_fingerprints, model_fingerprint
+from tuwen.storage.fingerprints import (
+    changed_inputs,
+    input_fingerprints,
+    model_code,
+    model_fingerprint,
+)
 
 SETTINGS = {"model._target_": "my_gate.Module", "optimizer._target_": "torch.optim.Adam"}
 
@@ -60,6 +68,33 @@ def test_a_file_that_a_setting_names_counts(tmp_path):
     write(tmp_path / "vectors.txt", "dog 2")
     changed = changed_inputs(before, input_fingerprints(settings))
     assert changed == ["the file of model.embedding_file"]
+
+
+@pytest.mark.parametrize("names", [["att/1.npy"], ["model.safetensors", "config.json"]])
+def test_a_folder_of_features_or_of_a_model_counts_but_not_its_notes(tmp_path, names):
+    for name in names:
+        write(tmp_path / name, "1")
+    before = input_fingerprints(settings := {"backbone.path": str(tmp_path)})
+    write(tmp_path / "notes.md", "hello")
+    assert input_fingerprints(settings) == before
+    write(tmp_path / names[0], "2")
+    assert changed_inputs(before, input_fingerprints(settings)) == ["the folder of backbone.path"]
+
+
+def test_a_finished_run_is_refused_after_an_edit_of_its_network_and_not_after_an_upgrade(
+    english_run, monkeypatch
+):
+    recorded, settings = read_json(english_run / "provenance.json"), stored_settings(english_run)
+    assert is_finished(english_run, settings, recorded | {"model_code": model_code(settings)})
+
+    unedited = own_sources._source_fingerprint
+    monkeypatch.setattr(
+        own_sources, "_source_fingerprint", lambda f: unedited(f) + "!" * (f.name == "indrnn.py")
+    )
+    with pytest.raises(UserError, match=r"the code of tuwen.captioning.networks.indrnn changed"):
+        is_finished(english_run, settings, recorded | {"model_code": model_code(settings)})
+    monkeypatch.setattr(tuwen, "__version__", "9.0.0")
+    assert is_finished(english_run, settings, recorded | {"model_code": model_code(settings)})
 
 
 def test_a_model_is_its_weights_and_words_wherever_it_is(english_run, tmp_path):

@@ -1,5 +1,6 @@
 """From records to batches: pixels or cached features, and captions as numbers."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -24,9 +25,8 @@ from tuwen.vision.preprocessing import Preprocessing
 from tuwen.vision.regions import RegionBackbone
 
 Encoder = Callable[[Backbone], Features]  # of some photos
-Reader = Callable[
-    [Sequence[Record], bool], Features | Tensor | Queries
-]  # the flag is for augmenting
+Reader = Callable[[Sequence[Record], bool], Features | Tensor | Queries]  # the flag augments
+SIDES = re.compile(r"\b(left|right)\b|[左右]", re.IGNORECASE)  # a flip would make these false
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ class PhotoReader:
     def __call__(self, records: Sequence[Record], augment: bool = False) -> Features | Tensor:
         if self.cache:
             return self.cache.read([record.fingerprint for record in records])
-        return torch.stack([self.preprocessing(record.path, augment) for record in records])
+        may_flip = (not SIDES.search(" ".join(record.captions)) for record in records)
+        pairs = zip(records, may_flip, strict=True)
+        return torch.stack([self.preprocessing(r.path, augment and flip) for r, flip in pairs])
 
 
 def record_encoders(records: Sequence[Record]) -> Callable[[Sequence[int]], Encoder]:

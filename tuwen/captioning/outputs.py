@@ -96,7 +96,8 @@ class Sidecars:
         self._folders: dict[Path, tuple[Counter[str], dict[str, Path]]] = {}
 
     def write(self, line: Line) -> None:
-        file, text = self._file_of(Path(line["image"])), f"{line['caption']}\n"
+        file, mark = self._file_of(Path(line["image"])), "…" if line.get("cut") else ""
+        text = f"{line['caption']}{mark}\n"
         try:
             if self.overwrite or not os.path.lexists(file):
                 write_text(file, text)

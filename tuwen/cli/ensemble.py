@@ -16,6 +16,7 @@ def ensemble(
     allow_custom_code: AllowCustomCode = False,
 ) -> None:
     """Join captioners into one model."""
+    from tuwen.captioning.decoder_captioner import DecoderCaptioner
     from tuwen.captioning.ensemble import Ensemble
     from tuwen.storage.loading import load_model
 
@@ -25,5 +26,11 @@ def ensemble(
         f"{out} is in use, and nothing is written over. Choose a new folder.",
     )
     members = [load_model(model, "cpu", allow_custom_code, kind="captioner") for model in models]
-    Ensemble(members).save(out)
+    joined = Ensemble(members)
+    for model, member in zip(models, members, strict=True):
+        if isinstance(member, DecoderCaptioner) and not member.training_photos.is_complete:
+            from tuwen.experiment.lineage import training_photos_of  # which imports Lightning
+
+            member.training_photos = training_photos_of(model, allow_custom_code)
+    joined.save(out)
     print(out)

@@ -6,7 +6,7 @@ A `Reading` records which fields were used, which were not, and each row that wa
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from tuwen.data.chats import choose_questions
 from tuwen.data.fields import QUESTION, FieldReader, Named
 from tuwen.data.json_layouts import json_entries, json_entry
 from tuwen.data.nested_fields import all_fields
-from tuwen.data.records import Row, require_short
+from tuwen.data.records import Record, Row, group_by_photo, require_short
 from tuwen.data.stored_photos import is_stored, named_apart
 from tuwen.data.tables import Entry, NoHeaderError, OnError, table_entries
 from tuwen.data.vist import VIST_FIELDS, is_vist, vist_entries
@@ -110,6 +110,15 @@ def read_captions(
 ) -> list[Row]:
     (reading := read_caption_file(path, encoding, fields, skip_bad_rows)).announce()
     return reading.rows
+
+
+def read_records(
+    path: Path, photos: Path, encoding: str = "utf-8", skip_bad_rows: bool = False
+) -> list[Record]:
+    """Each photo of the file, with its captions and its other fields."""
+    (reading := read_caption_file(path, encoding, None, skip_bad_rows)).announce()
+    columns, records = reading.columns(), group_by_photo(reading.rows, photos)
+    return [replace(record, columns=columns.get(record.name, {})) for record in records]
 
 
 def read_caption_file(

@@ -66,7 +66,8 @@ def with_copies_together(items: Sequence[Item]) -> list[Item]:
     require(
         len(groups) >= len(members),
         f"Without copies, the data has {len(groups)} different photos or albums, and each split "
-        "needs one. Add more, or set data.group_copies=false if they only look alike.",
+        "needs one. Add more. If they only look alike, as screenshots may, add "
+        "data.group_copies=false data.seen_photos=score.",
     )
     for split in sorted(members, key=str):
         if not members[split]:

@@ -69,7 +69,9 @@ class HeldOut:
             known |= data.training_photos()
         identities = data.identify(items)
         seen = leaked = known.contains(identities)
-        if any(seen):  # an official split stays as published, with the copies that it has
+        if (
+            any(seen) and split != "all"
+        ):  # an official split stays as published, with the copies that it has
             published = data.official_training_photos().contains(identities)
             leaked = [
                 is_seen and not is_own for is_seen, is_own in zip(seen, published, strict=True)
@@ -87,6 +89,7 @@ class HeldOut:
                     f"The model {verb} on {fault}, or on copies of them:\n{listing(names, 5)}\n"
                     "Their scores would flatter it. "
                     + ("Score it on other photos." if all(leaked) else remedy)
+                    + " If they only look alike, as screenshots may, add data.seen_photos=score."
                 )
             if data.seen_photos == "skip":
                 require(not all(leaked), f"The model has trained on {fault}. Use other photos.")

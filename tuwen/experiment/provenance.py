@@ -55,9 +55,8 @@ def record_start(
     if record and step:
         changed = {key: value for key, value in now.items() if record.get(key) != value}
         changed |= {"rebuilt_stages": rebuilt_stages} if rebuilt_stages else {}
-        if "inputs" in changed:  # the record has those that the next start must match
-            changed["earlier_inputs"] = record.get("inputs")
-            record["inputs"] = changed.pop("inputs")
+        for key in changed.keys() & fingerprints.keys():  # which the next start must match
+            changed[f"earlier_{key}"], record[key] = record.get(key), changed.pop(key)
         record = defaults | record
         record["resumes"].append({"step": step, **changed})
     else:

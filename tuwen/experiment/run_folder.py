@@ -77,6 +77,11 @@ def is_finished(
     if recorded["data_fingerprint"] != fingerprints["data_fingerprint"]:
         refused.append("the data's photos or texts have changed")
     inputs = changed_inputs(recorded["inputs"], fingerprints["inputs"])
+    for version, modules in fingerprints["model_code"].items():
+        began = recorded["model_code"].get(version, modules)
+        inputs += [
+            name for name in modules if began.get(name) != modules[name] and name not in inputs
+        ]
     code = [name for name in inputs if name.startswith(CODE)]
     allowed = code if settings.get("allow_changed_code") else []
     refused += [f"{name} changed" for name in inputs if name not in allowed]

@@ -29,7 +29,7 @@ from tuwen.experiment.wiring import derived_settings, with_wiring, without_wirin
 from tuwen.hardware import fast_float32, refusing_huge_layers, tf32
 from tuwen.processes import OtherProcessError, Processes
 from tuwen.storage.files import Json, read_json, writing_to
-from tuwen.storage.fingerprints import input_fingerprints
+from tuwen.storage.fingerprints import input_fingerprints, model_code
 from tuwen.storage.migrations import kept_defaults
 from tuwen.storage.settings import as_typed, deciding_settings, flatten
 from tuwen.targets import Settings
@@ -64,6 +64,7 @@ def train(config: DictConfig) -> Json | None:
     deciding = deciding_settings(plain(settings), portable=False)
     inputs = input_fingerprints(deciding | {"task._target_": config.model.task._target_})
     fingerprints = {"data_fingerprint": scored.fingerprint(), "inputs": inputs}
+    fingerprints["model_code"] = model_code(deciding)
     trainer = build_trainer(config, task.accumulates_by_itself, task.starts_trained)
     if run_folder.is_finished(folder, plain(settings), fingerprints, derived_settings(config)):
         note(f"The run in {folder} has finished already.")

@@ -16,7 +16,7 @@ from tuwen.console import progress
 from tuwen.painting.networks.text_encoders import PretrainedTextEncoder
 
 CAPTIONS, TOPICS, RIDGE, MAX_TOKENS, BATCH_SIZE = 4000, 64, 0.1, 126, 64
-ON_TOPIC = 0.6  # the least cosine to a cluster of the captions
+MARGIN = 0.95  # a prompt may have this share of the cosine that the most unusual captions have
 
 
 @dataclass
@@ -24,6 +24,7 @@ class PromptMap:
     name: str  # of the encoder
     weight: Tensor  # [encoder's size + 1, sentence size]; the last row is the bias
     topics: Tensor  # [topics, encoder's size]: unit centres of the captions' clusters
+    least_cosine: Tensor  # to the nearest of those, for a prompt on the captions' subject
 
     @classmethod
     def fitted(cls, name: str, captions: Sequence[str], sentences: Tensor) -> "PromptMap":
@@ -39,7 +40,10 @@ class PromptMap:
         weight = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ targets)
         count = min(TOPICS, len(set(texts)))
         centres, _ = kmeans2(vectors.numpy(), count, minit="++", rng=0)
-        return cls(name, weight.float(), F.normalize(torch.from_numpy(centres)))
+        topics = F.normalize(torch.from_numpy(centres))
+        return cls(
+            name, weight.float(), topics, MARGIN * (vectors @ topics.T).amax(1).quantile(0.02)
+        )
 
     @cached_property
     def encoder(self) -> PretrainedTextEncoder:
@@ -50,7 +54,7 @@ class PromptMap:
         return F.pad(_encode(self.encoder, [prompt]), (0, 1), value=1) @ self.weight
 
     def is_on_topic(self, prompt: str) -> bool:
-        return bool((_encode(self.encoder, [prompt]) @ self.topics.T).max() >= ON_TOPIC)
+        return bool((_encode(self.encoder, [prompt]) @ self.topics.T).max() >= self.least_cosine)
 
 
 def is_foreign(words: Sequence[tuple[str, bool]]) -> bool:

@@ -20,6 +20,7 @@ from tuwen.storage.model_folder import Stored
 from tuwen.storage.stages import weights_fingerprint
 
 VOCABULARY = "vocabulary.json"
+_MAP_PARTS = ("weight", "topics", "least_cosine")
 
 
 def store_painter(painter: GanPainter) -> Stored:
@@ -35,7 +36,7 @@ def store_painter(painter: GanPainter) -> Stored:
     weights = _trained_parts(encoder, painter.generator).state_dict() | {"centre": painter.centre}
     if mapped := painter.prompt_map:
         description["prompt_map"] = mapped.name
-        weights |= {"prompt_map.weight": mapped.weight, "prompt_map.topics": mapped.topics}
+        weights |= {f"prompt_map.{part}": getattr(mapped, part) for part in _MAP_PARTS}
     return Stored("painter", description, weights, texts)
 
 
@@ -56,7 +57,7 @@ def build_painter(
     settings, centre = description["generator"], weights.pop("centre")
     generator, prompt_map = Generator(**settings), None
     if name := description.get("prompt_map"):
-        parts = (weights.pop(f"prompt_map.{part}").float() for part in ("weight", "topics"))
+        parts = (weights.pop(f"prompt_map.{part}").float() for part in _MAP_PARTS)
         prompt_map = PromptMap(name, *parts)
     _trained_parts(encoder, generator).load_state_dict(weights)
     return GanPainter(

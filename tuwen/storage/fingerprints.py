@@ -5,17 +5,19 @@ Runs, tables, evaluations and unfinished caption files all compare what this giv
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import tuwen
 from tuwen.storage.model_folder import DESCRIPTION, describe_model
-from tuwen.storage.model_hub import is_repository_id
-from tuwen.storage.own_sources import code_fingerprints, module_fingerprint
+from tuwen.storage.model_hub import TRANSFORMERS_CONFIG, is_repository_id
+from tuwen.storage.own_sources import code_fingerprints, model_code_fingerprints, module_fingerprint
 from tuwen.storage.stages import cached_each, file_fingerprint, fingerprint
 
 TRAINING_PHOTOS = "training_photos.json"
 CODE = "the code of "
 _MODEL_FILES = (".json", ".safetensors", ".jinja", ".model", ".txt", ".bin", ".py")
+_FEATURE_FILES, _SAMPLED_FILES = (".npy", ".npz", ".tsv"), 32
 
 
 def input_fingerprints(settings: Mapping[str, object]) -> dict[str, str]:
@@ -28,9 +30,19 @@ def input_fingerprints(settings: Mapping[str, object]) -> dict[str, str]:
             inputs["the weights of init_from"] = _hash_folder(
                 describe_model(value)[0], ".safetensors"
             )
-        elif not name.startswith("data.") and _names_a_file(value):  # data has its own fingerprint
+        elif name.startswith("data."):  # which has its own fingerprint
+            continue
+        elif _names_a_file(value):
             inputs[f"the file of {name}"] = _hash_file(Path(value).expanduser())
+        elif files := _weights_and_features(value):
+            inputs[f"the folder of {name}"] = _hash_sample(files)
     return inputs
+
+
+def model_code(settings: Mapping[str, object]) -> dict[str, dict[str, str]]:
+    """Our modules and networks, under our version: an edit changes them, and an upgrade both."""
+    found = model_code_fingerprints(_classes(settings))
+    return {tuwen.__version__: {CODE + module: each for module, each in found.items()}}
 
 
 def changed_inputs(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
@@ -62,6 +74,21 @@ def _classes(settings: object) -> Iterator[str]:
 
 def _names_a_file(value: str) -> bool:
     return ("." in value or os.sep in value) and os.path.isfile(os.path.expanduser(value))
+
+
+def _weights_and_features(value: str) -> list[Path]:
+    """The files of a local model or of ready-made features, if the value is such a folder."""
+    folder = Path(os.path.expanduser(value))
+    if value and os.path.isfile(folder / TRANSFORMERS_CONFIG):
+        return sorted(file for file in folder.iterdir() if file.suffix in _MODEL_FILES)
+    is_path = os.sep in value and os.path.isdir(folder)
+    return sorted(f for f in folder.rglob("*") if f.suffix in _FEATURE_FILES) if is_path else []
+
+
+def _hash_sample(files: Sequence[Path]) -> str:
+    """Features can take hundreds of gigabytes, so most files count by their name and size."""
+    sample = files[:: -(-len(files) // _SAMPLED_FILES)]
+    return fingerprint([[[f.name, f.stat().st_size] for f in files], [*map(_hash_file, sample)]])
 
 
 def _hash_folder(folder: Path, *suffixes: str) -> str:

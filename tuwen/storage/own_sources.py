@@ -5,6 +5,7 @@ libraries, and the files of tuwen's clone that have uncommitted changes.
 """
 
 import ast
+import re
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from tuwen.storage.stages import file_fingerprint, fingerprint
 
 # Our own configs name their classes, and a run may resume under a later version of them.
 _LIBRARIES = ("torch", "pytorch_lightning", "pytorch_optimizer")
+_MODEL_CODE = re.compile(r"^lightning_modules\.|\.networks\.")
 
 
 def code_fingerprints(targets: Iterable[str], with_edits: bool = True) -> dict[str, str]:
@@ -39,6 +41,24 @@ def code_fingerprints(targets: Iterable[str], with_edits: bool = True) -> dict[s
         if file in edited if package in OUR_PACKAGES else is_own:
             found[module] = _source_fingerprint(file)
     return dict(sorted(found.items()))
+
+
+def model_code_fingerprints(targets: Iterable[str]) -> dict[str, str]:
+    """Of our Lightning modules and networks behind these paths, where researchers make edits."""
+    targets = [*targets]
+    own = code_fingerprints(targets, with_edits=False)
+    queue, found = [*targets, *own], dict[str, str]()
+    while queue:
+        module = queue.pop()
+        is_ours = module.partition(".")[0] in OUR_PACKAGES and _MODEL_CODE.search(module)
+        if module in found or not (is_ours or module in own):
+            continue
+        if file := _source_of(module):
+            found[module] = _source_fingerprint(file)
+            queue += _imports(module, file)
+        else:
+            queue.append(module.rpartition(".")[0])
+    return {module: found[module] for module in sorted(found.keys() - own.keys())}
 
 
 def class_fingerprints(instance: object) -> list[dict[str, str]]:

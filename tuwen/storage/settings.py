@@ -25,7 +25,7 @@ INCIDENTAL = (
     *("data.question", "data.fields.", "data.images", "data.sentences"),
     *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
     *("allow_changed_code", "kept_defaults."),
-    "model.gradient_checkpointing",
+    *("model.gradient_checkpointing", "data.eval_batch_size"),
     "init_lr",  # optimizer.lr records its effect
     *("data.group_copies", "data.seen_photos"),  # the data's fingerprint records theirs
 )
