@@ -11,7 +11,7 @@ from workloads import caption_loss
 
 from tuwen.experiment.building import build, changed
 from tuwen.experiment.composition import ConfigLoader
-from tuwen.experiment.stage_training import load_or_train
+from tuwen.experiment.stage_training import Stages
 from tuwen.experiment.train import prepare_module
 from tuwen.experiment.trainers import automatic_precision, build_trainer, quieten_lightning
 from tuwen.hardware import fast_float32
@@ -30,7 +30,7 @@ class Epochs:
         quieten_lightning()
         config = ConfigLoader().compose([*ONE_EPOCH, *settings])
         self.data = build("data", config.data)
-        task, setup = build("task", config.model.task), Setup(self.data, CPU, load_or_train)
+        task, setup = build("task", config.model.task), Setup(self.data, CPU, Stages())
         self.config = changed(config, {"monitor": task.plan(self.data, config.monitor).monitor})
         self.module = prepare_module(config, task, setup)
 

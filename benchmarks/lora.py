@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader
 from tuwen.captioning.vlm.batches import VLMDataset
 from tuwen.data.records import Record
 from tuwen.experiment.composition import ConfigLoader
-from tuwen.experiment.stage_training import load_or_train
+from tuwen.experiment.stage_training import Stages
 from tuwen.training.task import Setup
 from tuwen.vision.photos import load_photo
 
@@ -56,7 +56,7 @@ def whole_texts(prompter: Any, record: Record) -> dict[str, torch.Tensor]:
 
 def built(config: Any) -> tuple[Any, list[Record]]:
     module, data = instantiate(config.model), instantiate(config.data)
-    module.build(Setup(data, CPU, load_or_train))
+    module.build(Setup(data, CPU, Stages()))
     module.pipeline.to(CPU)
     return module, data.photos_of()["train"]
 

@@ -85,7 +85,7 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
     def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, CaptionDataset]:
         """Runs the stages: the frozen backbone's features, and the tagger if there is one."""
         data, model = setup.data, self.pipeline.to(setup.device)
-        self.self_critical = self.task.critic(self.corpus, model.search, data)
+        self.self_critical = self.task.build_self_critical(self.corpus, model.search, data)
         self.cut_training_texts = self.corpus.cut
         if self.memory:
             queries = fill_memory(self.memory, self.backbone, self.task.backbone["name"], data)
@@ -114,9 +114,9 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
         return caption_datasets(data, self.corpus, photos, labels)
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        features, critic = self.encode(batch), self.self_critical
-        if critic and self.current_epoch >= critic.after_epochs:
-            return self._self_critical_step(critic, batch, features, batch_index)
+        features, objective = self.encode(batch), self.self_critical
+        if objective and self.current_epoch >= objective.after_epochs:
+            return self._self_critical_step(objective, batch, features, batch_index)
         tokens = self.next_tokens(batch, features)
         return log_cross_entropy(self, self.loss(tokens), tokens)
 
@@ -139,20 +139,22 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
         return Tokens(self.decoder(memory, words), real_targets, owners)
 
     def loss(self, tokens: Tokens) -> Tensor:
-        return F.cross_entropy(*tokens[:2], label_smoothing=self.task.label_smoothing)
+        return F.cross_entropy(
+            tokens.logits, tokens.targets, label_smoothing=self.task.label_smoothing
+        )
 
     def build_optimizer(self) -> Optimizer:
         return self.optimization.build(self, pretrained=self.backbone.parameters())
 
     def _self_critical_step(
-        self, critic: SelfCritical, batch: Batch, features: Features, batch_index: int
+        self, objective: SelfCritical, batch: Batch, features: Features, batch_index: int
     ) -> Tensor:
-        if (self.current_epoch, batch_index) == (critic.after_epochs, 0):
+        if (self.current_epoch, batch_index) == (objective.after_epochs, 0):
             self.trainer.optimizers[0].state.clear()  # Adam's moments are those of another loss
             self.trainer.callback_metrics.pop("train/accuracy", None)
             if self.trainer.is_global_zero:
                 note("Self-critical training starts. Watch train/reward: its loss may be negative.")
-        loss, reward = critic.loss(self.decoder, features, batch.captions, batch.owners)
+        loss, reward = objective.loss(self.decoder, features, batch.captions, batch.owners)
         return log_loss(self, loss, len(batch.names), reward=100 * reward)
 
     def validation_step(self, batch: Batch, batch_index: int) -> dict[str, list[Outcome]]:

@@ -26,7 +26,9 @@ class ChineseCaptionDualAtt(CaptioningModule):
 
     def loss(self, tokens: Tokens) -> Tensor:
         """The cross-entropy of each next word. The tagger has its own loss, and is frozen here."""
-        return F.cross_entropy(*tokens[:2], label_smoothing=self.task.label_smoothing)
+        return F.cross_entropy(
+            tokens.logits, tokens.targets, label_smoothing=self.task.label_smoothing
+        )
 
     def build_optimizer(self) -> Optimizer:
         """The paper's is Adam at 0.0004."""

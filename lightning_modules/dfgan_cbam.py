@@ -44,7 +44,7 @@ from tuwen.training.task import Setup
 CALIBRATION_PHOTOS = 128
 
 
-class Part(NamedTuple):
+class MicroBatch(NamedTuple):
     photos: Tensor
     sentences: Tensor
     share: float  # of its batch
@@ -62,7 +62,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
 
     task_type = PictureTask
     task: PictureTask
-    judge: PictureNetwork  # whose features give the validation distance
+    feature_network: PictureNetwork  # whose features give the validation distance
     real_features: Tensor  # of the validation photos
     shown_prompts: Sequence[str] = ()
     part_size: int | None = None  # a batch's gradient is accumulated over parts of this size
@@ -70,7 +70,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
 
     def build(self, setup: Setup[PhotoData]) -> None:
         settings = make("text_encoder", self.task.text_encoder, TextEncoderSettings)
-        self.judge = self.task.judge(setup.device).network
+        self.feature_network = self.task.scorer(setup.device).network
         self._encoder_stage = TextEncoderStage(settings, self.task.text, setup.data)
         self.assemble(self._encoder_stage, **self.settings)
 
@@ -106,7 +106,8 @@ class DFGANCBAM(TaskModule[GanPainter]):
         )
         require_counts(penalty_every=penalty_every)
         require_fractions(average=average)
-        require(kl_weight >= 0 < discriminator_lr_scale, "A weight or a rate cannot be negative.")
+        require(kl_weight >= 0, "model.kl_weight cannot be negative.")
+        require(discriminator_lr_scale > 0, "model.discriminator_lr_scale must be above 0.")
         require(background_weight >= 0, "model.background_weight cannot be negative.")
         require(
             not background_weight or painter.generator.draws[0] > 3,
@@ -146,7 +147,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
     def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, PictureDataset | PromptDataset]:
         """Runs the stages: the text encoder, its sentence vectors and the resized photos."""
         task, painter, photos = self.task, self.pipeline, setup.data.photos_of()
-        scoring, stage, self._encoder_stage = task.judge(setup.device), self._encoder_stage, None
+        scoring, stage, self._encoder_stage = task.scorer(setup.device), self._encoder_stage, None
         for split in ("val", "test"):
             scoring.warm_cache(painter, photos[split], split)
         if stage:
@@ -168,17 +169,19 @@ class DFGANCBAM(TaskModule[GanPainter]):
             rows = torch.randperm(len(training))[:CALIBRATION_PHOTOS].tolist()
             device = self.generator.start.weight.device
             self.discriminator.calibrate(training.collate(rows)[0].to(device))
-        if not hasattr(self, "judge"):  # a restored module gets it with its data
-            self.judge = scoring.network
-        self.real_features = scoring.real_features(photos["val"], painter.image_size, self.judge)
+        if not hasattr(self, "feature_network"):  # a restored module gets it with its data
+            self.feature_network = scoring.network
+        self.real_features = scoring.real_features(
+            photos["val"], painter.image_size, self.feature_network
+        )
         self.shown_prompts = [prompt.text for prompt in scoring.prompts(photos["val"], "val")]
         return {"train": training, "val": PromptDataset(painter.sentences(self.shown_prompts))}
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
         count = len(batch[0])
         pieces = zip(*(tensor.split(self.part_size or count) for tensor in batch), strict=True)
-        parts = [Part(photos, sentences, len(photos) / count) for photos, sentences in pieces]
-        # Alone, a part's pictures serve both networks. Keeping several's would save no memory.
+        parts = [MicroBatch(photos, sentences, len(photos) / count) for photos, sentences in pieces]
+        # With one micro-batch, both updates reuse its pictures. With more, that would cost memory.
         drawn = self._draw(parts[0].sentences) if len(parts) == 1 else None
         losses = self._train_discriminator(parts, drawn) | self._train_generator(parts, drawn)
 
@@ -199,7 +202,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
     def _views(self, pictures: Tensor) -> list[Tensor]:
         return self.losses.views(diff_augment(pictures, self.augment))
 
-    def _train_discriminator(self, parts: list[Part], drawn: Drawn | None) -> dict[str, Tensor]:
+    def _train_discriminator(
+        self, parts: list[MicroBatch], drawn: Drawn | None
+    ) -> dict[str, Tensor]:
         optimizer, losses = self.trainer.optimizers[1], defaultdict[str, Any](float)
         optimizer.zero_grad()
         for number, (photos, sentences, share) in enumerate(parts, start=1):
@@ -217,7 +222,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
         self.trainer.strategy.optimizer_step(optimizer, lambda: None)
         return losses
 
-    def _train_generator(self, parts: list[Part], drawn: Drawn | None) -> dict[str, Tensor]:
+    def _train_generator(self, parts: list[MicroBatch], drawn: Drawn | None) -> dict[str, Tensor]:
         optimizers: Any = self.optimizers()
         losses = defaultdict[str, Any](float)
         torch.clear_autocast_cache()  # it holds the discriminator as it was before its update
@@ -268,15 +273,18 @@ class DFGANCBAM(TaskModule[GanPainter]):
 
     def validation_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
         seeds, sentences = batch
-        features = self.judge.features(self.pipeline.paint(sentences, seeds.tolist()))
+        features = self.feature_network.features(self.pipeline.paint(sentences, seeds.tolist()))
         self.drawn.update(torch.cat([seeds[:, None], features.to(self.device)], dim=1))
 
     def on_validation_epoch_end(self) -> None:
         # Processes repeat a few prompts so that each has as many.
         by_seed = {int(row[0]): row[1:] for row in self.drawn.compute().cpu()}
-        fake, size = torch.stack([by_seed[seed] for seed in sorted(by_seed)]), self.judge.size
+        fake, size = (
+            torch.stack([by_seed[seed] for seed in sorted(by_seed)]),
+            self.feature_network.size,
+        )
         distance = frechet_distance(self.real_features[:, :size], fake[:, :size])
-        self.log(f"val/{self.judge.frechet}", distance, prog_bar=True)
+        self.log(f"val/{self.feature_network.frechet}", distance, prog_bar=True)
         self.drawn.reset()
         is_watched = self.trainer.is_global_zero and self.global_step and self.shown_prompts
         if is_watched and (fault := describe_collapse(self.pipeline, self.shown_prompts[0])):

@@ -129,7 +129,8 @@ class TaskModule(LightningModule, Generic[Model]):
             with stages.processes.together():
                 self.prepare(Setup(data, self.trainer.strategy.root_device, stages))
         load_batches_from(self, for_training=bool(self.datasets))
-        if self.train(stage == "fit").training:
+        self.train(stage == "fit")
+        if stage == "fit":
             if isinstance(data, PhotoData):
                 self.training_photos |= data.training_photos()
                 self.language = data.language
@@ -148,7 +149,7 @@ class TaskModule(LightningModule, Generic[Model]):
             seed_all(self.task.seed)
             with as_config_error("model", self.settings):
                 self.build(setup)
-        self.build_optimizer()
+        self.build_optimizer()  # only to refuse its settings now
         self.datasets, self._prepared_for = self.build_datasets(setup), data
         self.stage_fingerprints |= getattr(setup.train_stage, "fingerprints", {})
 
@@ -259,7 +260,8 @@ class TaskModule(LightningModule, Generic[Model]):
             for name, parameter in self.named_parameters():
                 parameter.requires_grad_(name in checkpoint["trained"])
             self.training_photos, self.stage_fingerprints = photos, dict(stages)
-            self.eval()._prepared_for = None
+            self._prepared_for = None
+            self.eval()
             self.on_restored()
         else:
             raise UserError(

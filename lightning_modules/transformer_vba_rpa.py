@@ -21,7 +21,9 @@ class TransformerVBARPA(CaptioningModule):
 
     def loss(self, tokens: Tokens) -> Tensor:
         """The cross-entropy of each next word, all of a caption's at once under a causal mask."""
-        return F.cross_entropy(*tokens[:2], label_smoothing=self.task.label_smoothing)
+        return F.cross_entropy(
+            tokens.logits, tokens.targets, label_smoothing=self.task.label_smoothing
+        )
 
     def build_optimizer(self) -> Optimizer:
         """The paper's is Ranger at 0.0004, times 0.8 every eight epochs."""

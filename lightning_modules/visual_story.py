@@ -58,6 +58,8 @@ class VisualStory(TaskModule[BartStoryteller]):
     ) -> None:
         task, data = self.task, setup.data
         require_choice("model.concept_embedding", concept_embedding, ["own", "bart"])
+        for name in module or {}:
+            require_choice("A setting under model.module", name, ["_target_", "bart_lr_scale"])
         require_counts(**sizes)
         require_counts(0, **{"model.lora_rank": lora_rank})
         require(bart or not lora_rank, "model.lora_rank needs a pretrained model.bart.")
@@ -88,7 +90,7 @@ class VisualStory(TaskModule[BartStoryteller]):
 
         if not bart:
             bart_sizes["vocab_size"] = tokens.tokenizer.get_vocab_size()
-        network: dict[str, object] = {
+        arguments: dict[str, object] = {
             "bart": bart,
             "bart_sizes": bart_sizes,
             "freeze": list(freeze),
@@ -102,8 +104,12 @@ class VisualStory(TaskModule[BartStoryteller]):
         }
         seed_all(task.seed)
         inputs = InputBuilder(tokens, task.visual, predicates, words)
-        parts = perception, knowledge, inputs, make("model", network, StoryNetwork), network
-        self.restore(BartStoryteller(*parts, search, prose=task.prose))
+        network = make("model", arguments, StoryNetwork)
+        self.restore(
+            BartStoryteller(
+                perception, knowledge, inputs, network, arguments, search, prose=task.prose
+            )
+        )
         self.scores.tokenizer = tokenizer
 
     def restore(self, pipeline: BartStoryteller) -> None:
@@ -130,7 +136,9 @@ class VisualStory(TaskModule[BartStoryteller]):
 
     def training_step(self, batch: StoryBatch, batch_index: int) -> Tensor:
         tokens = self.next_tokens(batch)
-        loss = F.cross_entropy(*tokens[:2], label_smoothing=self.task.label_smoothing)
+        loss = F.cross_entropy(
+            tokens.logits, tokens.targets, label_smoothing=self.task.label_smoothing
+        )
         return log_cross_entropy(self, loss, tokens)
 
     def next_tokens(self, batch: StoryBatch) -> Tokens:
@@ -142,7 +150,7 @@ class VisualStory(TaskModule[BartStoryteller]):
 
     def build_optimizer(self) -> Optimizer:
         """BART's learning rate is scaled; its adapters and the new layers get the full rate."""
-        scale = (self.settings.get("module") or self.settings).get("bart_lr_scale", 0.1)
+        scale = {**self.settings.get("module", {}), **self.settings}.get("bart_lr_scale", 0.1)
         weights = self.network.bart.named_parameters()
         pretrained = [weight for name, weight in weights if "lora_" not in name]
         return replace(self.optimization, pretrained_lr_scale=scale).build(self, pretrained)

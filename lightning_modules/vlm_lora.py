@@ -104,7 +104,9 @@ class VLMLoRA(TaskModule[VLMCaptioner]):
 
     def training_step(self, batch: VLMBatch, batch_index: int) -> Tensor:
         tokens = Tokens(*answer_logits(self.pipeline.prompter, batch.photos, batch.answers))
-        loss = F.cross_entropy(*tokens[:2], label_smoothing=self.task.label_smoothing)
+        loss = F.cross_entropy(
+            tokens.logits, tokens.targets, label_smoothing=self.task.label_smoothing
+        )
         return log_cross_entropy(self, loss, tokens)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 from tuwen.experiment.building import build
 from tuwen.experiment.composition import ConfigLoader
-from tuwen.experiment.stage_training import load_or_train
+from tuwen.experiment.stage_training import Stages
 from tuwen.experiment.stopping import Stopped
 from tuwen.experiment.train import train
 from tuwen.training.task import Setup
@@ -188,7 +188,7 @@ def instantiated(*overrides):
 def prepared(*overrides):
     """A module with its networks built, and its data."""
     module, data = instantiated(*overrides)
-    module.prepare(Setup(data, torch.device("cpu"), load_or_train))
+    module.prepare(Setup(data, torch.device("cpu"), Stages()))
     return module, data
 
 

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tuwen.own_code import OUR_PACKAGES, is_installed
 
@@ -91,7 +92,10 @@ def as_config_error(
         unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
         if _arose_in_own_code(error) and not (unknown and unknown[1] in settings):
             raise
-        raise UserError(f"The {group} settings are wrong: {first_line(error)}") from None
+        frames = reversed(traceback.extract_tb(error.__traceback__))
+        networks = (f for f in frames if Path(f.filename).parent.name == "networks")  # often edited
+        place = next((f"\nIt arose at {f.filename}:{f.lineno}." for f in networks), "")
+        raise UserError(f"The {group} settings are wrong: {first_line(error)}{place}") from None
 
 
 def _arose_in_own_code(error: BaseException) -> bool:

@@ -9,7 +9,7 @@ import tuwen
 from lightning_modules.tagger import TaggerModule
 from tuwen.captioning.stages import TaggerSettings, TaggerStage
 from tuwen.experiment.building import build, plain
-from tuwen.experiment.stage_training import load_or_train
+from tuwen.experiment.stage_training import Stages
 from tuwen.reports.fonts import picture_font
 
 ENGLISH = ["experiment=chinese_caption_dual_att", "data.language=en", "scoring.tokenizer=space"]
@@ -72,9 +72,9 @@ def test_the_stage_trains_once_and_resumes_after_a_kill(empty_cache, monkeypatch
 
     monkeypatch.setattr(TaggerModule, "training_step", count)
     with pytest.raises(MemoryError):
-        stage_for().train(torch.device("cpu"), load_or_train)
-    first = stage_for().train(torch.device("cpu"), load_or_train)
-    again = stage_for("seed=5", "tagger.threshold=0.9").train(torch.device("cpu"), load_or_train)
+        stage_for().train(torch.device("cpu"), Stages())
+    first = stage_for().train(torch.device("cpu"), Stages())
+    again = stage_for("seed=5", "tagger.threshold=0.9").train(torch.device("cpu"), Stages())
     assert epochs == [0, 1, 2, 2, 3] and again.threshold == 0.9
     torch.testing.assert_close(again.state_dict(), first.state_dict(), atol=0, rtol=0)
 
@@ -96,5 +96,5 @@ def test_the_papers_alexnet_takes_a_step():
     stage = stage_for(*alexnet, "tagger.hidden_size=0", "tagger.max_epochs=1", "data.photos=10")
     convolution = next(stage.tagger.backbone.parameters())
     before = convolution.clone()
-    assert stage.train(torch.device("cpu"), load_or_train).output.in_features == 4096
+    assert stage.train(torch.device("cpu"), Stages()).output.in_features == 4096
     assert not torch.equal(convolution, before)

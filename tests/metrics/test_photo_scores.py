@@ -19,9 +19,9 @@ from tuwen.metrics import grounding
 from tuwen.metrics.chair import named_objects
 from tuwen.metrics.clip_score import clip_scores, ref_clip_scores
 from tuwen.metrics.grounding import Grounding, nearest_to_own, share_beaten
-from tuwen.metrics.samples import Sample, Told
+from tuwen.metrics.samples import Sample, StoryDetails
 from tuwen.metrics.score_files import score_files
-from tuwen.painting.evaluation import PictureJudge
+from tuwen.painting.evaluation import PictureScorer
 
 NAMES = [f"COCO_val2014_{n:012}.jpg" for n in (1, 2, 3)]
 REFERENCES = [["a red circle", "a circle"], ["a blue square"], ["a green triangle", "a star"]]
@@ -233,8 +233,8 @@ def told(tmp_path, monkeypatch):
 
     def story(album, photos, sentences, concept_model=None):
         paths = [tmp_path / f"{colour}.png" for colour in photos.split()]
-        about = Told(album, sentences.split(), [photos.split()], concept_model)
-        return Sample(photos, sentences, [photos], paths, told=about)
+        about = StoryDetails(album, sentences.split(), [photos.split()], concept_model)
+        return Sample(photos, sentences, [photos], paths, story=about)
 
     return story
 
@@ -302,8 +302,8 @@ def test_texts_that_are_cut_are_counted_with_their_prompt(models, tmp_path, kind
 
 def test_grounding_knows_a_renamed_copy_of_the_concepts_model(models, tmp_path):
     copy, photos = shutil.copytree(models["siglip"][0], tmp_path / "copy"), ["a.png", "b.png"]
-    about = Told("a", ["red", "blue"], [["red", "blue"]], str(models["siglip"][0]))
-    story = Sample("a", "red blue", ["red blue"], make_photos(tmp_path, photos), told=about)
+    about = StoryDetails("a", ["red", "blue"], [["red", "blue"]], str(models["siglip"][0]))
+    story = Sample("a", "red blue", ["red blue"], make_photos(tmp_path, photos), story=about)
     with pytest.raises(UserError, match="copy chose the concepts"):
         Grounding(str(copy))([story])
     assert "grounding" in Grounding(str(models["clip"][0]))([story]).values
@@ -321,6 +321,6 @@ def test_r_precision_counts_the_prompts_that_are_cut(models, tmp_path):
         teachers=list,
         sample=lambda texts, seeds: (Image.new("RGB", (16, 16), (n, 0, 0)) for n in seeds),
     )
-    judge = PictureJudge(torch.device("cpu"), "tiny", r_precision=str(models["siglip"][0]))
+    judge = PictureScorer(torch.device("cpu"), "tiny", r_precision=str(models["siglip"][0]))
     protocol = judge.evaluator(painter, records, [], {"split": "test"}).run().scores.protocol
     assert protocol["r_precision_cut_texts"] == 1

@@ -13,7 +13,7 @@ import tuwen
 from tuwen import UserError
 from tuwen.metrics.distances import precision_and_recall
 from tuwen.painting.collapse import describe_collapse
-from tuwen.painting.evaluation import PictureJudge
+from tuwen.painting.evaluation import PictureScorer
 from tuwen.painting.losses import ProjectedLosses, background_loss, contrastive_loss
 from tuwen.painting.networks.frozen_features import FrozenFeatures
 from tuwen.painting.networks.generator import Generator
@@ -112,11 +112,11 @@ def test_a_loss_of_variety_costs_recall_and_no_precision():
 
 def test_a_copy_of_a_training_photo_finds_it_and_the_adversary_may_not_score():
     module, data = prepared(*BEST)
-    judge, training = PictureJudge(torch.device("cpu"), "tiny"), data.photos_of()["train"]
+    judge, training = PictureScorer(torch.device("cpu"), "tiny"), data.photos_of()["train"]
     assert judge.nearest(middle_square(training[7].picture, 32), training) == training[7]
     module.pipeline.projected_through = "vit_small_patch14_dinov2"
     with pytest.raises(UserError, match="would flatter"):
-        PictureJudge(torch.device("cpu"), "dinov2").evaluator(module.pipeline, training, [], {})
+        PictureScorer(torch.device("cpu"), "dinov2").evaluator(module.pipeline, training, [], {})
 
 
 @pytest.mark.parametrize(

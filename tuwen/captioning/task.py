@@ -115,14 +115,16 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
         return make("sentence_memory", self.sentence_memory, SentenceMemory, vector_size=size)
 
     def optimization(self) -> Optimization:
-        plain, critic = super().optimization(), self.self_critical
+        plain, objective = super().optimization(), self.self_critical
         schedule = plain.schedule
-        if critic:
-            after, scale = critic.get("after_epochs", 0), critic.get("lr_scale", 1.0)
+        if objective:
+            after, scale = objective.get("after_epochs", 0), objective.get("lr_scale", 1.0)
             schedule = RestartedSchedule(**asdict(schedule), first_epochs=after, scale=scale)
         return Optimization(plain.optimizer, schedule, self.backbone_lr_scale)
 
-    def critic(self, corpus: Corpus, search: Search, data: PhotoData) -> SelfCritical | None:
+    def build_self_critical(
+        self, corpus: Corpus, search: Search, data: PhotoData
+    ) -> SelfCritical | None:
         if not self.self_critical:
             return None
         require(

@@ -165,8 +165,12 @@ def _use_starting_backbone(config: DictConfig, typed: set[str]) -> None:
     """A model that learned from sentences needs the SigLIP that encoded them, so it brings that."""
     if "init_from" not in typed or not config.init_from or typed & {"backbone", "backbone.name"}:
         return
-    from tuwen.storage.model_folder import describe_model  # which imports torch
+    from tuwen.storage.model_folder import SHIPPED_MODELS, describe_model  # which imports torch
 
+    if not (
+        config.init_from in SHIPPED_MODELS or Path(str(config.init_from)).expanduser().exists()
+    ):
+        return  # composing never reaches the network
     with suppress(UserError):  # training says what is wrong with it
         start = describe_model(str(config.init_from))[1]
         if "sentence_memory" in start and config.backbone.source == "transformers":

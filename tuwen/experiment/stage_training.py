@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 from zipfile import is_zipfile
 
 import safetensors.torch
@@ -107,11 +106,6 @@ class Stages:
                 "trained again and may differ, so the run may not equal an unbroken one."
             )
         return None
-
-
-def load_or_train(*arguments: Any, **named: Any) -> None:
-    """`Stages` for a single process, with no run folder to save them in."""
-    Stages()(*arguments, **named)
 
 
 def _fit(

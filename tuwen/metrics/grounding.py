@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tuwen.errors import UserError, require
 from tuwen.metrics.clip_score import load_scoring_model
-from tuwen.metrics.samples import Figures, Sample, Told
+from tuwen.metrics.samples import Figures, Sample, StoryDetails
 from tuwen.metrics.scores import counted
 from tuwen.text.chinese import language_of
 from tuwen.vision.photos import inspect_photos
@@ -20,7 +20,7 @@ from tuwen.vision.text_matching import ImageTextModel
 
 class _Story(NamedTuple):
     name: str
-    told: Told
+    details: StoryDetails
     photos: list[str]  # fingerprints, so that copies count as one photo
 
 
@@ -31,17 +31,19 @@ class Grounding:
 
     def __call__(self, samples: Iterable[Sample]) -> Figures:
         stories, paths = _with_photos(list(samples))
-        sentences = [text for story in stories for text in story.told.sentences]
+        sentences = [text for story in stories for text in story.details.sentences]
         model = load_scoring_model(self.model, language_of(sentences), self.device)
         require(
-            not any(_same_model(model, name) for name in {s.told.concept_model for s in stories}),
+            not any(
+                _same_model(model, name) for name in {s.details.concept_model for s in stories}
+            ),
             f"{model.name} chose the concepts, so it would flatter the stories. Name another "
             "model with scoring.clip_model.",
         )
         model.require_readable(sentences)
         photos = model.cached_photos([*paths.values()], [*paths])
-        own = [(story, story.told.sentences) for story in stories]
-        human = [(story, each) for story in stories for each in story.told.references]
+        own = [(story, story.details.sentences) for story in stories]
+        human = [(story, each) for story in stories for each in story.details.references]
         human_sentences = [text for _, each in human for text in each]
         cut = counted(
             grounding_cut_candidates=sum(model.are_cut(sentences, "sentences")),
@@ -97,13 +99,13 @@ def _score_sentences(
     columns = {key: column for column, key in enumerate(keys)}
     albums: dict[str, list[int]] = {}
     for story, _ in versions:
-        albums.setdefault(story.told.album, []).extend(columns[key] for key in story.photos)
+        albums.setdefault(story.details.album, []).extend(columns[key] for key in story.photos)
     texts = model.cached_texts([text for _, sentences in versions for text in sentences])
     by_story = texts.split([len(sentences) for _, sentences in versions])
     for (story, _), vectors in zip(versions, by_story, strict=True):
         cosines, own = vectors @ photos.T, torch.tensor([columns[key] for key in story.photos])
         in_other_album = torch.ones(len(keys), dtype=torch.bool)
-        in_other_album[albums[story.told.album]] = False
+        in_other_album[albums[story.details.album]] = False
         figures = {"grounding": nearest_to_own(cosines, own)}
         if in_other_album.any():
             figures["grounding_albums"] = share_beaten(cosines, own, in_other_album)
@@ -120,13 +122,13 @@ def _means(scored: Sequence[dict[str, list[float]]], suffix: str = "") -> dict[s
 
 def _with_photos(samples: Sequence[Sample]) -> tuple[list[_Story], dict[str, Path]]:
     """The stories whose photos are all readable: many of VIST's are no longer online."""
-    require(samples and all(sample.told for sample in samples), "it is a score of stories")
+    require(samples and all(sample.story for sample in samples), "it is a score of stories")
     paths = list({cast(Path, path): None for sample in samples for path in sample.sources})
     found = zip(paths, inspect_photos(paths), strict=True)
     readable: dict[object, str] = {path: key for path, key in found if isinstance(key, str)}
     whole = [sample for sample in samples if readable.keys() >= set(sample.sources)]
     stories = [
-        _Story(sample.name, cast(Told, sample.told), keys)
+        _Story(sample.name, cast(StoryDetails, sample.story), keys)
         for sample in whole
         if len(set(keys := [readable[path] for path in sample.sources])) > 1
     ]

@@ -12,7 +12,7 @@ from tuwen.errors import require
 from tuwen.vision.photos import Crop, load_photo
 
 
-class Told(NamedTuple):
+class StoryDetails(NamedTuple):
     """A story, with a sentence for each photo."""
 
     album: str
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
     references: Sequence[str]  # for a picture, its prompt
     sources: Sequence[Path | Crop]
     columns: PhotoColumns = MappingProxyType({})
-    told: Told | None = None
+    story: StoryDetails | None = None
 
     def photos(self) -> list[Image.Image]:
         """Load the photos. Nothing is read until a score calls this."""

@@ -12,7 +12,7 @@ def sentence_scores(photos: Tensor, sentences: Tensor) -> Tensor:
 
 
 def word_scores(regions: Tensor, words: Tensor, is_word: Tensor) -> Tensor:
-    """How well each word finds itself in each photo, pooled softly towards the best word."""
+    """Word-region similarity of each sentence and photo, pooled over words by log-sum-exp."""
     likeness = torch.einsum("prd,swd->psrw", regions, words).float()
     shares = likeness.masked_fill(~is_word[:, None], -torch.inf).softmax(3)  # of a region, by word
     attention = (GAMMA_ATTENTION * shares).softmax(2)

@@ -56,7 +56,7 @@ class PictureEvaluation(Evaluation):
         write_json_lines(folder / "predictions.jsonl", lines)
 
 
-class PictureJudge:
+class PictureScorer:
     """conf/model/dfgan_cbam.yaml explains the settings."""
 
     def __init__(

@@ -22,7 +22,7 @@ def gradient_penalty(
 
 
 def one_way_penalty(discriminator: Discriminator, photos: Tensor, sentences: Tensor) -> Tensor:
-    """The same, sooner. The network is linear between its kinks, so its gradient is its transpose.
+    """A faster form of that penalty: a piecewise-linear network's gradient is its transpose.
 
     Autograd would also send zeros back through the forward pass, by slow kernels.
     """

@@ -9,7 +9,7 @@ from torch import Tensor
 from tuwen.data.description import PhotoData
 from tuwen.errors import require, require_choice
 from tuwen.hardware import keep_all_kernels
-from tuwen.painting.evaluation import PictureEvaluation, PictureJudge
+from tuwen.painting.evaluation import PictureEvaluation, PictureScorer
 from tuwen.painting.gan_painter import GanPainter
 from tuwen.painting.pipeline import Painter
 from tuwen.painting.report import TEMPLATES, write_picture_report
@@ -45,9 +45,9 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
         require(1 <= self.crop_room <= 2, "crop_room is from 1, for whole photos, to 2.")
         keep_all_kernels()
 
-    def judge(self, device: torch.device) -> PictureJudge:
-        judge: PictureJudge = make("scoring", self.standard_scoring, PictureJudge, device=device)
-        return judge
+    def scorer(self, device: torch.device) -> PictureScorer:
+        scorer: PictureScorer = make("scoring", self.standard_scoring, PictureScorer, device=device)
+        return scorer
 
     @staticmethod
     def is_lower_better(monitor: str) -> bool:
@@ -72,7 +72,7 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
         photos = data.photos_of(["train", split] if is_held_out else [split])
         model.require_language(data.language, data.name)
         training = photos["train"] if is_held_out else []
-        return self.judge(device).evaluator(model, photos[split], training, data.protocol(split))
+        return self.scorer(device).evaluator(model, photos[split], training, data.protocol(split))
 
     write_report = staticmethod(write_picture_report)
 

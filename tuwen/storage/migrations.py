@@ -1,4 +1,4 @@
-"""How what earlier releases stored is read today. Nothing else in tuwen knows an old format."""
+"""How what earlier releases stored is read today."""
 
 from typing import Any
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tuwen.console import note
 from tuwen.data.stories import PhotoSequence
-from tuwen.metrics.samples import Sample, Told
+from tuwen.metrics.samples import Sample, StoryDetails
 from tuwen.metrics.stories import score_stories
 from tuwen.storage.files import write_json, write_json_lines
 from tuwen.storytelling.pipeline import Story, Storyteller
@@ -27,8 +27,10 @@ class StoryEvaluation(Evaluation):
     def samples(self) -> Iterator[Sample]:
         for sequence, story in zip(self.sequences, self.stories, strict=True):
             paths = [photo.path for photo in sequence.photos]
-            told = Told(sequence.album, story.sentences, sequence.stories, self.concept_model)
-            yield Sample(sequence.id, story.text, sequence.references, paths, told=told)
+            details = StoryDetails(
+                sequence.album, story.sentences, sequence.stories, self.concept_model
+            )
+            yield Sample(sequence.id, story.text, sequence.references, paths, story=details)
 
     def write_predictions(self, folder: Path) -> None:
         write_json_lines(

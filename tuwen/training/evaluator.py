@@ -42,7 +42,7 @@ class Evaluator(Generic[Output, Result]):
         return batches_of(self.size, self.batch_size)
 
     def run(self) -> Result:
-        """In this process alone."""
+        """Generates and scores every row, without distributing the work."""
         batches = self.batches()
         shown = progress(batches, "Evaluating", len(batches), unit="batch")
         return self.score(dict(enumerate(each for rows in shown for each in self.generate(rows))))

@@ -58,7 +58,9 @@ class Task(ABC, Generic[Data, Model, Result]):
         require_counts(0, seed=self.seed)
         for name, value in self.unsupported.items():
             require(not value, f"{name} does not apply to {type(self).__name__}.")
-        self.further = FurtherScores(**{k: v for k, v in self.scoring.items() if k in SETTINGS})
+        self.extra_scores = FurtherScores(
+            **{k: v for k, v in self.scoring.items() if k in SETTINGS}
+        )
         self.standard_scoring = {k: v for k, v in self.scoring.items() if k not in SETTINGS}
         self.scoring_tokenizer: str = self.scoring.get("tokenizer", "auto")
 
@@ -121,7 +123,7 @@ class Task(ABC, Generic[Data, Model, Result]):
 
         def score(outputs: Mapping[int, object]) -> Result:
             evaluation = standard.score(outputs)
-            self.further.add_to(evaluation.scores, evaluation.samples)
+            self.extra_scores.add_to(evaluation.scores, evaluation.samples)
             return evaluation
 
         batch_size = getattr(data, "eval_batch_size", standard.batch_size)

@@ -10,7 +10,7 @@ from tuwen.painting.networks.gate import Gate
 
 
 class Affine(nn.Module):
-    """It starts as the identity."""
+    """A scale and shift predicted from the sentence, initialised to the identity."""
 
     def __init__(self, condition_size: int, channels: int) -> None:
         super().__init__()

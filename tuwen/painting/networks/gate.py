@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Gate(nn.Module):
-    """It starts shut, so a network starts as its shortcuts, and cannot blow up in a few steps."""
+    """Initialised to zero, so that a network starts as its shortcuts and does not diverge early."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -15,15 +15,15 @@ from tuwen.vision.pooling import GridPool
 WHOLE_GRID, WHOLE_SIZE = 3, 256
 
 
-class Verdict(nn.Module):
-    """A score for each place, with the sentence projected on (Miyato and Koyama 2018)."""
+class ProjectionHead(nn.Module):
+    """A logit for each position, conditioned by projection (Miyato and Koyama 2018)."""
 
     def __init__(self, sentence_size: int, size: int) -> None:
         super().__init__()
         self.realness, self.sentence = nn.Linear(size, 1), nn.Linear(sentence_size, size)
 
     def forward(self, hidden: Tensor, sentences: Tensor) -> Tensor:
-        """From [pictures, places, size] to [pictures, places]."""
+        """From [pictures, positions, size] to [pictures, positions]."""
         fit = hidden @ self.sentence(sentences)[:, :, None] / hidden.shape[2] ** 0.5
         return (self.realness(hidden) + fit)[:, :, 0].float()
 
@@ -83,7 +83,7 @@ class ProjectedDiscriminator(nn.Module):
             for _ in range(2 * whole_picture)
         )
         sizes = [n * width for n in widths] + [WHOLE_SIZE] * len(self.wholes)
-        self.verdicts = nn.ModuleList(Verdict(sentence_size, size) for size in sizes)
+        self.verdicts = nn.ModuleList(ProjectionHead(sentence_size, size) for size in sizes)
         self.matching = nn.Sequential(nn.Dropout(0.2), nn.Linear(sum(channels), sentence_size))
         self.register_buffer("pooled_scale", torch.zeros(sum(channels)))
 
