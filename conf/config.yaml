@@ -55,7 +55,7 @@ text:
 sentence_memory:  # through which a captioner reads photos, if it learns from data.sentences
   size: 256  # principal components of a sentence's vector, each stored in a byte
   neighbours: 12  # the decoder reads so many of the nearest sentences
-  noise: 1.0  # the length of the noise on a training sentence's unit vector
+  noise: 2.0  # the length of the noise on a training sentence's unit vector
 
 search:
   _target_: tuwen.decoding.search.Search

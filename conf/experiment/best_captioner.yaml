@@ -50,3 +50,9 @@ callbacks:
     patience: 16  # a plateau before the self-critical epochs must not end the run
 search:
   length_penalty: 0.5
+with_sentences:  # these apply with data.sentences or data.text_only, unless the command gives them
+  self_critical: null  # with one reference for each example, it does not help
+  trainer:
+    max_epochs: 10
+  search:
+    no_repeat_ngram: 2

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from helpers import assert_same_run, break_off, load_data, make_scenes, run_training, write
+from helpers import assert_same_run, break_off, compose, load_data, make_scenes, run_training, write
 from torch.nn import functional as F
 from vlm_families import SQUARE, TEXT, VISION, tokenizer
 
@@ -77,6 +77,17 @@ def test_captions_of_missing_photos_are_kept_and_known_when_the_photos_turn_up(d
     write(data / "captions.csv", f"{text}\ngone.png,a bus,test\nnew.png,a kite,train")
     with pytest.raises(UserError, match=r"1 of the 4 photos.*\n  gone\.png"):
         held_out(load_data("folder", data), first.training_photos()).photos_of()
+
+
+def test_sentences_bring_their_own_recipe_and_the_command_overrules_it():
+    def recipe(*typed):
+        config = compose("experiment=best_captioner", "data=flickr8k", *typed)
+        return bool(config.self_critical), config.trainer.max_epochs, config.search.no_repeat_ngram
+
+    assert recipe() == (True, 16, 0)
+    assert recipe("data.sentences=a.txt") == (False, 10, 2)
+    typed = ["data.text_only=true", "self_critical.samples=3", "trainer.max_epochs=12"]
+    assert recipe(*typed) == (True, 12, 2)
 
 
 @pytest.fixture

@@ -80,7 +80,7 @@ def test_the_users_callbacks_hide_nothing_of_this_install(step, project):
     assert run_python(*safe_path, "-c", code, cwd=project).stderr == ""
 
 
-@pytest.mark.parametrize("project", ["examples", "tests/fixtures/release_0.1.0"], indirect=True)
+@pytest.mark.parametrize("project", ["examples", "tests/fixtures/release_a9e38b3"], indirect=True)
 @pytest.mark.slow
 def test_an_own_model_trains_on_an_own_dataset_and_is_used(project, cli):
     data = ["data=named_folders", "data.root=.", "preset=demo"]

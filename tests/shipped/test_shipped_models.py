@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 import tuwen
 from tuwen import UserError
+from tuwen.captioning.networks.sentence_memory import Queries, SentenceMemory
 from tuwen.captioning.networks.transformer import TransformerDecoder
 from tuwen.decoding.search import Search
 from tuwen.experiment.wiring import without_wiring
@@ -56,6 +57,23 @@ def test_each_is_the_recipes_model_and_has_its_card(name):
     assert stored["backbone"]["settings"]["name"] == recipe.backbone.name
     card = (SHIPPED[name] / "README.md").read_text(encoding="utf-8")
     assert all(part in card for part in (f"tuwen caption {name} ", "CIDEr", "Hodosh", "dogs"))
+
+
+def test_zh_is_small_and_writes_chinese_from_its_memory_of_sentences():
+    folder = SHIPPED["zh"]
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 15e6
+    stored, words = read_json(folder / "model.json"), read_json(folder / "vocabulary.json")
+    memory, vocabulary = SentenceMemory(768, **stored["sentence_memory"]), Vocabulary(words)
+    decoder = TransformerDecoder(len(vocabulary), memory.shape, **stored["decoder"]["settings"])
+    parts = torch.nn.ModuleDict({"decoder": decoder, "memory": memory}).eval()
+    parts.load_state_dict(load_file(folder / "weights.safetensors"))
+
+    features = memory(Queries(torch.zeros(20, 768), torch.zeros(20).bool(), memory.keys[:20, None]))
+    found = Search(**stored["search"])(decoder, features)
+    captions = {tuple(vocabulary.decode(best.words)) for best, *_ in found}
+    assert len(captions) > 15 and all(language_of(c) == "zh" and 3 < len(c) < 20 for c in captions)
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    assert all(part in card for part in ("tuwen caption zh ", "CIDEr", "Li et al"))
 
 
 def test_the_users_own_model_of_that_name_comes_first(tmp_path, monkeypatch):

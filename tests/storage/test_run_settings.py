@@ -15,7 +15,8 @@ from tuwen.experiment.train import train
 from tuwen.experiment.wiring import without_wiring
 from tuwen.reports.tables.runs import find_runs
 from tuwen.storage import settings
-from tuwen.storage.settings import deciding_settings
+from tuwen.storage.migrations import kept_defaults
+from tuwen.storage.settings import deciding_settings, flatten, read_run_settings
 
 
 def recorded(*overrides):
@@ -88,3 +89,15 @@ def test_a_default_that_has_changed_is_not_taken_from_conf():
     config = recorded("experiment=dfgan", "preset=paper")
     assert config["model"].pop("gates") is True
     assert deciding_settings(config)["model.gates"] is False
+
+
+def test_a_run_that_started_from_the_earlier_zh_keeps_that_model(tmp_path):
+    fine_tuning = ["experiment=best_captioner", "data=flickr8k_cn"]
+    today, earlier = (recorded(*fine_tuning, f"init_from={n}") for n in ("zh", "zh_flickr8k"))
+    assert "siglip2" in today["backbone"]["name"]
+    del earlier["data"]["sentences"]
+    file = write(
+        tmp_path / "config.yaml", yaml.dump(earlier | {"format_version": 1, "init_from": "zh"})
+    )
+    kept = kept_defaults(dict(flatten(read_run_settings(file))), dict(flatten(today)))
+    assert kept == {"init_from": "zh_flickr8k", "backbone.name": "google/siglip-base-patch16-224"}

@@ -220,6 +220,19 @@ def test_a_bad_upload_is_explained_in_chinese(page, tmp_path, monkeypatch):
         assert not re.search("Error|picture", page.locator("body").inner_text())
 
 
+def test_the_chinese_page_marks_english_models_and_offers_prompts(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with serving(None, "zh") as address:
+        page.goto(address)
+        page.get_by_role("tab").nth(1).click()
+        expect(page.get_by_role("tabpanel").get_by_label("模型")).to_have_value("vist（仅英文）")
+        page.get_by_role("tab").nth(2).click()
+        panel = page.get_by_role("tabpanel")
+        expect(panel.get_by_label("模型")).to_have_value("birds")
+        page.get_by_role("button", name="一只红色的小鸟").click()
+        expect(panel.get_by_role("textbox").first).to_have_value("一只红色的小鸟")
+
+
 def test_it_stays_on_loopback_and_serves_no_other_file(address, runs):
     assert address.startswith("http://127.0.0.1:")
     assert requests.get(f"{address}config").json()["analytics_enabled"] is False

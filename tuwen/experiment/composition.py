@@ -88,6 +88,7 @@ class ConfigLoader(ConfigLoaderImpl):
             raise UserError(first_line(error)) from None
         keys = {override.key_or_group for override in parsed}
         _use_init_lr(config, keys)
+        _use_sentence_settings(config, keys)
         _use_starting_backbone(config, keys)
         typed = zip(overrides, parsed, strict=True)
         config.hydra.overrides.task = [line for line, o in typed if not o.is_hydra_override()]
@@ -159,6 +160,17 @@ def _use_init_lr(config: DictConfig, typed: set[str]) -> None:
     is_chosen = typed & {"optimizer", "optimizer.lr", "objective"}
     if "init_from" in typed and not is_chosen and config.init_from and config.get("init_lr"):
         config.optimizer.lr = config.init_lr
+
+
+def _use_sentence_settings(config: DictConfig, typed: set[str]) -> None:
+    """If the data has sentences without photos, each applies unless the command gives it."""
+    has_sentences = config.data.get("sentences") or config.data.get("text_only")
+    if has_sentences and "with_sentences" in config:
+        settings = OmegaConf.to_container(config.with_sentences)
+        groups = {"self_critical"} if "objective" in typed else set()
+        for name, value in flatten(settings):
+            if not any(f"{key}.".startswith(f"{name}.") for key in typed | groups):
+                OmegaConf.update(config, name, value, merge=False)
 
 
 def _use_starting_backbone(config: DictConfig, typed: set[str]) -> None:

@@ -26,7 +26,7 @@ INCIDENTAL = (
     *("checkpoint_every_", "callbacks.last_checkpoint", "callbacks.weight_averaging"),
     *("allow_changed_code", "kept_defaults."),
     *("model.gradient_checkpointing", "data.eval_batch_size"),
-    "init_lr",  # optimizer.lr records its effect
+    *("init_lr", "with_sentences."),  # the settings that they replace record their effect
     *("data.group_copies", "data.seen_photos"),  # the data's fingerprint records theirs
 )
 

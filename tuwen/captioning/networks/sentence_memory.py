@@ -48,7 +48,7 @@ class SentenceMemory(nn.Module):
         sentences: int = 0,
         size: int = 256,
         neighbours: int = 12,
-        noise: float = 1.0,
+        noise: float = 2.0,
     ) -> None:
         super().__init__()
         require_counts(size=size, neighbours=neighbours)
