@@ -8,9 +8,11 @@ import pytest
 import torch
 from filelock import FileLock
 from helpers import run_training
-from PIL import Image
 
+from tuwen import UserError
 from tuwen.cli.main import main
+from tuwen.experiment import results, sweep
+from tuwen.experiment.job import run_here
 from tuwen.reports import rendering
 
 
@@ -72,7 +74,30 @@ def no_java(monkeypatch):
 @pytest.fixture(autouse=True)
 def blank_curves(monkeypatch):
     """They take a quarter of a small run's time. The shared runs come first, and have theirs."""
-    monkeypatch.setattr(rendering, "draw_curves", lambda history: Image.new("RGB", (1, 1)))
+    monkeypatch.setattr(rendering, "draw_curves", lambda history: {})
+
+
+@pytest.fixture(autouse=True)
+def unmeasured_costs(monkeypatch):
+    """Likewise."""
+    monkeypatch.setattr(results, "TIMED", 0)
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """The folder of each job of a sweep that trains. They run in this process, which is quicker."""
+    folders = []
+
+    def run(config):
+        if not os.path.exists(f"{config.run_dir}/metrics.json"):
+            folders.append(os.path.basename(config.run_dir))
+        try:
+            run_here(config)
+        except UserError as error:
+            return f"{error}\n"
+
+    monkeypatch.setattr(sweep, "run_apart", run)
+    return folders
 
 
 @pytest.fixture(scope="session")

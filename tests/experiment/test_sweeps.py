@@ -18,9 +18,7 @@ from helpers import (
     write,
 )
 
-from tuwen import UserError
 from tuwen.experiment import composition, sweep
-from tuwen.experiment.job import run_here
 from tuwen.experiment.launch import main
 from tuwen.experiment.stopping import Stopped, stopping_on_sigterm
 from tuwen.reports.sweep_index import SweepIndex
@@ -51,23 +49,6 @@ TROUBLED = "+callbacks.trouble._target_=trouble.Trouble"
 def in_a_folder_with_trouble(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(write(tmp_path / "trouble.py", TROUBLE).parent))
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def jobs(monkeypatch):
-    """The folder of each job that trains. They run in this process, which is quicker."""
-    folders = []
-
-    def run(config):
-        if not os.path.exists(f"{config.run_dir}/metrics.json"):
-            folders.append(os.path.basename(config.run_dir))
-        try:
-            run_here(config)
-        except UserError as error:
-            return f"{error}\n"
-
-    monkeypatch.setattr(sweep, "run_apart", run)
-    return folders
 
 
 def launch(*settings):

@@ -24,19 +24,13 @@ def save_explanation(photo: Path, explanation: Explanation, folder: Path, model:
         "This model has no attention to draw. Drop --explain, or use a model of the "
         "dual-attention or Transformer experiments. Ready-made regions need their boxes.",
     )
-    return save_new_png(draw_explanation(photo, explanation, model), folder, photo.stem)
+    name = Path(model.rstrip("/").removesuffix("/model")).name  # a path would not do in a paper
+    return save_new_png(draw_explanation(photo, explanation, name), folder, photo.stem)
 
 
 def draw_explanation(photo: Photo, explanation: Explanation, model: str = "") -> Image.Image:
-    image = load_thumbnail(photo, TILE)
-    words, attention, sentinel = (
-        explanation.caption.words,
-        explanation.attention,
-        explanation.sentinel,
-    )
-    tiles = [image] + [
-        image if attention is None else _spotlight(image, attention[n]) for n in range(len(words))
-    ]
+    tiles = attention_tiles(photo, explanation, TILE)
+    image, words, sentinel = tiles[0], explanation.caption.words, explanation.sentinel
     width = GAP + COLUMNS * (TILE + GAP)
     heading = list(_heading(explanation, model, width - 2 * GAP))
     top, row_height = 2 * GAP + LINE * len(heading), image.height + LINE + 2 * GAP
@@ -55,6 +49,15 @@ def draw_explanation(photo: Photo, explanation: Explanation, model: str = "") ->
             canvas.rectangle((x, bottom + 1, x + weight * TILE, bottom + 5), ACCENT)
             canvas.text((x + TILE, bottom + 8), f"{weight:.2f}", ACCENT, picture_font(14), "ra")
     return sheet
+
+
+def attention_tiles(photo: Photo, explanation: Explanation, size: int) -> list[Image.Image]:
+    """The photo, and a copy for each word, lit where the model looked."""
+    image, attention = load_thumbnail(photo, size), explanation.attention
+    steps = range(len(explanation.caption.words))
+    return [image] + [
+        image if attention is None else _spotlight(image, attention[n]) for n in steps
+    ]
 
 
 def _spotlight(image: Image.Image, weights: Tensor) -> Image.Image:

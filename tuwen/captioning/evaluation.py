@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -15,6 +16,7 @@ from tuwen.data.records import Record
 from tuwen.metrics.captions import score_captions
 from tuwen.metrics.samples import Sample
 from tuwen.storage.files import write_json, write_json_lines
+from tuwen.training.costs import Work
 from tuwen.training.evaluator import Evaluation, Evaluator, batches_of
 
 
@@ -77,6 +79,10 @@ def evaluate(
     meteor: bool = True,
 ) -> CaptionEvaluation:
     return caption_evaluator(captioner, records, protocol, tokenizer, meteor).run()
+
+
+def caption_workloads(model: Captioner, evaluation: CaptionEvaluation) -> Iterator[Work]:
+    return (Work(partial(model.caption, record.path, seed=0)) for record in evaluation.records)
 
 
 def label_probabilities(tagger: Tagger, records: Sequence[Record]) -> Tensor:

@@ -12,6 +12,7 @@ from tuwen.captioning.decoder_captioner import DecoderCaptioner
 from tuwen.captioning.evaluation import (
     CaptionEvaluation,
     caption_evaluator,
+    caption_workloads,
     evaluate,
 )
 from tuwen.captioning.networks.sentence_memory import SentenceMemory
@@ -171,7 +172,7 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
         return {"search": asdict(model.search), "cut": cut}
 
     write_report, model_card = staticmethod(write_report), staticmethod(caption_card)
-    examples = staticmethod(caption_examples)
+    examples, workloads = staticmethod(caption_examples), staticmethod(caption_workloads)
 
     def find_regions(self, model: Captioner) -> None:
         if path := self.backbone.get("path"):  # a stored model holds none

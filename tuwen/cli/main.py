@@ -11,6 +11,8 @@ from tuwen.cli.data import data
 from tuwen.cli.doctor import doctor
 from tuwen.cli.draw import draw
 from tuwen.cli.ensemble import ensemble
+from tuwen.cli.paper import paper
+from tuwen.cli.plot import plot
 from tuwen.cli.scores import evaluate, score
 from tuwen.cli.story import story
 from tuwen.cli.table import table
@@ -47,8 +49,10 @@ def train(context: typer.Context) -> None:
     train_main(context.args)
 
 
-for command in (caption, story, draw, score, evaluate, table, compare, ensemble, ui, doctor):
+COMMANDS = caption, story, draw, score, evaluate, table, paper, compare, ensemble, ui, doctor
+for command in COMMANDS:
     app.command()(command)
+app.add_typer(plot, name="plot")
 app.add_typer(data, name="data")
 
 

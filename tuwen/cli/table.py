@@ -1,67 +1,166 @@
 """`tuwen table`."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tuwen.console import note
-from tuwen.errors import listing, require, require_choice
-from tuwen.storage.files import require_new, require_suffix, write_text
+from tuwen.errors import listing, require, require_choice, require_extra
+from tuwen.reports.wording import COST_TITLES, Language
+from tuwen.storage.files import atomically, require_new, require_suffix, write_text
 
-SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
-SUFFIXES |= {".html": "html", ".htm": "html"}
+if TYPE_CHECKING:
+    from tuwen.reports.tables.layout import Layout
+    from tuwen.reports.tables.summary import Table
+
+SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".docx": "word", ".xlsx": "excel"}
+SUFFIXES |= {".csv": "csv", ".html": "html", ".htm": "html"}
+OFFICE = {"word": "docx", "excel": "xlsxwriter"}  # the module that each needs
+
+Folders = Annotated[list[Path], Argument(help="Runs, or folders with runs at any depth.")]
+Rows = Annotated[
+    list[str] | None,
+    Option(
+        metavar="'NAME: KEY=VALUE ...'",
+        help="Name the runs that have these settings. Repeat it for each row, in order.",
+    ),
+]
+Split = Annotated[str, Option(help="test or val.")]
+InLanguage = Annotated[
+    Language, Option(case_sensitive=False, help="Of the headings, labels and notes.")
+]
 
 
 def table(
-    folders: Annotated[list[Path], Argument(help="Runs, or folders with runs at any depth.")],
+    folders: Folders,
     format: Annotated[
-        str | None, Option(help="text, markdown, latex, csv or html; by default --out's suffix.")
+        str | None,
+        Option(help="text, markdown, latex, word, excel, csv or html; by default --out's suffix."),
     ] = None,
     out: Annotated[
-        Path | None, Option(help="A new .txt, .md, .tex, .csv or .html; by default it is printed.")
+        Path | None,
+        Option(
+            help="A new .txt, .md, .tex, .docx, .xlsx, .csv or .html; by default it is printed."
+        ),
     ] = None,
-    split: Annotated[str, Option(help="test or val.")] = "test",
+    split: Split = "test",
     scores: Annotated[str, Option(help="Such as bleu4,cider; by default the usual ones.")] = "",
     baseline: Annotated[
-        int | None, Option(help="A row's number: the others get their difference from it.")
+        str | None, Option(help="A row's name or number: the others are tested against it.")
     ] = None,
+    row: Rows = None,
+    intervals: Annotated[
+        str | None,
+        Option(
+            help="The scores whose difference from --baseline gets a column, or none. By default "
+            "all, and in LaTeX and Word the main one."
+        ),
+    ] = None,
+    costs: Annotated[
+        str, Option(help=f"Any of {', '.join(COST_TITLES)}; or none.")
+    ] = "parameters,minutes",
+    published: Annotated[
+        Path | None, Option(help="A CSV of rows to quote, with a header like name,BLEU-4,CIDEr.")
+    ] = None,
+    encoding: Annotated[str, Option(help="The encoding of that CSV.")] = "utf-8",
+    caption: Annotated[str, Option(help="The table's title.")] = "",
+    footnote: Annotated[str, Option(help="Added to the notes under it.")] = "",
+    language: InLanguage = Language.EN,
 ) -> None:
     """Set runs side by side, with the mean and deviation over their seeds."""
-    from tuwen.reports.table_page import as_html
     from tuwen.reports.tables.baseline import against
-    from tuwen.reports.tables.formats import as_csv, as_latex, as_markdown, as_text
+    from tuwen.reports.tables.layout import Layout
+    from tuwen.reports.tables.published import read_published
+
+    format = _format_of(format, out)
+    tables = read_tables(folders, row, split, keys_in(scores))
+    shown = list(dict.fromkeys(key for each in tables for key in each.scores))
+    for key in keys_in(costs):
+        require_choice("--costs", key, COST_TITLES)
+    require(baseline or not intervals, "--intervals needs --baseline.")
+    for key in keys_in(intervals or ""):
+        require_choice("--intervals", key, shown)
+    if baseline is not None:
+        tables = [against(each, baseline) for each in tables]
+
+    quoted = read_published(published, shown, encoding) if published else []
+    gains = None if intervals is None else keys_in(intervals)
+    layout = Layout(keys_in(costs), gains, quoted, language, caption, footnote)
+    _note_gaps(tables, layout)
+    contents = _render(format, tables, layout, out.parent if out else Path())
+    if out and isinstance(contents, bytes):
+        with atomically(out, replace=False) as partial:
+            partial.write_bytes(contents)
+    elif out:
+        bom = "\ufeff" * (format == "csv")  # which Excel needs to read UTF-8
+        write_text(out, f"{bom}{contents!s}", replace=False)
+    print(f"{out}\n" if out else contents, end="")
+
+
+def read_tables(
+    folders: Sequence[Path], rows: list[str] | None, split: str, scores: Sequence[str] = ()
+) -> list["Table"]:
+    from tuwen.reports.tables.naming import named
     from tuwen.reports.tables.runs import find_runs
     from tuwen.reports.tables.summary import summarize
 
-    writers: dict[str, Callable[..., str]] = {
-        "text": as_text,
-        "markdown": as_markdown,
-        "latex": as_latex,
-        "csv": as_csv,
-        "html": partial(as_html, folder=out.parent if out else Path()),
-    }
+    require_choice("--split", split, ["test", "val"])
+    runs = find_runs(folders)
+    tables = summarize(runs, split, scores)
+    if unfinished := [run.folder for run in runs if not run.metrics]:
+        note(f"Not finished:\n{listing(unfinished)}")
+    return named(tables, rows or [])
+
+
+def keys_in(text: str) -> list[str]:
+    return [key for key in text.lower().replace(",", " ").split() if key != "none"]
+
+
+def _format_of(asked: str | None, out: Path | None) -> str:
     named = SUFFIXES.get(require_suffix(out, "--out", [*SUFFIXES, ""])) if out else None
-    format = (format or named or "text").lower()
-    require_choice("--format", format, writers)
+    format = (asked or named or "text").lower()
+    require_choice("--format", format, dict.fromkeys(SUFFIXES.values()))
     suffix = next(suffix for suffix, name in SUFFIXES.items() if name == format)
     require(
         named in (None, format),
         f"The name {out} says {named}, and --format says {format}. End the name in {suffix}, or "
         "drop --format.",
     )
-    require_choice("--split", split, ["test", "val"])
+    if format in OFFICE:
+        require(out, f"--format {format} cannot be printed. Add --out table{suffix}.")
+        require_extra("office", OFFICE[format])
     if out:
         require_new(out, "--out")
+    return format
 
-    runs = find_runs(folders)
-    tables = summarize(runs, split, scores.lower().replace(",", " ").split())
-    text = writers[format](tables if baseline is None else [against(t, baseline) for t in tables])
-    if unfinished := [run.folder for run in runs if not run.metrics]:
-        note(f"Not finished:\n{listing(unfinished)}")
-    if out:
-        bom = "\ufeff" * (format == "csv")  # which Excel needs to read UTF-8
-        write_text(out, bom + text, replace=False)
-    print(f"{out}\n" if out else text, end="")
+
+def _note_gaps(tables: Sequence["Table"], layout: "Layout") -> None:
+    shown = {key for each in tables for key in layout.figures(each)}
+    if unshown := {key for row in layout.published for key in row.figures} - shown:
+        note(f"These published figures have no column here: {', '.join(sorted(unshown))}.")
+    measured = shown & {"flops", "seconds"}
+    runs = [run for each in tables for row in each.rows for run in row.finished]
+    if lacking := [run.folder for run in runs if not measured <= run.measured.keys()]:
+        remedy = "`tuwen evaluate RUN --out FOLDER` measures them, or says why it cannot"
+        note(f"These record no {' or '.join(sorted(measured))}. {remedy}:\n{listing(lacking)}")
+
+
+def _render(format: str, tables: Sequence["Table"], layout: "Layout", folder: Path) -> str | bytes:
+    from tuwen.reports.tables import formats, latex
+
+    if format == "word":
+        from tuwen.reports.tables.word import as_word
+
+        return as_word(tables, layout)
+    if format == "excel":
+        from tuwen.reports.tables.excel import as_excel
+
+        return as_excel(tables, layout)
+    if format == "html":
+        from tuwen.reports.table_page import as_html
+
+        return as_html(tables, layout, folder)
+    writers = {"text": formats.as_text, "markdown": formats.as_markdown, "csv": formats.as_csv}
+    return {**writers, "latex": latex.as_latex}[format](tables, layout)

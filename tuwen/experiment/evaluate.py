@@ -16,7 +16,7 @@ from tuwen.experiment.building import build, changed, plain
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.lineage import run_of, training_photos_of
 from tuwen.experiment.overrides import quote_override
-from tuwen.experiment.results import metrics_of, write_outputs
+from tuwen.experiment.results import metrics_of, write_costs, write_outputs
 from tuwen.hardware import has_fast_bfloat16, pick_device
 from tuwen.metrics.scores import Scores
 from tuwen.own_code import search_working_folder
@@ -78,7 +78,8 @@ def evaluate_model(
         if not out:
             return evaluation.scores
         metrics = metrics_of({split: evaluation.scores}, **task.facts(loaded, {split: evaluation}))
-        name = (folder.resolve().parent if run else Path(model).resolve()).name
+        source = folder.resolve().parent if run else Path(model).resolve()
+        name = f"{source.parent.name}/{source.name}" if source.name.isdigit() else source.name
         asked = {
             key: str(value) for key, value in (options | {"precision": precision}).items() if value
         }
@@ -89,6 +90,7 @@ def evaluate_model(
         settings |= {key: metrics[key] for key in ("search", "base_model") if key in metrics}
         settings |= {"data": plain(config.data), **asked}
         write_text(out / run_folder.CONFIG, yaml.safe_dump(settings, allow_unicode=True))
+        write_costs(out, task.workloads(loaded, evaluation), chosen)
         write_outputs(out, f"{name} on {data.name}", task, loaded, evaluation, metrics)
     return evaluation.scores
 

@@ -27,7 +27,7 @@ def provenance(trainer: Trainer, fingerprints: Mapping[str, object]) -> Json:
         **fingerprints,
         "hardware": {
             "system": platform.platform(),
-            "processor": torch.cpu.get_capabilities().get("cpu_name") or platform.machine(),
+            "processor": _processor(),
             "threads": torch.get_num_threads(),
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
             "processes": trainer.world_size,
@@ -35,6 +35,18 @@ def provenance(trainer: Trainer, fingerprints: Mapping[str, object]) -> Json:
         "python": platform.python_version(),
         "packages": _packages(),
     }
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    used = f"{threads} thread{'s' * (threads > 1)}" if device.type == "cpu" else device.type
+    return f"{_processor()}, {used}"
+
+
+def _processor() -> str:
+    return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
 
 
 @cache

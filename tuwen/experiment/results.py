@@ -1,24 +1,29 @@
 """A finished run's scores and pages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import torch
 from omegaconf import DictConfig
 from pytorch_lightning import Trainer
 
 from tuwen.console import note
+from tuwen.errors import first_line
 from tuwen.experiment.loggers import log_outputs
+from tuwen.experiment.provenance import describe_device
 from tuwen.experiment.run_folder import METRICS
 from tuwen.metrics.scores import Scores
 from tuwen.metrics.titles import GROUNDED_TITLES, SCORE_TITLES, TITLES
+from tuwen.reports.tables.runs import COSTS
 from tuwen.storage.files import Json, write_json, write_text
+from tuwen.training.costs import TIMED, Work, count_flops, time_seconds
 from tuwen.training.evaluator import Result
 from tuwen.training.protocols import TrainedModule
 from tuwen.training.task import Data, Model, Task
 
-METRICS_FORMAT_VERSION = 1
+METRICS_FORMAT_VERSION = COSTS_FORMAT_VERSION = 1
 
 
 def write_results(
@@ -36,7 +41,9 @@ def write_results(
     metrics = metrics_of(scores, **module.facts(), model=facts, resumed_at=list(resumed_at))
     if card := task.model_card(config.name, model, metrics):
         write_text(folder / "model/README.md", card)
-    write_outputs(folder, config.name, task, model, test := module.evaluations["test"], metrics)
+    test = module.evaluations["test"]
+    write_costs(folder, task.workloads(model, test), trainer.strategy.root_device)
+    write_outputs(folder, config.name, task, model, test, metrics)
     log_outputs(trainer, folder / "model", partial(task.examples, model, test))
 
     for name, reason in scores["test"].protocol.get("absent", {}).items():
@@ -63,6 +70,21 @@ def metrics_of(scores: Mapping[str, Scores], **more: object) -> Json:
         **more,
         "format_version": METRICS_FORMAT_VERSION,
     }
+
+
+def write_costs(folder: Path, workloads: Iterable[Work], device: torch.device) -> None:
+    if not (works := list(islice(workloads, TIMED))):
+        return
+    costs: Json = {"format_version": COSTS_FORMAT_VERSION, "hardware": describe_device(device)}
+    for key, measure in (("seconds", time_seconds), ("flops", count_flops)):
+        try:
+            costs[key] = measure(works)
+        except (
+            Exception
+        ) as error:  # such as a kernel that cannot be counted; the scores matter more
+            costs.setdefault("absent", {})[key] = first_line(error)
+            note(f"No {key} for a photo: {first_line(error)}")
+    write_json(folder / COSTS, costs)
 
 
 def write_outputs(

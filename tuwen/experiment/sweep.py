@@ -49,6 +49,10 @@ def sweep(hydra: Hydra, config: DictConfig, overrides: list[str]) -> None:
                 raise
 
     jobs = (index := SweepIndex.read(folder)).jobs
+    if dashboard := OmegaConf.select(config, "logger.wandb"):
+        from tuwen.experiment.sweep_dashboard import log_sweep  # which imports matplotlib
+
+        log_sweep(config, folder, dashboard.get("group") or index.name, index.id)
     failed = [f"{index.title(job)}: {job.failure}" for job in jobs if job.failure]
     require(
         not failed,
@@ -102,7 +106,7 @@ def _run_job(sweep_folder: Path, config: DictConfig) -> float | None:
     folder = sweep_folder / job.folder
     config.run_dir = str(folder)
     if (wandb := OmegaConf.select(config, "logger.wandb")) and not wandb.get("group"):
-        wandb.group = f"{sweep_folder.name}-{index.id}"
+        wandb.group = index.name
 
     note(title := index.title(job))
     failure = run_apart(config)  # even a finished one, whose data may have changed

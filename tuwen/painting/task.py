@@ -1,6 +1,8 @@
 """Drawing pictures from text as a task."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 
 import torch
@@ -18,6 +20,7 @@ from tuwen.reports.examples import COUNT, Example
 from tuwen.reports.rendering import render
 from tuwen.storage.model_folder import Stored
 from tuwen.targets import Settings, make
+from tuwen.training.costs import Work
 from tuwen.training.evaluator import Evaluator
 from tuwen.training.task import Plan, Task
 from tuwen.vision.backbone import INCEPTION
@@ -78,6 +81,12 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
 
     def model_card(self, name: str, model: Painter, metrics: dict[str, Any]) -> str:
         return render(TEMPLATES / "card.md", name=name, folder="THIS_FOLDER", metrics=metrics)
+
+    def workloads(self, model: Painter, evaluation: PictureEvaluation) -> Iterator[Work]:
+        def draw(text: str) -> object:
+            return next(model.sample([text], [0]))
+
+        return (Work(partial(draw, prompt.text)) for prompt in evaluation.prompts)
 
     def examples(self, model: Painter, evaluation: PictureEvaluation) -> list[Example]:
         shown = zip(evaluation.prompts[:COUNT], evaluation.pictures, strict=False)

@@ -1,11 +1,12 @@
 """A run's learning curves, from its history.csv."""
 
-import csv
 import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PIL import Image
+
+from tuwen.reports.tables.runs import read_history
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,25 +20,32 @@ PANELS = {
     "Regularisers": ["train/penalty", "train/kl"],
     "Fréchet distance": ["val/fid", "val/fd_dinov2", "val/fd_tiny"],
 }
+PANEL_WIDTH, PANEL_DPI = 3.6, 150  # in inches: its labels can be read at a phone's width
 
 
-def draw_curves(history: Path) -> Image.Image:
+def draw_curves(history: Path) -> dict[str, Image.Image]:
+    """A picture for each panel, so that a narrow page can stack them."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-    rows = list(csv.DictReader(history.read_text(encoding="utf-8").splitlines()))
-    panels = {title: names for title, names in PANELS.items() if rows[0].keys() & set(names)}
-    figure = Figure(figsize=(11, 2.9), dpi=130, layout="constrained")
-    for number, (title, columns) in enumerate(panels.items(), start=1):
-        axes = figure.add_subplot(1, len(panels), number)
-        for column in columns:
-            if points := [(float(r["epoch"]), float(r[column])) for r in rows if r.get(column)]:
-                axes.plot(*zip(*points, strict=True), marker=".", label=column)
-                axes.legend(frameon=False)
+    rows, pictures = read_history(history), {}
+    for title, names in PANELS.items():
+        curves = {
+            name: [(row["epoch"], row[name]) for row in rows if name in row] for name in names
+        }
+        if not any(curves.values()):
+            continue
+        figure = Figure(figsize=(PANEL_WIDTH, 2.7), dpi=PANEL_DPI, layout="constrained")
+        axes = figure.subplots()
+        for name, points in curves.items():
+            if points:
+                axes.plot(*zip(*points, strict=True), marker=".", label=name)
+        axes.legend(frameon=False)
         axes.set(title=title, xlabel="epoch")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
-    return figure_image(figure)
+        pictures[title] = figure_image(figure)
+    return pictures
 
 
 def figure_image(figure: "Figure") -> Image.Image:

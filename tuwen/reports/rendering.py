@@ -48,8 +48,8 @@ def render_page(template: str | Path, **values: object) -> str:
 
 
 def write_run_page(folder: Path, template: Path, metrics: Json, **values: object) -> None:
-    history = folder / "history.csv"
-    curves = data_url(draw_curves(history), "png") if history.exists() else None
+    panels = draw_curves(folder / "history.csv")
+    curves = {title: data_url(panel, "png") for title, panel in panels.items()}
     values |= {"metrics": metrics, "curves": curves, "run": _run_label(folder.resolve(), metrics)}
     write_text(folder / "report.html", render_page(template, **values))
 

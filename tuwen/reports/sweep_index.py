@@ -51,6 +51,10 @@ class SweepIndex:
             stored = {"id": index.id, "keys": index.keys, "jobs": list(map(asdict, index.jobs))}
             write_json(folder / INDEX, {"format_version": FORMAT_VERSION, **stored})
 
+    @property
+    def name(self) -> str:
+        return f"{self.folder.name}-{self.id}"
+
     def has_started(self, job: Job) -> bool:
         return (self.folder / job.folder / "config.yaml").exists()
 

@@ -17,7 +17,7 @@ from tuwen.training.evaluator import Evaluation, Evaluator
 class StoryEvaluation(Evaluation):
     sequences: Sequence[PhotoSequence]
     stories: list[Story]
-    concept_model: str | None = None
+    teller: Storyteller  # with any files of concepts and scene graphs that it read
 
     @property
     def cut(self) -> int:
@@ -25,11 +25,10 @@ class StoryEvaluation(Evaluation):
         return sum(len(story.cut) for story in self.stories)
 
     def samples(self) -> Iterator[Sample]:
+        concept_model = self.teller.concept_model()
         for sequence, story in zip(self.sequences, self.stories, strict=True):
             paths = [photo.path for photo in sequence.photos]
-            details = StoryDetails(
-                sequence.album, story.sentences, sequence.stories, self.concept_model
-            )
+            details = StoryDetails(sequence.album, story.sentences, sequence.stories, concept_model)
             yield Sample(sequence.id, story.text, sequence.references, paths, story=details)
 
     def write_predictions(self, folder: Path) -> None:
@@ -55,7 +54,7 @@ def story_evaluator(
         candidates = {sequences[row].id: story.text for row, story in stories.items()}
         scores = score_stories(references, candidates, albums, tokenizer, meteor)
         scores.protocol.update(protocol, **teller.summary())
-        found = StoryEvaluation(scores, scored, [*stories.values()], teller.concept_model())
+        found = StoryEvaluation(scores, scored, [*stories.values()], teller)
         if found.cut:
             note(
                 f"{found.cut:,} sentences were cut before their end, under "

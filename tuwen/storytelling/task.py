@@ -1,7 +1,8 @@
 """Storytelling as a task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, cast
 
@@ -28,6 +29,7 @@ from tuwen.storytelling.pipeline import Story, Storyteller
 from tuwen.storytelling.report import story_card, story_examples, write_story_report
 from tuwen.storytelling.storage import store_storyteller
 from tuwen.targets import Settings, make
+from tuwen.training.costs import Work
 from tuwen.training.evaluator import Evaluator
 from tuwen.training.monitors import choose_monitor
 from tuwen.training.task import Plan, Setup, Task
@@ -137,6 +139,10 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
 
     write_report, model_card = staticmethod(write_story_report), staticmethod(story_card)
     examples = staticmethod(story_examples)
+
+    def workloads(self, model: Storyteller, evaluation: StoryEvaluation) -> Iterator[Work]:
+        albums = ([photo.path for photo in each.photos] for each in evaluation.sequences)
+        return (Work(partial(evaluation.teller.story, paths), len(paths)) for paths in albums)
 
     def _files(self, sources: Sources, data: StoryData) -> tuple[Path | None, Path | None]:
         """The files of concepts and of scene graphs, whose paths a stored model does not hold."""

@@ -5,7 +5,7 @@ evaluated and reported. conf/tasks.yaml gives each its settings.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -21,6 +21,7 @@ from tuwen.storage.files import Json
 from tuwen.storage.loading import Pipeline, load_model
 from tuwen.storage.model_folder import Stored
 from tuwen.targets import Settings, make, maker
+from tuwen.training.costs import Work
 from tuwen.training.evaluator import Evaluator, Result
 from tuwen.training.helper_stages import StageTrainer
 from tuwen.training.optimization import Optimization, Schedule
@@ -147,6 +148,10 @@ class Task(ABC, Generic[Data, Model, Result]):
 
     def model_card(self, name: str, model: Model, metrics: Json) -> str | None:
         return None
+
+    def workloads(self, model: Model, evaluation: Result) -> Iterator[Work]:
+        """Ways to make one output each. The first few give the FLOPs and seconds of costs.json."""
+        return iter([])
 
     def examples(self, model: Model, evaluation: Result) -> list[Example]:
         return []

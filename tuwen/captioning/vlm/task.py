@@ -8,7 +8,7 @@ from typing import Any, Self
 import safetensors.torch
 import torch
 
-from tuwen.captioning.evaluation import CaptionEvaluation, caption_evaluator
+from tuwen.captioning.evaluation import CaptionEvaluation, caption_evaluator, caption_workloads
 from tuwen.captioning.pipeline import Caption
 from tuwen.captioning.report import caption_card, caption_examples, write_report
 from tuwen.captioning.vlm.captioner import VLMCaptioner
@@ -109,4 +109,4 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
         return {"search": asdict(model.search), "base_model": about, "cut": cut}
 
     write_report, model_card = staticmethod(write_report), staticmethod(caption_card)
-    examples = staticmethod(caption_examples)
+    examples, workloads = staticmethod(caption_examples), staticmethod(caption_workloads)

@@ -5,29 +5,36 @@ from dataclasses import replace
 
 from scipy.stats import ttest_ind
 
-from tuwen.errors import require
+from tuwen.errors import listing, require
 from tuwen.reports.tables.summary import Gain, Row, Spread, Table
+from tuwen.reports.wording import COST_TITLES
 
 
-def against(table: Table, number: int) -> Table:
-    """Add each row's difference from row `number`, counting from 1."""
+def against(table: Table, choice: str) -> Table:
+    """Add each row's difference from the one with this name, or this number counting from 1."""
+    found = [n for n, row in enumerate(table.rows) if row.label == choice.strip()]
+    found = found or [n for n in range(len(table.rows)) if choice.strip() == str(n + 1)]
+    rows = [f"{number}  {title}" for number, title in enumerate(table.titles(), start=1)]
     require(
-        1 <= number <= len(table.rows),
-        f"--baseline must be a row's number, from 1 to {len(table.rows)}, not {number}.",
+        len(found) == 1,
+        f"--baseline must be one row's name, or its number from 1 to {len(rows)}, not {choice}:\n"
+        f"{listing(rows, 20)}",
     )
-    baseline = table.rows[number - 1]
+    baseline = table.rows[found[0]]
     require(
-        baseline.seeds > 1, f"An interval needs two finished seeds, and row {number} has fewer."
+        len(baseline.finished) > 1,
+        f"An interval needs two finished seeds, and row {choice} has fewer.",
     )
+    keys = [key for key in table.scores if key in baseline.figures and key not in COST_TITLES]
 
     def compared(row: Row) -> Row:
-        if row is baseline or row.seeds < 2:
+        if row is baseline or len(row.finished) < 2:
             return row
-        shared = (key for key in table.scores if key in row.figures and key in baseline.figures)
+        shared = (key for key in keys if key in row.figures)
         gains = {key: gain_over(row.figures[key], baseline.figures[key]) for key in shared}
         return replace(row, gains=gains)
 
-    return replace(table, rows=list(map(compared, table.rows)), baseline=number)
+    return replace(table, rows=list(map(compared, table.rows)), baseline=found[0])
 
 
 def gain_over(spread: Spread, baseline: Spread) -> Gain:

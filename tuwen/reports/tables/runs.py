@@ -1,20 +1,22 @@
-"""Finding run folders, and reading what a table needs of them."""
+"""Finding run folders, and reading what tables and figures need of them."""
 
 import csv
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from tuwen.errors import require
+from tuwen.errors import UserError, require
 from tuwen.reports.sweep_index import INDEX, Job, SweepIndex
-from tuwen.storage.files import read_json, read_text
+from tuwen.storage.files import Json, read_json, read_text
 from tuwen.storage.settings import deciding_settings, read_run_settings
 from tuwen.storage.stages import fingerprint
 
 FORMAT_VERSION = 1  # the latest that this reads, of each of a run's files
+COSTS = "costs.json"
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,36 @@ class Run:
     folder: Path
     seed: int
     settings: dict[str, Any]  # by their dotted names
-    metrics: dict[str, Any] | None  # None until it finishes
-    minutes: float | None  # of training and validation
-    failure: str | None = None  # why it could not start
+    job: Job | None = None  # if a sweep made it
+    metrics: Json | None = None  # None until it finishes
+    history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
+    measured: Json = field(default_factory=dict)  # costs.json
+
+    @property
+    def failure(self) -> str | None:
+        return self.job.failure if self.job and not self.metrics else None
+
+    @property
+    def has_started(self) -> bool:
+        return (self.folder / "config.yaml").exists()
+
+    def scores(self, split: str) -> dict[str, float]:
+        return (self.metrics or {}).get(split, {})
+
+    def facts(self) -> dict[str, float]:
+        """Its costs, and the token accuracy of the epoch that was kept."""
+        model, epochs = (self.metrics or {}).get("model", {}), self.history
+        kept = next((row for row in epochs if row.get("epoch") == model.get("best_epoch", -1)), {})
+        training = [row["train_seconds"] for row in epochs if "train_seconds" in row]
+        facts = {
+            "accuracy": kept.get("val/accuracy"),
+            "parameters": model.get("parameters"),
+            "flops": self.measured.get("flops"),
+            "seconds": self.measured.get("seconds"),
+            "minutes": sum(row.get("seconds", 0) for row in epochs) / 60 if epochs else None,
+            "epoch_seconds": fmean(training) if training else None,
+        }
+        return {key: value for key, value in facts.items() if value is not None}
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:
@@ -37,17 +66,31 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
     return list(runs.values())
 
 
+def read_history(file: Path) -> list[dict[str, float]]:
+    rows = csv.DictReader(read_text(file).splitlines() if file.exists() else [])
+    try:
+        return [{name: float(value) for name, value in row.items() if value} for row in rows]
+    except (TypeError, ValueError):
+        raise UserError(f"{file} is not as tuwen wrote it. Leave that run out.") from None
+
+
 def _runs_under(top: Path) -> Iterator[Run]:
-    for folder, subfolders, files in os.walk(top, followlinks=True):
+    jobs = _jobs(SweepIndex.read(top.resolve().parent))  # `top` may itself be a sweep's job
+    for name, subfolders, files in os.walk(top, followlinks=True):
+        folder = Path(name)
         subfolders.sort(key=lambda name: (len(name), name))  # job 2 before job 10
-        if "config.yaml" in files and (run := _read_run(Path(folder))):
+        if "config.yaml" in files and (run := _read_run(folder, jobs.get(folder.resolve()))):
             subfolders.clear()
             yield run
         if INDEX in files:
-            sweep = SweepIndex.read(Path(folder))
+            jobs |= _jobs(sweep := SweepIndex.read(folder))
             yield from (
                 _never_started(sweep, job) for job in filterfalse(sweep.has_started, sweep.jobs)
             )
+
+
+def _jobs(sweep: SweepIndex) -> dict[Path, Job]:
+    return {(sweep.folder / job.folder).resolve(): job for job in sweep.jobs}
 
 
 def _never_started(sweep: SweepIndex, job: Job) -> Run:
@@ -58,10 +101,10 @@ def _never_started(sweep: SweepIndex, job: Job) -> Run:
         if "experiment" in own:
             own["name"] = own.pop("experiment")
         settings = like.settings | dict(sorted(own.items()))
-    return Run(sweep.folder / job.folder, job.seed, settings, None, None, job.failure)
+    return Run(sweep.folder / job.folder, job.seed, settings, job)
 
 
-def _read_run(folder: Path) -> Run | None:
+def _read_run(folder: Path, job: Job | None = None) -> Run | None:
     if not (config := read_run_settings(folder / "config.yaml")):
         return None
     settings = deciding_settings(config)
@@ -71,10 +114,11 @@ def _read_run(folder: Path) -> Run | None:
         if inputs := made_with.get("inputs"):
             settings["inputs.fingerprint"] = fingerprint(inputs)[:8]
     metrics = _read_record(folder / "metrics.json", "protocol")
-    return Run(folder, seed, settings, metrics, _minutes(folder / "history.csv"))
+    measured = _read_record(folder / COSTS, "hardware") or {}
+    return Run(folder, seed, settings, job, metrics, read_history(folder / "history.csv"), measured)
 
 
-def _read_record(file: Path, key: str) -> dict[str, Any] | None:
+def _read_record(file: Path, key: str) -> Json | None:
     if not file.exists():
         return None
     record = read_json(file)
@@ -84,10 +128,3 @@ def _read_record(file: Path, key: str) -> dict[str, Any] | None:
     )
     require(record["format_version"] <= FORMAT_VERSION, f"{file} needs a later tuwen.")
     return record
-
-
-def _minutes(history: Path) -> float | None:
-    if not history.exists():
-        return None
-    rows = csv.DictReader(read_text(history).splitlines())
-    return sum(float(row.get("seconds") or 0) for row in rows) / 60

@@ -3,11 +3,11 @@
 import json
 import re
 import statistics
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from tuwen.console import note
 from tuwen.errors import require, suggestion
 from tuwen.metrics.scores import CANDIDATE_KEYS
 from tuwen.metrics.titles import DIRECTIONS, TITLES
@@ -24,6 +24,8 @@ SHOWN_SCORES = (
     r"bleu[14]|meteor|rouge_l|cider|distinct4|[fk]id|[fk]d_.*|inception_score|mse"
     r"|(r_)?precision|recall|(ref)?clipscore|chair_[si]"
 )
+MAIN_SCORES = ("cider", "fid", "fd_dinov2", "fd_tiny", "mse", "bleu4")
+BEST_OF = DIRECTIONS | {"accuracy": max}
 
 
 class Spread(NamedTuple):
@@ -37,44 +39,83 @@ class Gain(NamedTuple):
     low: float  # of its 95% interval
     high: float
 
+    @property
+    def is_significant(self) -> bool:
+        return self.low > 0 or self.high < 0
+
 
 @dataclass(frozen=True)
 class Row:
-    settings: dict[str, str]
-    seeds: int
-    started: int  # the number of seeds, finished or not
-    figures: dict[str, Spread]  # scores, parameters and minutes, where every seed has them
+    runs: list[Run]  # with the same settings; one for each seed, finished or not
+    figures: dict[str, Spread]  # scores and costs, where every finished seed has them
+    label: str = ""  # the user's name for it
     gains: dict[str, Gain] = field(default_factory=dict)
-    folders: dict[int, Path] = field(default_factory=dict)  # of the finished seeds
-    failure: str | None = None  # why a seed could not start
+
+    @property
+    def finished(self) -> list[Run]:
+        return [run for run in self.runs if run.metrics]
+
+    def setting(self, key: str) -> str:
+        return as_typed(self.runs[0].settings.get(key, ""))
 
 
 @dataclass(frozen=True)
 class Table:
     protocol: dict[str, object]
+    settings: list[str]  # the experiment's name, and those that vary within an experiment
     scores: list[str]
     rows: list[Row]
-    baseline: int | None = None  # the number of the row that gains are measured from
+    scope: str = ""  # what sets its protocol apart from those of the other tables
+    baseline: int | None = None  # the index of the row that gains are measured from
+
+    @property
+    def main_score(self) -> list[str]:
+        """As a list, which is empty if there are no scores."""
+        return [*(key for key in MAIN_SCORES if key in self.scores), *self.scores][:1]
 
     def is_best(self, row: Row, key: str) -> bool:
         """Whether the row has the best mean. False if all are equal, or neither way is better."""
         means = {each.figures[key].mean for each in self.rows if key in each.figures}
-        if len(means) < 2 or key not in row.figures or key not in DIRECTIONS:
+        if len(means) < 2 or key not in row.figures or key not in BEST_OF:
             return False
-        return row.figures[key].mean == DIRECTIONS[key](means)
+        return row.figures[key].mean == BEST_OF[key](means)
+
+    def telling_settings(self) -> list[str]:
+        """Those that differ between rows which the user's names do not tell apart."""
+        values = {(r.label, key, r.setting(key)) for r in self.rows for key in self.settings}
+        labels = len({row.label for row in self.rows})
+        return [key for key in self.settings if sum(key == k for _, k, _ in values) > labels]
+
+    def titles(self, without: str | None = None) -> list[str]:
+        """A few words for each row, as in a legend."""
+        keys = [key for key in self.telling_settings() if key != without]
+
+        def title(row: Row) -> str:
+            pairs = ((key.rpartition(".")[2], row.setting(key)) for key in keys)
+            parts = [value if key == "name" else f"{key}={value}" for key, value in pairs if value]
+            return ", ".join(filter(None, [row.label, *parts])) or row.setting("name")
+
+        return list(map(title, self.rows))
 
 
 def summarize(runs: Sequence[Run], split: str = "test", scores: Sequence[str] = ()) -> list[Table]:
     runs = [run for run in runs if not run.metrics or split in run.metrics]  # an evaluation has one
     require(runs, f"None of these folders has scores for the {split} split. Change --split.")
     finished = [run for run in runs if run.metrics]
-    require(finished, f"None of these {len(runs)} runs has finished, so there are no scores yet.")
-    known = list(dict.fromkeys(key for run in finished for key in _scores(run, split)))
-    for key in scores:
+    reason = next((f" {run.folder} failed: {run.failure}" for run in runs if run.failure), "")
+    require(
+        finished,
+        f"None of these {len(runs)} runs has finished, so there are no scores yet.{reason}",
+    )
+    scored = list(dict.fromkeys(key for run in finished for key in run.scores(split)))
+    known = [*scored, *dict.fromkeys(key for run in finished for key in run.facts())]
+    absent = {k: why for run in finished for k, why in _absent(run, split).items()}
+    for key in (key for key in scores if key not in known):
         hint = f"{suggestion(key, known)} They have: {', '.join(known)}."
-        require(key in known, f"No run has the score {key}.{hint}")
+        require(key in absent and len(scores) > 1, f"No run has the score {key}.{hint}")
+        note(f"No {TITLES.get(key, key)}: {absent[key]}.")
     wanted = scores or [
-        key for key in known if re.fullmatch(SHOWN_SCORES, key) or key not in TITLES
+        key for key in scored if re.fullmatch(SHOWN_SCORES, key) or key not in TITLES
     ]
 
     groups = _group(finished, lambda run: _protocol(run, split))
@@ -82,37 +123,10 @@ def summarize(runs: Sequence[Run], split: str = "test", scores: Sequence[str] = 
         overlaps = [max(_shared_settings(run, other) for other in group) for group in groups]
         if any(overlaps):
             groups[overlaps.index(max(overlaps))].append(run)
-    return [_table(group, split, wanted) for group in groups]
-
-
-def _table(runs: Sequence[Run], split: str, wanted: Sequence[str]) -> Table:
-    # Between experiments dozens of settings differ, and the name stands for them all.
-    experiments = _group(runs, lambda run: run.settings.get("name"))
-    columns = dict.fromkeys(["name", *(key for runs in experiments for key in _varying(runs))])
-    rows = [_row(seeds, columns, split) for seeds in _group(runs, lambda run: run.settings)]
-    scores = [key for key in wanted if any(key in row.figures for row in rows)]
-    return Table(_protocol(runs[0], split), scores, rows)
-
-
-def _row(runs: Sequence[Run], columns: Iterable[str], split: str) -> Row:
-    by_seed: dict[int, Run] = {}
-    for run in (run for run in runs if run.metrics):
-        first = by_seed.setdefault(run.seed, run)
-        require(
-            _scores(first, split) == _scores(run, split),
-            f"{first.folder} and {run.folder} have the same settings and seed, but different "
-            "scores. Give only one of them.",
-        )
-    each = [_scores(run, split) | _costs(run) for run in by_seed.values()]
-    shared = [key for key in (each[0] if each else ()) if all(key in found for found in each)]
-    return Row(
-        {key: as_typed(runs[0].settings.get(key, "")) for key in columns},
-        len(by_seed),
-        len({run.seed for run in runs}),
-        {key: spread_of([found[key] for found in each]) for key in shared},
-        folders={seed: run.folder for seed, run in sorted(by_seed.items())},
-        failure=next((run.failure for run in runs if run.failure), None),
-    )
+    tables = [_table(group, split, wanted) for group in groups]
+    differing = _varying([table.protocol for table in tables])
+    readable = [key for key in differing if "fingerprint" not in key] or differing
+    return [replace(table, scope=_scope(table.protocol, readable)) for table in tables]
 
 
 def spread_of(values: list[float]) -> Spread:
@@ -120,14 +134,29 @@ def spread_of(values: list[float]) -> Spread:
     return Spread(statistics.fmean(values), deviation, values)
 
 
-def _scores(run: Run, split: str) -> dict[str, float]:
-    return (run.metrics or {}).get(split, {})
+def _table(runs: Sequence[Run], split: str, wanted: Sequence[str]) -> Table:
+    # Between experiments dozens of settings differ, and the name stands for them all.
+    experiments = _group(runs, lambda run: run.settings.get("name"))
+    varying = (key for runs in experiments for key in _varying([run.settings for run in runs]))
+    rows = [_row(seeds, split) for seeds in _group(runs, lambda run: run.settings)]
+    scores = [key for key in wanted if any(key in row.figures for row in rows)]
+    return Table(_protocol(runs[0], split), [*dict.fromkeys(["name", *varying])], scores, rows)
 
 
-def _costs(run: Run) -> dict[str, float]:
-    parameters = (run.metrics or {}).get("model", {}).get("parameters")
-    costs = {"parameters": parameters, "minutes": run.minutes}
-    return {key: value for key, value in costs.items() if value is not None}
+def _row(runs: Sequence[Run], split: str) -> Row:
+    """`runs` has the finished ones first."""
+    by_seed: dict[int, Run] = {}
+    for run in runs:
+        first = by_seed.setdefault(run.seed, run)
+        require(
+            not run.metrics or first.scores(split) == run.scores(split),
+            f"{first.folder} and {run.folder} have the same settings and seed, but different "
+            "scores. Give only one of them.",
+        )
+    each = [run.facts() | run.scores(split) for run in by_seed.values() if run.metrics]
+    shared = [key for key in (each[0] if each else ()) if all(key in found for found in each)]
+    figures = {key: spread_of([found[key] for found in each]) for key in shared}
+    return Row([by_seed[seed] for seed in sorted(by_seed)], figures)
 
 
 def _protocol(run: Run, split: str) -> dict[str, object]:
@@ -135,9 +164,17 @@ def _protocol(run: Run, split: str) -> dict[str, object]:
     return {key: value for key, value in protocol.items() if key not in SYSTEM_KEYS}
 
 
-def _varying(runs: Sequence[Run]) -> list[str]:
-    names = dict.fromkeys(name for run in runs for name in run.settings)
-    return [name for name in names if len({repr(run.settings.get(name, "")) for run in runs}) > 1]
+def _absent(run: Run, split: str) -> dict[str, str]:
+    return (run.metrics or {})["protocol"][split].get("absent", {})
+
+
+def _scope(protocol: Mapping[str, object], keys: Sequence[str]) -> str:
+    return ", ".join(f"{key}={protocol[key]}" for key in keys if key in protocol)
+
+
+def _varying(records: Sequence[Mapping[str, object]]) -> list[str]:
+    names = dict.fromkeys(name for record in records for name in record)
+    return [name for name in names if len({repr(record.get(name, "")) for record in records}) > 1]
 
 
 def _shared_settings(run: Run, other: Run) -> int:

@@ -1,0 +1,107 @@
+"""`tuwen paper`: runs a paper's studies, and makes its tables and figures."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from itertools import chain, count
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+from typer import Argument, Option
+
+from tuwen.cli import plot, train
+from tuwen.cli.table import InLanguage, table
+from tuwen.console import note
+from tuwen.errors import UserError, listing, require, require_choice, require_extra
+from tuwen.reports.wording import Language
+from tuwen.storage.files import Json, read_text, require_folder
+
+PAPERS = Path(__file__).parents[1] / "reports/papers"
+TABLE_SUFFIXES, FIGURE_SUFFIXES = (".docx", ".tex", ".xlsx", ".md"), (".pdf", ".png")
+FIGURES: dict[str, Callable[..., None]] = {
+    "curves": plot.curves,
+    "scores": plot.scores,
+    "examples": plot.examples,
+}
+# All that a study on generated data takes from the command line.
+GENERAL = ("seed", "preset", "trainer", "logger", "hydra")
+
+
+def paper(
+    name: Annotated[str, Argument(help="Its experiment, such as deep_nic.")],
+    settings: Annotated[
+        list[str] | None, Argument(help="As in training: data=coco data.root=PATH seed=0,1,2")
+    ] = None,
+    out: Annotated[Path | None, Option(help="A folder; by default runs/NAME/paper.")] = None,
+    language: InLanguage = Language.EN,
+) -> None:
+    """Run a paper's studies, and make its tables and figures. Repeat it to resume."""
+    require_choice("The paper", name, sorted(file.stem for file in PAPERS.glob("*.yaml")))
+    require_extra("office", "docx")
+    require_extra("office", "xlsxwriter")
+    require_folder(out := out or Path("runs", name, "paper"), "--out", "runs, tables and figures")
+    plan, typed = yaml.safe_load(read_text(PAPERS / f"{name}.yaml")), _by_key(settings or [])
+    for key in ("run_dir", "hydra.sweep.dir", "study", "experiment"):
+        require(key not in typed, f"Leave {key} out: the paper and --out decide it.")
+    if typed.get("data", "data=demo") == "data=demo":
+        typed.setdefault("preset", "preset=demo")
+
+    problems = [
+        f"Some jobs of {study} failed: see {out / study / 'failures'}."
+        for study, own in plan["studies"].items()
+        if not _run_study(out / study, own, typed)
+    ]
+    # A new folder each time, since the user may have edited what an earlier one holds.
+    folders = chain([out / "results"], (out / f"results-{number}" for number in count(2)))
+    results = next(folder for folder in folders if not folder.exists())
+    for stem, options in plan["results"].items():
+        try:
+            _make(results / stem, out, language, **options)
+        except UserError as error:
+            problems.append(f"There is no {stem}: {error}")
+    require(not problems, f"The results are incomplete.\n{listing(problems, 30)}")
+
+
+def _by_key(lines: Sequence[str]) -> dict[str, str]:
+    return {line.lstrip("+~").partition("=")[0]: line for line in lines}
+
+
+def _run_study(folder: Path, study: Json, typed: dict[str, str]) -> bool:
+    """Whether every job finished. One that diverges is a result too, so the others go on."""
+    if study.get("generated_data"):
+        typed = {key: line for key, line in typed.items() if key.startswith(GENERAL)}
+    lines = _by_key(study["settings"].split()) | typed
+    note(f"Study {folder.name}: {' '.join(lines.values())}")
+    try:
+        with redirect_stdout(sys.stderr):
+            train.main(["-m", *lines.values(), f"hydra.sweep.dir={folder}"])
+    except SystemExit as stop:
+        if stop.code != 1 or not any(folder.glob("*/metrics.json")):
+            raise
+        return False
+    return True
+
+
+def _make(
+    stem: Path, out: Path, language: Language, kind: str, of: list[str], **options: object
+) -> None:
+    """The `options` are those of `tuwen table` or `tuwen plot`. Any may be given by language."""
+    folders = [out / study for study in of]
+    chosen: Json = {k: v[language] if isinstance(v, dict) else v for k, v in options.items()}
+    if kind != "table":
+        for suffix in FIGURE_SUFFIXES:
+            FIGURES[kind](folders, out=stem.with_suffix(suffix), language=language, **chosen)
+        return
+    if "published" in chosen:
+        chosen["published"] = PAPERS / chosen["published"]
+    if "baseline" in chosen and not _has_seeds(folders):
+        del chosen["baseline"]
+    for suffix in TABLE_SUFFIXES:
+        table(folders, out=stem.with_suffix(suffix), language=language, **chosen)
+
+
+def _has_seeds(folders: Sequence[Path]) -> bool:
+    from tuwen.reports.tables.runs import find_runs
+
+    return len({run.seed for run in find_runs(folders) if run.metrics}) > 1

@@ -1,0 +1,112 @@
+"""Scores against a swept setting, or row by row, with their deviation over the seeds."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tuwen.errors import require, require_choice
+from tuwen.reports.figures import style
+from tuwen.reports.figures.style import Page, add_legend, line_style, panels, styled
+from tuwen.reports.tables.layout import in_shown_units
+from tuwen.reports.tables.summary import Row, Table
+
+LOGARITHMIC_FROM = 50  # the ratio of the largest value to the smallest, as of learning rates
+MAX_TICKS = 10
+
+Panel = tuple[Table, str]  # with the key of its score
+
+
+@styled()
+def plot_scores(
+    tables: Sequence[Table],
+    page: Page,
+    keys: Sequence[str] = (),
+    against: str | None = None,
+    label: str | None = None,
+) -> Figure:
+    """Without `against`, it is the one number that was swept. If there is none, rows are bars."""
+    shown = [(t, key) for t in tables for key in keys or t.main_score if key in t.scores]
+    require(shown, "These runs have no scores to draw.")
+    if against:
+        require_choice("--against", against, dict.fromkeys(k for t in tables for k in t.settings))
+    rows = [row for table in tables for row in table.rows]
+    swept = {key for table in tables for key in table.telling_settings()}
+    numeric = [key for key in swept if _numbers([row.setting(key) for row in rows])]
+    if against := against or (numeric[0] if len(numeric) == 1 else None):
+        return _lines(shown, page, against, label or against)
+    require(not label, "--label names the setting of --against. Add that.")
+    return _bars(shown, page)
+
+
+def _lines(shown: Sequence[Panel], page: Page, setting: str, label: str) -> Figure:
+    figure, all_axes = panels(page, len(shown))
+    titles = list(dict.fromkeys(title for table, _ in shown for title in table.titles(setting)))
+    legend: dict[str, Artist] = {}
+    for axes, (table, key) in zip(all_axes, shown, strict=True):
+        values = list(dict.fromkeys(row.setting(setting) for row in table.rows))
+        places, lines = _set_ticks(axes, values), defaultdict(list)
+        for title, row in zip(table.titles(setting), table.rows, strict=True):
+            if key in row.figures:
+                lines[title].append((places[row.setting(setting)], *_point(row, key)))
+        for title, points in lines.items():
+            looks = line_style(titles.index(title))
+            looks |= {} if _numbers(values) else {"linestyle": ""}  # nothing lies between choices
+            x, y, errors = zip(*sorted(points), strict=True)
+            legend[title] = axes.errorbar(x, y, errors, capsize=2, elinewidth=0.7, **looks)[0]
+        axes.set(title=table.scope, xlabel=label, ylabel=page.language.title_of(key))
+    if len(titles) > 1 and legend:
+        add_legend(figure, legend)
+    return figure
+
+
+def _set_ticks(axes: Axes, values: Sequence[str]) -> dict[str, float]:
+    """Returns each value's place on the axis."""
+    if not (numbers := _numbers(values)):
+        room = 0.8 * style.PANEL_WIDTH / len(values)
+        is_crowded = max(map(style.text_width, values)) > room
+        axes.set_xticks(range(len(values)), values, rotation=90 * is_crowded)
+        axes.set_xlim(-0.5, len(values) - 0.5)
+        return {value: place for place, value in enumerate(values)}
+    if min(numbers) > 0 and max(numbers) / min(numbers) >= LOGARITHMIC_FROM:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        axes.xaxis.set_major_formatter("{x:g}")
+    if len(numbers) <= MAX_TICKS:
+        axes.set_xticks(numbers, [f"{number:g}" for number in numbers])
+    return dict(zip(values, numbers, strict=True))
+
+
+def _bars(shown: Sequence[Panel], page: Page) -> Figure:
+    """Lying down, so that long names fit."""
+    labels = [[style.lines_of(title, 1.4) for title in table.titles()] for table, _ in shown]
+    tallest = max(len(each) * (0.6 + max(map(len, each))) for each in labels)
+    figure, all_axes = panels(page, len(shown), height=0.6 + tallest * style.LINE)
+    for axes, (table, key), names in zip(all_axes, shown, labels, strict=True):
+        means, errors = zip(*(_point(row, key) for row in table.rows), strict=True)
+        looks = {"elinewidth": 0.7, "capsize": 2}
+        axes.barh(range(len(means)), means, 0.65, xerr=errors, color="#7fb2d6", error_kw=looks)
+        axes.set_yticks(range(len(names)), ["\n".join(name) for name in names])
+        axes.set(title=table.scope, xlabel=page.language.title_of(key))
+        axes.set_ylim(len(names) - 0.4, -0.6)
+        axes.locator_params("x", nbins=4)
+        if key == "parameters":
+            axes.xaxis.set_major_formatter(lambda count, _: f"{count / 1e6:g}M")
+    return figure
+
+
+def _point(row: Row, key: str) -> tuple[float, float]:
+    """The mean and deviation. NaN is not drawn."""
+    mean, deviation, _ = row.figures.get(key) or (math.nan, None, None)
+    return in_shown_units(key, mean), in_shown_units(key, deviation or math.nan)
+
+
+def _numbers(values: Sequence[str]) -> list[float]:
+    """Empty unless all are."""
+    with suppress(ValueError):
+        return [float(value) for value in values]
+    return []

@@ -1,0 +1,180 @@
+"""What a table says, cell by cell, whichever format then sets it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tuwen.metrics.titles import figure_style
+from tuwen.reports.tables.published import PublishedRow
+from tuwen.reports.tables.summary import Row, Table
+from tuwen.reports.wording import COST_TITLES, Language
+
+SIGNIFICANT, QUOTED, ABSENT = "*", "†", "-"
+COST_STYLES = {
+    "parameters": ",.0f",
+    "flops": ".3g",
+    "seconds": ".3g",
+    "minutes": ".1f",
+    "epoch_seconds": ".1f",
+}
+
+
+class Cell(NamedTuple):
+    text: str
+    is_best: bool = False
+    mark: str = ""  # a superscript, which the notes explain
+
+    def __str__(self) -> str:
+        return self.text + self.mark
+
+
+class Sheet(NamedTuple):
+    caption: str
+    header: list[Cell]
+    labels: int  # so many columns name a row, and the others are figures
+    intervals: int  # so many of the last are differences from the baseline
+    quoted: list[list[Cell]]
+    own: list[list[Cell]]
+    notes: str
+    protocol: str
+
+    @property
+    def lines(self) -> list[list[Cell]]:
+        return [self.header, *self.quoted, *self.own]
+
+
+@dataclass(frozen=True)
+class Layout:
+    costs: Sequence[str] = ("parameters", "minutes")
+    intervals: Sequence[str] | None = None  # the scores whose gains have a column
+    published: Sequence[PublishedRow] = ()
+    language: Language = Language.EN
+    caption: str = ""
+    note: str = ""
+
+    def figures(self, table: Table) -> list[str]:
+        return list(dict.fromkeys([*table.scores, *self.costs]))
+
+    def quoted(self, table: Table) -> list[PublishedRow]:
+        return [row for row in self.published if row.figures.keys() & self.figures(table)]
+
+    def sheet(self, table: Table, for_print: bool = False, has_bold: bool = True) -> Sheet:
+        """A printed page is narrow: it gets one interval, and seeds only where rows differ."""
+        say, is_named = self.language.say, bool(table.rows[0].label)
+        settings = table.telling_settings() if is_named else table.settings
+        labels = [[say("Model"), *(row.label for row in table.rows)]] * is_named
+        labels += [[say(key), *(row.setting(key) for row in table.rows)] for key in settings]
+        columns = [[Cell(one_line(text)) for text in column] for column in labels]
+
+        seeds = [self._seeds(row) for row in table.rows]
+        if not for_print or len(set(seeds)) > 1 or not seeds[0].isdigit():
+            columns.append([Cell(text) for text in (say("seeds"), *seeds)])
+        first_figure, keys = len(columns), self.figures(table)
+        columns += [
+            [Cell(self.language.title_of(key)), *(_figure(table, row, key) for row in table.rows)]
+            for key in keys
+        ]
+        intervals = self._intervals(table, for_print)
+        columns += [
+            [Cell(say("Δ {} (95% CI)", self.language.title_of(key)))]
+            + [_gain(row, key) for row in table.rows]
+            for key in intervals
+        ]
+
+        header, *own = map(list, zip(*columns, strict=True))
+        quoted = [
+            [Cell(one_line(f"{name} {source}"), mark=QUOTED), *[Cell("")] * (first_figure - 1)]
+            + [Cell(figures[key].text if key in figures else ABSENT) for key in keys]
+            + [Cell("")] * len(intervals)
+            for name, source, figures in self.quoted(table)
+        ]
+        is_bold = has_bold and any(cell.is_best for line in own for cell in line)
+        notes = one_line(self.language.sentences([*self._notes(table, is_bold, bool(intervals))]))
+        caption = one_line(self.caption)
+        widths = len(labels), len(intervals)
+        return Sheet(caption, header, *widths, quoted, own, notes, protocol_of(table))
+
+    def _intervals(self, table: Table, for_print: bool) -> list[str]:
+        usual = table.main_score if for_print else table.scores
+        wanted = usual if self.intervals is None else self.intervals
+        return [key for key in wanted if any(key in row.gains for row in table.rows)]
+
+    def _seeds(self, row: Row) -> str:
+        finished, started = len(row.finished), len(row.runs)
+        if all(run.failure for run in row.runs):
+            return self.language.say(
+                "failed" if any(r.has_started for r in row.runs) else "refused"
+            )
+        is_whole = finished == started
+        return str(finished) if is_whole else self.language.say("{} of {} seeds", finished, started)
+
+    def _notes(self, table: Table, is_bold: bool, has_intervals: bool) -> Iterator[str]:
+        say, titles, keys = self.language.say, table.titles(), self.figures(table)
+        if dataset := table.protocol.get("dataset"):
+            where = f"{dataset} ({table.scope})" if table.scope else dataset
+            split = table.protocol.get("split", "test")
+            yield say(f"Scores are on the {split} split of {{}}.", where)
+        counts = {len(row.finished) for row in table.rows} - {0}
+        if counts == {1}:
+            yield say("Each row is one run.")
+        elif len(counts) == 1:
+            yield say("Mean ± standard deviation over {} seeds.", *counts)
+        else:
+            yield say("Mean ± standard deviation over seeds.")
+        if is_bold:
+            yield say("The best mean is in bold.")
+        if "accuracy" in keys:
+            yield say("Accuracy is that of the next word, on the val split.")
+        if table.baseline is not None:
+            baseline = titles[table.baseline]
+            if has_intervals:
+                yield say("Δ is the difference from {}.", baseline)
+            yield say(
+                "* Differs from {} (Welch's t-test over seeds, p < 0.05, uncorrected).", baseline
+            )
+        if self.quoted(table):
+            yield say("† Quoted as published, and not ranked.")
+        runs = [run for row in table.rows for run in row.finished if "seconds" in run.measured]
+        if "seconds" in keys and runs:
+            yield say("Timed on {}.", "; ".join(sorted({run.measured["hardware"] for run in runs})))
+        for title, row in zip(titles, table.rows, strict=True):
+            failed = [run for run in row.runs if run.failure]
+            for run in {run.failure: run for run in reversed(failed)}.values():
+                if run.has_started:
+                    yield say("{} failed with seed {}: {}", title, run.seed, run.failure)
+                else:
+                    yield say("{} was refused before training: {}", title, run.failure)
+        yield self.note
+
+
+def protocol_of(table: Table) -> str:
+    return one_line("; ".join(f"{key}: {value}" for key, value in table.protocol.items()) + ".")
+
+
+def one_line(text: str) -> str:
+    """Without control characters either, which neither XML nor TeX takes."""
+    return re.sub(r"[\s\x00-\x1f\x7f\ud800-\udfff]+", " ", text).strip()
+
+
+def in_shown_units(key: str, value: float) -> float:
+    return value / 1e9 if key == "flops" else value
+
+
+def _style(key: str) -> str:
+    return ".2f" if key == "accuracy" else COST_STYLES.get(key) or figure_style(key)
+
+
+def _figure(table: Table, row: Row, key: str) -> Cell:
+    if not (spread := row.figures.get(key)):
+        return Cell(ABSENT)
+    text = format(in_shown_units(key, spread.mean), _style(key))
+    if spread.deviation is not None and key not in COST_TITLES:
+        text += f" ± {spread.deviation:{_style(key)}}"
+    differs = key in row.gains and row.gains[key].is_significant
+    return Cell(text, table.is_best(row, key), SIGNIFICANT * differs)
+
+
+def _gain(row: Row, key: str) -> Cell:
+    figures = [format(value, f"+{_style(key)}") for value in row.gains.get(key, ())]
+    return Cell("{} [{}, {}]".format(*figures) if figures else "")

@@ -1,0 +1,97 @@
+"""Rows that are quoted from other papers, out of a user's CSV file."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from tuwen.data.tables import Columns, plain_name, table_entries
+from tuwen.errors import UserError, require, suggestion
+from tuwen.metrics.titles import SCORE_TITLES
+from tuwen.reports.wording import FIGURE_TITLES, Language
+
+NAME = Columns(
+    {"name": ["name", "model", "method", "system", "models", "methods", "模型", "方法"]},
+    required=1,
+    advice="Give each score a column after it, as in name,BLEU-4,CIDEr.",
+)
+SOURCES = ("source", "citation", "reference", "来源", "文献")
+OTHER_NAMES = {
+    **{f"b{n}": f"bleu{n}" for n in range(1, 5)},
+    "rouge": "rouge_l", "ciderd": "cider", "is": "inception_score", "params": "parameters",
+}
+MISSING = ("", "-", "--", "–", "—", "/", "na", "n/a", "nan", "null", "none")
+MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9}
+_NUMBER = r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?"
+_FIGURE = re.compile(rf"({_NUMBER}) ?(%?)(?: ?(?:±|\+/?-) ?({_NUMBER}) ?%?)?")
+
+
+class Quoted(NamedTuple):
+    text: str  # with as many digits as were published
+    value: float
+
+
+class PublishedRow(NamedTuple):
+    name: str
+    source: str
+    figures: dict[str, Quoted]
+
+
+def read_published(path: Path, own_scores: list[str], encoding: str) -> list[PublishedRow]:
+    """`own_scores` are the keys of the runs' scores, which may be a user's own."""
+    keys = OTHER_NAMES | {
+        plain_name(name): key
+        for key in [*FIGURE_TITLES, *own_scores]
+        for name in (key, *(language.title_of(key) for language in Language))
+    }
+    keys |= dict.fromkeys(SOURCES, "source") | dict.fromkeys(NAME.names["name"], "name")
+    del keys["flops"]  # papers give them in several units, and GFLOPs says which
+    rows = []
+    for place, fields, _ in table_entries(path, NAME, encoding):
+        cells: dict[str, str] = {}
+        for title, cell in fields.items():
+            key = keys.get(plain_name(title), "")
+            require(
+                key,
+                f"{path}: the column {title!r} is no score that tuwen knows."
+                f"{suggestion(plain_name(title), keys)} Rename it, or remove it.",
+            )
+            require(key not in cells, f"{path}: two columns give {key}. Keep one.")
+            cells[key] = " ".join(cell.split())
+        name, source = cells.pop("name"), cells.pop("source", "")
+        figures = {
+            key: _quoted(key, cell, f"{place}, {FIGURE_TITLES.get(key, key)}")
+            for key, cell in cells.items()
+            if cell.lower() not in MISSING
+        }
+        require(name and figures, f"{place} needs a name and a score. Add them, or remove it.")
+        rows.append(PublishedRow(name, source, figures))
+    require(rows, f"{path} has no row under its header.")
+    return rows
+
+
+def _quoted(key: str, cell: str, place: str) -> Quoted:
+    if key == "parameters":
+        return _parameters(cell, place)
+    if not (parts := _FIGURE.fullmatch(cell.lower().replace("−", "-"))):
+        raise UserError(f"{place}: {cell!r} is not a number. Write it as 26.7, or 26.7 ± 0.3.")
+    require(
+        not re.fullmatch(r"[1-9]\d{0,2},\d{3}", parts[1]),
+        f"{place}: the comma in {cell!r} may mark decimals or thousands. Write a point, or none.",
+    )
+    mean, percent, deviation = (part.replace(",", ".") for part in parts.groups(""))
+    value = float(mean)
+    require(
+        percent or key not in SCORE_TITLES or not 0 < value < (2 if key == "cider" else 1),
+        f"{place}: {cell} looks like a fraction, and tuwen's scores are x100. Write "
+        f"{100 * value:g}, or {mean}% if it is that low.",
+    )
+    return Quoted(mean + (deviation and f" ± {deviation}"), value * (1e9 if key == "flops" else 1))
+
+
+def _parameters(cell: str, place: str) -> Quoted:
+    if re.fullmatch(r"\d{4,}|\d{1,3}([, ]\d{3})+", cell):
+        return Quoted(f"{(count := int(re.sub('[, ]', '', cell))):,}", count)
+    if parts := re.fullmatch(r"(\d+(?:[.,]\d+)?) ?([kmb])", cell.lower()):
+        number, unit = parts[1].replace(",", "."), parts[2]
+        return Quoted(f"{number}{unit.upper()}", float(number) * MULTIPLES[unit])
+    raise UserError(f"{place}: {cell!r} is not a count. Write it as 54900000, or 54.9M.")

@@ -1,0 +1,83 @@
+"""The words that tuwen itself puts in a table or a figure, in English and Chinese."""
+
+from enum import StrEnum
+
+from tuwen.metrics.titles import TITLES
+
+COST_TITLES = {
+    "parameters": "parameters",
+    "flops": "GFLOPs",
+    "seconds": "seconds a photo",
+    "minutes": "minutes",
+    "epoch_seconds": "seconds an epoch",
+}
+FIGURE_TITLES = {**TITLES, **COST_TITLES, "accuracy": "Accuracy"}
+
+CHINESE = {
+    # Columns and axes
+    "Model": "模型",
+    "name": "实验",
+    "seeds": "种子数",
+    "parameters": "参数量",
+    "seconds a photo": "单张耗时/s",
+    "minutes": "训练时间/min",
+    "seconds an epoch": "每轮耗时/s",
+    "Accuracy": "准确率/%",
+    "Words": "平均词数",
+    "Different words": "平均不同词数",
+    "Type-token ratio": "TTR",
+    "Repetition": "重复率",
+    "Precision": "精确率",
+    "Recall": "召回率",
+    "MSE": "均方误差",
+    **{f"Fréchet distance ({name})": f"Fréchet 距离（{name}）" for name in ("dinov2", "tiny")},
+    **{f"Kernel distance ({name})": f"核距离（{name}）" for name in ("dinov2", "tiny")},
+    "Δ {} (95% CI)": "Δ{}（95% 置信区间）",
+    "Epoch": "训练轮次",
+    "Training {}": "训练集 {}",
+    "Validation {}": "验证集 {}",
+    "loss": "损失",
+    "generator loss": "生成器损失",
+    "discriminator loss": "判别器损失",
+    "Reference": "参考",
+    "[cut]": "［截断］",
+    "Predicted labels: {}": "预测标签：{}",
+    "Bars: the weight on memory rather than a region": "色条：视觉哨兵的权重",
+    # Cells
+    "{} of {} seeds": "{}/{}",
+    "refused": "设置无效",
+    "failed": "失败",
+    # Notes
+    "Scores are on the test split of {}.": "在 {} 测试集上的结果。",
+    "Scores are on the val split of {}.": "在 {} 验证集上的结果。",
+    "Mean ± standard deviation over seeds.": "表中为各随机种子的均值 ± 标准差。",
+    "Mean ± standard deviation over {} seeds.": "表中为 {} 个随机种子的均值 ± 标准差。",
+    "Each row is one run.": "每行为单次运行的结果。",
+    "The best mean is in bold.": "最优结果加粗表示。",
+    "Accuracy is that of the next word, on the val split.": "准确率指验证集上的逐词预测准确率。",
+    "Δ is the difference from {}.": "Δ 为与“{}”的差值。",
+    "* Differs from {} (Welch's t-test over seeds, p < 0.05, uncorrected).": (
+        "* 表示与“{}”差异显著（对随机种子做 Welch t 检验，p < 0.05，未作多重比较校正）。"
+    ),
+    "† Quoted as published, and not ranked.": "† 表示引自文献，不参与排序。",
+    "Timed on {}.": "耗时的测量环境：{}。",
+    "{} was refused before training: {}": "{} 的设置无效，未训练：{}",
+    "{} failed with seed {}: {}": "{} 在随机种子为 {} 时失败：{}",
+}
+
+
+class Language(StrEnum):
+    EN = "en"
+    ZH = "zh"
+
+    def say(self, english: str, *values: object) -> str:
+        """What has no translation, such as BLEU or a user's own score, stays as it is."""
+        text = CHINESE.get(english, english) if self is Language.ZH else english
+        return text.format(*values) if values else text
+
+    def title_of(self, key: str) -> str:
+        """Of a score or a cost."""
+        return self.say(FIGURE_TITLES.get(key, key))
+
+    def sentences(self, parts: list[str]) -> str:
+        return " ".join(parts).replace("。 ", "。")
