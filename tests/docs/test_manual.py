@@ -45,7 +45,7 @@ def test_every_training_command_composes(cli, monkeypatch):
 def test_every_option_exists():
     for words in commands(*PAGES):
         command = get_command(app).commands[words[0]]
-        command = command.commands[words[1]] if words[0] == "data" else command
+        command = command.commands[words[1]] if words[0] in ("data", "plot") else command
         typed = set(re.findall(r"--[a-z-]+", " ".join(words)))
         known = {name for option in command.params for name in option.opts + option.secondary_opts}
         assert words[0] == "train" or typed <= known, words

@@ -6,6 +6,7 @@ import sys
 import time
 
 import pytest
+import wandb
 import yaml
 from helpers import (
     PROJECT,
@@ -202,6 +203,23 @@ def test_slurm_gets_a_task_for_each_device():
     launcher = compose("experiment=deep_nic", "hydra/launcher=slurm", *shape).hydra.launcher
     assert launcher._target_.endswith("SlurmLauncher") and launcher.max_num_timeout > 0
     assert (launcher.nodes, launcher.tasks_per_node, launcher.gpus_per_node) == (2, 4, 4)
+
+
+@pytest.mark.slow
+def test_wandb_gets_a_sweeps_table_and_figures(jobs, tmp_path):
+    main(["-m", *quick("s", "model.depth=1,2", "logger=wandb")])
+    wandb.teardown()
+    (summary,), (job,) = wandb_records(tmp_path / "s"), wandb_records(tmp_path / "s/0")
+    assert summary["run"][0]["run_group"] == job["run"][0]["run_group"]
+    (media,) = tmp_path.glob("s/wandb/offline-*/files/media")
+    (table,) = map(read_json, media.glob("table/sweep/*.json"))
+    rows = [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
+    assert [(row["model.depth"], row["cider"]) for row in rows] == [
+        (depth, read_json(tmp_path / f"s/{n}/metrics.json")["test"]["cider"])
+        for n, depth in enumerate("12")
+    ]
+    figures = {file.name.partition("_")[0] for file in media.glob("images/sweep/*.png")}
+    assert figures == {"curves", "scores", "examples"}
 
 
 def test_wandbs_sweep_file_names_real_settings():

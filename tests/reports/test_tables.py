@@ -38,7 +38,7 @@ def test_a_row_for_each_setting_with_the_spread_of_its_seeds(cli, sweep):
         "| name | model.depth | seeds | CIDEr | parameters | minutes |",
         "|---|---|--:|--:|--:|--:|",
         "| deep_nic | 1 | 3 | 13.00 ± 3.61 | 1,234 | 1.5 |",
-        "| deep_nic | 7 | 2 of 3 seeds | 20.50 ± 0.71 | 1,234 | 1.5 |",
+        "| deep_nic | 7 | 2 of 3 seeds | **20.50 ± 0.71** | 1,234 | 1.5 |",
         "| nic | 1 | 1 | 5.00 | 1,234 | 1.5 |",
     ]
     assert status == 0 and str(sweep / "4") in notes
@@ -52,7 +52,8 @@ def test_a_baseline_gives_welchs_interval(cli, tmp_path):
             make_run(tmp_path / f"{depth}-{seed}", seed, cider, depth=depth)
     # 5 ± t(4 degrees of freedom) * sqrt(1/3 + 1/3), where t is 2.776
     output = cli("table", tmp_path, "--baseline", 1)[1]
-    assert "15.00 ± 1.00 (+5.00; +2.73 to +7.27)" in output and output.count(" to ") == 1
+    assert re.search(r"15.00 ± 1.00\* .*  \+5.00 \[\+2.73, \+7.27\]\n", output)
+    assert output.count("[") == 1 and "* Differs from depth=1 (Welch's" in output
     sheet = cli("table", tmp_path, "--baseline", 2, "--format", "csv")[1]
     assert float(next(csv.DictReader(sheet.splitlines()))["cider_low"]) == pytest.approx(
         -7.267, 1e-3
@@ -147,16 +148,45 @@ def test_a_setting_that_was_refused_keeps_its_row(cli, tmp_path):
     assert output.count("was refused before training: size must be at least 1.") == 2
 
 
+def test_a_job_that_failed_in_training_gives_its_reason(cli, tmp_path):
+    jobs = [
+        {"folder": str(n), "seed": seed, "overrides": {"model.lr": lr}}
+        for n, (lr, seed) in enumerate([("1", 0), ("1", 1), ("9", 0)])
+    ]
+    for job in jobs:  # the first was refused by a later command, and keeps its scores
+        job["failure"] = "The loss became NaN."
+        cider = 10 if job["folder"] == "0" else None
+        make_run(tmp_path / job["folder"], job["seed"], cider, lr=job["overrides"]["model.lr"])
+    write(tmp_path / "sweep.json", {"format_version": 1, "id": "a", "keys": [], "jobs": jobs})
+    for folders in ([tmp_path], [tmp_path / job for job in "012"]):
+        output = cli("table", *folders)[1]
+        assert "1 of 2 seeds" in output and output.splitlines()[2].split()[1:3] == ["9", "failed"]
+        assert re.findall(r"(lr=\d) failed with seed (\d): The loss became NaN", output) == [
+            ("lr=1", "1"),
+            ("lr=9", "0"),
+        ]
+    assert "became NaN" in cli("table", tmp_path / "2")[2]
+
+
+@pytest.mark.slow
+def test_evaluations_of_two_sweeps_first_jobs_have_different_names(cli, english_run, tmp_path):
+    for sweep in ("depth", "width"):
+        shutil.copytree(english_run, tmp_path / sweep / "0")
+        cli("evaluate", tmp_path / sweep / "0", "--out", tmp_path / "scored" / sweep)
+    lines = cli("table", tmp_path / "scored")[1].splitlines()
+    assert [line.split()[0] for line in lines[1:3]] == ["depth/0", "width/0"]
+
+
 def test_the_page_marks_the_best_and_links_to_the_reports(cli, sweep, tmp_path):
     write(sweep / "3/report.html", "")
     cli("table", sweep, "--out", tmp_path / "pages/t.html")
     page = (tmp_path / "pages/t.html").read_text("utf-8")
-    assert re.findall(r'class="best">(.*?)<', page) == ["20.50 ± 0.71"]
+    assert re.findall(r'class="best">(.*?)<', page) == ["20.50 ±\xa00.71"]
     (link,) = re.findall(r'href="(.*?)"', page)
     assert (tmp_path / "pages" / unquote(link)).samefile(sweep / "3/report.html")
 
 
 def test_the_best_distance_is_the_lowest():
-    rows = [Row({}, 1, 1, dict.fromkeys(["fid", "own"], Spread(n, None, [n]))) for n in (1, 2)]
-    table = Table({}, ["fid", "own"], rows)
+    rows = [Row([], dict.fromkeys(["fid", "own"], Spread(n, None, [n]))) for n in (1, 2)]
+    table = Table({}, [], ["fid", "own"], rows)
     assert [table.is_best(row, key) for key in table.scores for row in rows] == [True, *[False] * 3]

@@ -1,8 +1,10 @@
 """`tuwen paper`: runs a paper's studies, and makes its tables and figures."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +21,8 @@ from tuwen.storage.files import Json, read_text, require_folder
 
 PAPERS = Path(__file__).parents[1] / "reports/papers"
 TABLE_SUFFIXES, FIGURE_SUFFIXES = (".docx", ".tex", ".xlsx", ".md"), (".pdf", ".png")
-FIGURES: dict[str, Callable[..., None]] = {
+COMMANDS: dict[str, Callable[..., None]] = {
+    "table": table,
     "curves": plot.curves,
     "scores": plot.scores,
     "examples": plot.examples,
@@ -87,21 +90,19 @@ def _make(
     stem: Path, out: Path, language: Language, kind: str, of: list[str], **options: object
 ) -> None:
     """The `options` are those of `tuwen table` or `tuwen plot`. Any may be given by language."""
-    folders = [out / study for study in of]
+    from tuwen.reports.tables.baseline import TooFewSeedsError
+
     chosen: Json = {k: v[language] if isinstance(v, dict) else v for k, v in options.items()}
-    if kind != "table":
-        for suffix in FIGURE_SUFFIXES:
-            FIGURES[kind](folders, out=stem.with_suffix(suffix), language=language, **chosen)
-        return
     if "published" in chosen:
         chosen["published"] = PAPERS / chosen["published"]
-    if "baseline" in chosen and not _has_seeds(folders):
-        del chosen["baseline"]
-    for suffix in TABLE_SUFFIXES:
-        table(folders, out=stem.with_suffix(suffix), language=language, **chosen)
-
-
-def _has_seeds(folders: Sequence[Path]) -> bool:
-    from tuwen.reports.tables.runs import find_runs
-
-    return len({run.seed for run in find_runs(folders) if run.metrics}) > 1
+    command = partial(COMMANDS[kind], [out / study for study in of], language=language)
+    first, *others = TABLE_SUFFIXES if kind == "table" else FIGURE_SUFFIXES
+    try:
+        command(out=stem.with_suffix(first), **chosen)
+    except TooFewSeedsError:
+        note(f"{stem.name} has no significance test, which needs two seeds.")
+        chosen |= {"baseline": None, "intervals": None}
+        others.append(first)
+    with redirect_stderr(io.StringIO()):  # the first has given every note
+        for suffix in others:
+            command(out=stem.with_suffix(suffix), **chosen)

@@ -41,8 +41,8 @@ def write_results(
     metrics = metrics_of(scores, **module.facts(), model=facts, resumed_at=list(resumed_at))
     if card := task.model_card(config.name, model, metrics):
         write_text(folder / "model/README.md", card)
-    test = module.evaluations["test"]
-    write_costs(folder, task.workloads(model, test), trainer.strategy.root_device)
+    test, device = module.evaluations["test"], trainer.strategy.root_device
+    write_costs(folder, task.workloads(model.to(device), test), device)
     write_outputs(folder, config.name, task, model, test, metrics)
     log_outputs(trainer, folder / "model", partial(task.examples, model, test))
 

@@ -60,6 +60,7 @@ CHINESE = {
         "* 表示与“{}”差异显著（对随机种子做 Welch t 检验，p < 0.05，未作多重比较校正）。"
     ),
     "† Quoted as published, and not ranked.": "† 表示引自文献，不参与排序。",
+    **dict.fromkeys(["thread", "threads"], "线程"),
     "Timed on {}.": "耗时的测量环境：{}。",
     "{} was refused before training: {}": "{} 的设置无效，未训练：{}",
     "{} failed with seed {}: {}": "{} 在随机种子为 {} 时失败：{}",

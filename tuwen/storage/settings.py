@@ -44,7 +44,7 @@ def as_typed(value: Any) -> str:
 def read_run_settings(file: Path) -> Tree | None:
     """A run's config.yaml; None for another program's."""
     try:
-        config = yaml.safe_load(read_text(file))
+        config = yaml.load(read_text(file), yaml.CSafeLoader)  # a table may read hundreds
     except yaml.YAMLError as error:
         raise UserError(f"{file} is not valid YAML: {first_line(error)}") from None
     if not isinstance(config, dict) or not {"format_version", "run_dir", "seed"} <= config.keys():

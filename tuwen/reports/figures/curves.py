@@ -29,7 +29,7 @@ def plot_curves(tables: Sequence[Table], page: Page, columns: Sequence[str] = ()
     usual = [f"val/{key}" for key in (*MAIN_SCORES, "loss") if f"val/{key}" in known]
     shown = list(product(tables, columns or usual[:1] or known[-1:]))
 
-    figure, all_axes = panels(page, len(shown))
+    figure, all_axes = panels(page, [table.scope for table, _ in shown])
     titles = list(dict.fromkeys(title for table in tables for title in table.titles()))
     legend: dict[str, Artist] = {}
     for axes, (table, column) in zip(all_axes, shown, strict=True):
@@ -37,7 +37,7 @@ def plot_curves(tables: Sequence[Table], page: Page, columns: Sequence[str] = ()
             if line := _draw_row(axes, row, column, line_style(titles.index(title))):
                 legend[title] = line
         label = _axis_label(column, page.language)
-        axes.set(title=table.scope, xlabel=page.language.say("Epoch"), ylabel=label)
+        axes.set(xlabel=page.language.say("Epoch"), ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     if len(titles) > 1 and legend:
         add_legend(figure, legend)

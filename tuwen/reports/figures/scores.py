@@ -44,7 +44,7 @@ def plot_scores(
 
 
 def _lines(shown: Sequence[Panel], page: Page, setting: str, label: str) -> Figure:
-    figure, all_axes = panels(page, len(shown))
+    figure, all_axes = panels(page, [table.scope for table, _ in shown])
     titles = list(dict.fromkeys(title for table, _ in shown for title in table.titles(setting)))
     legend: dict[str, Artist] = {}
     for axes, (table, key) in zip(all_axes, shown, strict=True):
@@ -58,7 +58,7 @@ def _lines(shown: Sequence[Panel], page: Page, setting: str, label: str) -> Figu
             looks |= {} if _numbers(values) else {"linestyle": ""}  # nothing lies between choices
             x, y, errors = zip(*sorted(points), strict=True)
             legend[title] = axes.errorbar(x, y, errors, capsize=2, elinewidth=0.7, **looks)[0]
-        axes.set(title=table.scope, xlabel=label, ylabel=page.language.title_of(key))
+        axes.set(xlabel=label, ylabel=page.language.title_of(key))
     if len(titles) > 1 and legend:
         add_legend(figure, legend)
     return figure
@@ -85,13 +85,13 @@ def _bars(shown: Sequence[Panel], page: Page) -> Figure:
     """Lying down, so that long names fit."""
     labels = [[style.lines_of(title, 1.4) for title in table.titles()] for table, _ in shown]
     tallest = max(len(each) * (0.6 + max(map(len, each))) for each in labels)
-    figure, all_axes = panels(page, len(shown), height=0.6 + tallest * style.LINE)
+    figure, all_axes = panels(page, [t.scope for t, _ in shown], 0.6 + tallest * style.LINE)
     for axes, (table, key), names in zip(all_axes, shown, labels, strict=True):
         means, errors = zip(*(_point(row, key) for row in table.rows), strict=True)
         looks = {"elinewidth": 0.7, "capsize": 2}
         axes.barh(range(len(means)), means, 0.65, xerr=errors, color="#7fb2d6", error_kw=looks)
         axes.set_yticks(range(len(names)), ["\n".join(name) for name in names])
-        axes.set(title=table.scope, xlabel=page.language.title_of(key))
+        axes.set(xlabel=page.language.title_of(key))
         axes.set_ylim(len(names) - 0.4, -0.6)
         axes.locator_params("x", nbins=4)
         if key == "parameters":

@@ -23,7 +23,7 @@ from tuwen.reports.wording import Language
 
 FAMILY, FONT_SIZE, DPI = "Noto Sans CJK Subset", 8, 300
 LINE = 1.35 * FONT_SIZE / 72  # like every length here, in inches
-PANEL_WIDTH, PANEL_HEIGHT = 2.6, 2.1  # the least width
+PANEL_WIDTH, PANEL_HEIGHT = 2.1, 2.1  # the first is a minimum
 LEGEND_KEY = 0.5  # the width of a legend's sample line, with its gaps
 MEASURING_SIZE = 100  # in pixels
 # Okabe and Ito's colours, for the colour-blind. Markers and dashes tell lines apart in grey.
@@ -75,11 +75,19 @@ def lines_of(text: str, width: float) -> list[str]:
     return list(wrapped(one_line(text), MEASURING_SIZE, pixels))
 
 
-def panels(page: Page, count: int, height: float = PANEL_HEIGHT) -> tuple[Figure, list[Axes]]:
-    columns = max(1, min(count, int(page.width / PANEL_WIDTH)))
-    rows = math.ceil(count / columns)
+def panels(
+    page: Page, titles: Sequence[str], height: float = PANEL_HEIGHT
+) -> tuple[Figure, list[Axes]]:
+    most = max(1, int(page.width / PANEL_WIDTH))
+    rows = math.ceil(len(titles) / most)
+    columns = math.ceil(len(titles) / rows)
+    headings = [lines_of(title, page.width / columns - 0.7) for title in titles]
+    height += LINE * (max(map(len, headings)) - 1)
     figure = Figure(figsize=(page.width, rows * height), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    return figure, [
+        figure.add_subplot(rows, columns, number, title="\n".join(lines))
+        for number, lines in enumerate(headings, start=1)
+    ]
 
 
 def add_legend(figure: Figure, entries: dict[str, Artist]) -> None:

@@ -5,9 +5,13 @@ from dataclasses import replace
 
 from scipy.stats import ttest_ind
 
-from tuwen.errors import listing, require
+from tuwen.errors import UserError, listing, require
 from tuwen.reports.tables.summary import Gain, Row, Spread, Table
 from tuwen.reports.wording import COST_TITLES
+
+
+class TooFewSeedsError(UserError):
+    pass
 
 
 def against(table: Table, choice: str) -> Table:
@@ -21,10 +25,8 @@ def against(table: Table, choice: str) -> Table:
         f"{listing(rows, 20)}",
     )
     baseline = table.rows[found[0]]
-    require(
-        len(baseline.finished) > 1,
-        f"An interval needs two finished seeds, and row {choice} has fewer.",
-    )
+    if len(baseline.finished) < 2:
+        raise TooFewSeedsError(f"An interval needs two finished seeds, and row {choice} has fewer.")
     keys = [key for key in table.scores if key in baseline.figures and key not in COST_TITLES]
 
     def compared(row: Row) -> Row:

@@ -137,7 +137,8 @@ class Layout:
             yield say("† Quoted as published, and not ranked.")
         runs = [run for row in table.rows for run in row.finished if "seconds" in run.measured]
         if "seconds" in keys and runs:
-            yield say("Timed on {}.", "; ".join(sorted({run.measured["hardware"] for run in runs})))
+            machines = "; ".join(sorted({run.measured["hardware"] for run in runs}))
+            yield say("Timed on {}.", re.sub(r"threads?\b", lambda word: say(word[0]), machines))
         for title, row in zip(titles, table.rows, strict=True):
             failed = [run for run in row.runs if run.failure]
             for run in {run.failure: run for run in reversed(failed)}.values():

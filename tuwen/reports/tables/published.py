@@ -9,15 +9,15 @@ from tuwen.errors import UserError, require, suggestion
 from tuwen.metrics.titles import SCORE_TITLES
 from tuwen.reports.wording import FIGURE_TITLES, Language
 
-NAME = Columns(
-    {"name": ["name", "model", "method", "system", "models", "methods", "模型", "方法"]},
-    required=1,
-    advice="Give each score a column after it, as in name,BLEU-4,CIDEr.",
-)
+NAMES = ["name", "model", "method", "system", "models", "methods", "模型", "方法"]
+ADVICE = "Give each score a column after it, as in name,BLEU-4,CIDEr."
 SOURCES = ("source", "citation", "reference", "来源", "文献")
 OTHER_NAMES = {
     **{f"b{n}": f"bleu{n}" for n in range(1, 5)},
-    "rouge": "rouge_l", "ciderd": "cider", "is": "inception_score", "params": "parameters",
+    "rouge": "rouge_l",
+    "ciderd": "cider",
+    "is": "inception_score",
+    "params": "parameters",
 }
 MISSING = ("", "-", "--", "–", "—", "/", "na", "n/a", "nan", "null", "none")
 MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9}
@@ -43,10 +43,11 @@ def read_published(path: Path, own_scores: list[str], encoding: str) -> list[Pub
         for key in [*FIGURE_TITLES, *own_scores]
         for name in (key, *(language.title_of(key) for language in Language))
     }
-    keys |= dict.fromkeys(SOURCES, "source") | dict.fromkeys(NAME.names["name"], "name")
+    keys |= dict.fromkeys(SOURCES, "source")
     del keys["flops"]  # papers give them in several units, and GFLOPs says which
-    rows = []
-    for place, fields, _ in table_entries(path, NAME, encoding):
+    columns = Columns({"name": NAMES} | {name: [name] for name in keys}, required=1, advice=ADVICE)
+    keys, rows = keys | dict.fromkeys(NAMES, "name"), []
+    for place, fields, _ in table_entries(path, columns, encoding):
         cells: dict[str, str] = {}
         for title, cell in fields.items():
             key = keys.get(plain_name(title), "")
