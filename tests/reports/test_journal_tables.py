@@ -154,6 +154,7 @@ def test_mistakes_are_named(cli, runs, options, message):
         "name,bleu4,cider,parameters\nNIC,27.7,85.5 ± 0.3,54.9M\n",
         "Published\n\nMODEL;B@4;CIDEr-D;Params;METEOR\nNIC;27,7;85,5±0,3;54,9 m;–\n;;;;\n",
         "方法\tBLEU-4 (%)\tCIDEr ↑\t参数量\nNIC\t27.7%\t85.5 +/- 0.3\t54.9M\n",
+        "name,bleu4,cider,parameters,Remarks\nNIC,２７．７,85.5 ± 0.3,54.9M,an ensemble\n",
     ],
 )
 def test_published_figures_are_read_as_people_type_them(tmp_path, text):
@@ -163,6 +164,12 @@ def test_published_figures_are_read_as_people_type_them(tmp_path, text):
         "cider": ("85.5 ± 0.3", 85.5),
         "parameters": ("54.9M", 54.9e6),
     }
+
+
+@pytest.mark.parametrize("count", ["54900000.0", "54.900.000", '"54,900,000"', "54 900 000"])
+def test_a_count_may_group_its_digits(tmp_path, count):
+    (row,) = read_published(write(tmp_path / "p.csv", f"name,params\nNIC,{count}"), [], "utf-8")
+    assert row.figures == {"parameters": ("54,900,000", 54_900_000)}
 
 
 @pytest.mark.parametrize(

@@ -186,6 +186,11 @@ def test_the_page_marks_the_best_and_links_to_the_reports(cli, sweep, tmp_path):
     assert (tmp_path / "pages" / unquote(link)).samefile(sweep / "3/report.html")
 
 
+def test_means_that_print_alike_share_the_bold():
+    rows = [Row([], {"cider": Spread(n, None, [n])}) for n in (1, 2.001, 2.002)]
+    assert [Table({}, [], [], rows).is_best(row, "cider") for row in rows] == [False, True, True]
+
+
 def test_the_best_distance_is_the_lowest():
     rows = [Row([], dict.fromkeys(["fid", "own"], Spread(n, None, [n]))) for n in (1, 2)]
     table = Table({}, [], ["fid", "own"], rows)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from tuwen.metrics.titles import TITLES
+from tuwen.metrics.titles import TITLES, figure_style
 
 COST_TITLES = {
     "parameters": "parameters",
@@ -12,6 +12,14 @@ COST_TITLES = {
     "epoch_seconds": "seconds an epoch",
 }
 FIGURE_TITLES = {**TITLES, **COST_TITLES, "accuracy": "Accuracy"}
+STYLES = {
+    "accuracy": ".2f",
+    "parameters": ",.0f",
+    "flops": ".3g",
+    "seconds": ".3g",
+    "minutes": ".1f",
+    "epoch_seconds": ".1f",
+}
 
 CHINESE = {
     # Columns and axes
@@ -36,6 +44,7 @@ CHINESE = {
     "Epoch": "训练轮次",
     "Training {}": "训练集 {}",
     "Validation {}": "验证集 {}",
+    "accuracy (%)": "准确率/%",
     "loss": "损失",
     "generator loss": "生成器损失",
     "discriminator loss": "判别器损失",
@@ -67,6 +76,11 @@ CHINESE = {
 }
 
 
+def style_of(key: str) -> str:
+    """The format of a score or a cost."""
+    return STYLES.get(key) or figure_style(key)
+
+
 class Language(StrEnum):
     EN = "en"
     ZH = "zh"
@@ -76,9 +90,11 @@ class Language(StrEnum):
         text = CHINESE.get(english, english) if self is Language.ZH else english
         return text.format(*values) if values else text
 
-    def title_of(self, key: str) -> str:
-        """Of a score or a cost."""
-        return self.say(FIGURE_TITLES.get(key, key))
+    def title_of(self, key: str, for_print: bool = True) -> str:
+        """Of a column. In print, our own words get a capital."""
+        title = self.say(FIGURE_TITLES.get(key, key))
+        is_ours = key in (*COST_TITLES, "name", "seeds")
+        return title[0].upper() + title[1:] if for_print and is_ours else title
 
     def sentences(self, parts: list[str]) -> str:
         return " ".join(parts).replace("。 ", "。")

@@ -1,6 +1,6 @@
 """Fine-tuning a pretrained vision-language model, as a task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +19,7 @@ from tuwen.pretrained.generation import GREEDY, checkpoint_rules
 from tuwen.storage.model_folder import Stored
 from tuwen.storage.model_hub import ADAPTER_WEIGHTS
 from tuwen.targets import Settings
+from tuwen.training.costs import Work
 from tuwen.training.evaluator import Evaluator
 from tuwen.training.monitors import choose_monitor
 from tuwen.training.task import Plan, Task
@@ -109,4 +110,7 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
         return {"search": asdict(model.search), "base_model": about, "cut": cut}
 
     write_report, model_card = staticmethod(write_report), staticmethod(caption_card)
-    examples, workloads = staticmethod(caption_examples), staticmethod(caption_workloads)
+    examples = staticmethod(caption_examples)
+
+    def workloads(self, model: VLMCaptioner, evaluation: CaptionEvaluation) -> Iterator[Work]:
+        return caption_workloads(model.prompted(self.prompt, self.tiling), evaluation)

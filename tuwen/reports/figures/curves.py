@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tuwen.errors import require, require_choice
+from tuwen.metrics.titles import TITLES
 from tuwen.reports.figures.style import Page, add_legend, line_style, panels, styled
 from tuwen.reports.tables.summary import MAIN_SCORES, Row, Table
-from tuwen.reports.wording import FIGURE_TITLES, Language
+from tuwen.reports.wording import Language
 
 MARKERS_ON_A_LINE = 10
 
@@ -63,6 +64,6 @@ def _draw_row(axes: Axes, row: Row, column: str, style: dict[str, Any]) -> Artis
 
 def _axis_label(column: str, language: Language) -> str:
     split, _, key = column.rpartition("/")
-    name = language.title_of(key if key in FIGURE_TITLES else key.replace("_", " "))
+    name = language.say((TITLES | {"accuracy": "accuracy (%)"}).get(key, key.replace("_", " ")))
     pattern = {"train": "Training {}", "val": "Validation {}"}.get(split)
     return language.say(pattern, name) if pattern else column

@@ -14,9 +14,10 @@ from tuwen.reports.figures import style
 from tuwen.reports.figures.style import Page, add_legend, line_style, panels, styled
 from tuwen.reports.tables.layout import in_shown_units
 from tuwen.reports.tables.summary import Row, Table
+from tuwen.reports.wording import style_of
 
 LOGARITHMIC_FROM = 50  # the ratio of the largest value to the smallest, as of learning rates
-MAX_TICKS = 10
+MAX_TICKS, BAR = 10, "#7fb2d6"
 
 Panel = tuple[Table, str]  # with the key of its score
 
@@ -57,7 +58,8 @@ def _lines(shown: Sequence[Panel], page: Page, setting: str, label: str) -> Figu
             looks = line_style(titles.index(title))
             looks |= {} if _numbers(values) else {"linestyle": ""}  # nothing lies between choices
             x, y, errors = zip(*sorted(points), strict=True)
-            legend[title] = axes.errorbar(x, y, errors, capsize=2, elinewidth=0.7, **looks)[0]
+            spread = errors if any(errors) else None
+            legend[title] = axes.errorbar(x, y, spread, capsize=2, elinewidth=0.7, **looks)[0]
         axes.set(xlabel=label, ylabel=page.language.title_of(key))
     if len(titles) > 1 and legend:
         add_legend(figure, legend)
@@ -89,20 +91,23 @@ def _bars(shown: Sequence[Panel], page: Page) -> Figure:
     for axes, (table, key), names in zip(all_axes, shown, labels, strict=True):
         means, errors = zip(*(_point(row, key) for row in table.rows), strict=True)
         looks = {"elinewidth": 0.7, "capsize": 2}
-        axes.barh(range(len(means)), means, 0.65, xerr=errors, color="#7fb2d6", error_kw=looks)
+        spread = errors if any(errors) else None
+        bars = axes.barh(range(len(means)), means, 0.65, xerr=spread, color=BAR, error_kw=looks)
+        axes.bar_label(bars, [format(mean, style_of(key)) for mean in means], padding=3)
+        axes.margins(x=0.3)  # room for those figures
         axes.set_yticks(range(len(names)), ["\n".join(name) for name in names])
         axes.set(xlabel=page.language.title_of(key))
         axes.set_ylim(len(names) - 0.4, -0.6)
         axes.locator_params("x", nbins=4)
         if key == "parameters":
-            axes.xaxis.set_major_formatter(lambda count, _: f"{count / 1e6:g}M")
+            axes.xaxis.set_major_formatter(lambda count, _: f"{count / 1e6:g}M" if count else "0")
     return figure
 
 
 def _point(row: Row, key: str) -> tuple[float, float]:
-    """The mean and deviation. NaN is not drawn."""
+    """The mean, which is NaN and not drawn if the row has none, and the deviation."""
     mean, deviation, _ = row.figures.get(key) or (math.nan, None, None)
-    return in_shown_units(key, mean), in_shown_units(key, deviation or math.nan)
+    return in_shown_units(key, mean), in_shown_units(key, deviation or 0)
 
 
 def _numbers(values: Sequence[str]) -> list[float]:

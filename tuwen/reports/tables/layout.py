@@ -3,21 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from tuwen.metrics.titles import figure_style
 from tuwen.reports.tables.published import PublishedRow
 from tuwen.reports.tables.summary import Row, Table
-from tuwen.reports.wording import COST_TITLES, Language
+from tuwen.reports.wording import COST_TITLES, Language, style_of
 
 SIGNIFICANT, QUOTED, ABSENT = "*", "†", "-"
-COST_STYLES = {
-    "parameters": ",.0f",
-    "flops": ".3g",
-    "seconds": ".3g",
-    "minutes": ".1f",
-    "epoch_seconds": ".1f",
-}
 
 
 class Cell(NamedTuple):
@@ -62,23 +55,22 @@ class Layout:
     def sheet(self, table: Table, for_print: bool = False, has_bold: bool = True) -> Sheet:
         """A printed page is narrow: it gets one interval, and seeds only where rows differ."""
         say, is_named = self.language.say, bool(table.rows[0].label)
+        title = partial(self.language.title_of, for_print=for_print)
         settings = table.telling_settings() if is_named else table.settings
         labels = [[say("Model"), *(row.label for row in table.rows)]] * is_named
-        labels += [[say(key), *(row.setting(key) for row in table.rows)] for key in settings]
+        labels += [[title(key), *(row.setting(key) for row in table.rows)] for key in settings]
         columns = [[Cell(one_line(text)) for text in column] for column in labels]
 
         seeds = [self._seeds(row) for row in table.rows]
         if not for_print or len(set(seeds)) > 1 or not seeds[0].isdigit():
-            columns.append([Cell(text) for text in (say("seeds"), *seeds)])
+            columns.append([Cell(text) for text in (title("seeds"), *seeds)])
         first_figure, keys = len(columns), self.figures(table)
         columns += [
-            [Cell(self.language.title_of(key)), *(_figure(table, row, key) for row in table.rows)]
-            for key in keys
+            [Cell(title(key)), *(_figure(table, row, key) for row in table.rows)] for key in keys
         ]
         intervals = self._intervals(table, for_print)
         columns += [
-            [Cell(say("Δ {} (95% CI)", self.language.title_of(key)))]
-            + [_gain(row, key) for row in table.rows]
+            [Cell(say("Δ {} (95% CI)", title(key)))] + [_gain(row, key) for row in table.rows]
             for key in intervals
         ]
 
@@ -162,20 +154,16 @@ def in_shown_units(key: str, value: float) -> float:
     return value / 1e9 if key == "flops" else value
 
 
-def _style(key: str) -> str:
-    return ".2f" if key == "accuracy" else COST_STYLES.get(key) or figure_style(key)
-
-
 def _figure(table: Table, row: Row, key: str) -> Cell:
     if not (spread := row.figures.get(key)):
         return Cell(ABSENT)
-    text = format(in_shown_units(key, spread.mean), _style(key))
+    text = format(in_shown_units(key, spread.mean), style_of(key))
     if spread.deviation is not None and key not in COST_TITLES:
-        text += f" ± {spread.deviation:{_style(key)}}"
+        text += f" ± {spread.deviation:{style_of(key)}}"
     differs = key in row.gains and row.gains[key].is_significant
     return Cell(text, table.is_best(row, key), SIGNIFICANT * differs)
 
 
 def _gain(row: Row, key: str) -> Cell:
-    figures = [format(value, f"+{_style(key)}") for value in row.gains.get(key, ())]
+    figures = [format(value, f"+{style_of(key)}") for value in row.gains.get(key, ())]
     return Cell("{} [{}, {}]".format(*figures) if figures else "")

@@ -1,9 +1,11 @@
 """Rows that are quoted from other papers, out of a user's CSV file."""
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
+from tuwen.console import note
 from tuwen.data.tables import Columns, plain_name, table_entries
 from tuwen.errors import UserError, require, suggestion
 from tuwen.metrics.titles import SCORE_TITLES
@@ -46,34 +48,45 @@ def read_published(path: Path, own_scores: list[str], encoding: str) -> list[Pub
     keys |= dict.fromkeys(SOURCES, "source")
     del keys["flops"]  # papers give them in several units, and GFLOPs says which
     columns = Columns({"name": NAMES} | {name: [name] for name in keys}, required=1, advice=ADVICE)
-    keys, rows = keys | dict.fromkeys(NAMES, "name"), []
+    keys, rows, unread = keys | dict.fromkeys(NAMES, "name"), [], set()
     for place, fields, _ in table_entries(path, columns, encoding):
         cells: dict[str, str] = {}
         for title, cell in fields.items():
-            key = keys.get(plain_name(title), "")
-            require(
-                key,
-                f"{path}: the column {title!r} is no score that tuwen knows."
-                f"{suggestion(plain_name(title), keys)} Rename it, or remove it.",
-            )
+            if not (key := keys.get(plain_name(title))):
+                require(
+                    not _FIGURE.fullmatch(_plain(cell)),
+                    f"{path}: the column {title!r} is no score that tuwen knows."
+                    f"{suggestion(plain_name(title), keys)} Rename it, or remove it.",
+                )
+                unread.add(title)
+                continue
             require(key not in cells, f"{path}: two columns give {key}. Keep one.")
             cells[key] = " ".join(cell.split())
         name, source = cells.pop("name"), cells.pop("source", "")
         figures = {
             key: _quoted(key, cell, f"{place}, {FIGURE_TITLES.get(key, key)}")
             for key, cell in cells.items()
-            if cell.lower() not in MISSING
+            if _plain(cell) not in MISSING
         }
         require(name and figures, f"{place} needs a name and a score. Add them, or remove it.")
         rows.append(PublishedRow(name, source, figures))
     require(rows, f"{path} has no row under its header.")
+    if unread:
+        note(
+            f"These columns of {path} hold no scores, and are not read: {', '.join(sorted(unread))}."
+        )
     return rows
+
+
+def _plain(cell: str) -> str:
+    """Without the full-width digits of a Chinese keyboard, or the minus sign of a PDF."""
+    return unicodedata.normalize("NFKC", cell).lower().replace("−", "-")
 
 
 def _quoted(key: str, cell: str, place: str) -> Quoted:
     if key == "parameters":
         return _parameters(cell, place)
-    if not (parts := _FIGURE.fullmatch(cell.lower().replace("−", "-"))):
+    if not (parts := _FIGURE.fullmatch(_plain(cell))):
         raise UserError(f"{place}: {cell!r} is not a number. Write it as 26.7, or 26.7 ± 0.3.")
     require(
         not re.fullmatch(r"[1-9]\d{0,2},\d{3}", parts[1]),
@@ -90,9 +103,11 @@ def _quoted(key: str, cell: str, place: str) -> Quoted:
 
 
 def _parameters(cell: str, place: str) -> Quoted:
-    if re.fullmatch(r"\d{4,}|\d{1,3}([, ]\d{3})+", cell):
-        return Quoted(f"{(count := int(re.sub('[, ]', '', cell))):,}", count)
-    if parts := re.fullmatch(r"(\d+(?:[.,]\d+)?) ?([kmb])", cell.lower()):
+    digits = _plain(cell).removesuffix(".0")
+    if re.fullmatch(r"\d{4,}|\d{1,3}(([, ]\d{3})+|(\.\d{3}){2,})", digits):
+        count = int(re.sub(r"\D", "", digits))
+        return Quoted(f"{count:,}", count)
+    if parts := re.fullmatch(r"(\d+(?:[.,]\d+)?) ?([kmb])", _plain(cell)):
         number, unit = parts[1].replace(",", "."), parts[2]
         return Quoted(f"{number}{unit.upper()}", float(number) * MULTIPLES[unit])
     raise UserError(f"{place}: {cell!r} is not a count. Write it as 54900000, or 54.9M.")

@@ -12,6 +12,7 @@ from tuwen.errors import require, suggestion
 from tuwen.metrics.scores import CANDIDATE_KEYS
 from tuwen.metrics.titles import DIRECTIONS, TITLES
 from tuwen.reports.tables.runs import Run
+from tuwen.reports.wording import style_of
 from tuwen.storage.settings import as_typed
 
 # A protocol records these, but they describe the system and not how it was scored.
@@ -74,11 +75,15 @@ class Table:
         return [*(key for key in MAIN_SCORES if key in self.scores), *self.scores][:1]
 
     def is_best(self, row: Row, key: str) -> bool:
-        """Whether the row has the best mean. False if all are equal, or neither way is better."""
-        means = {each.figures[key].mean for each in self.rows if key in each.figures}
-        if len(means) < 2 or key not in row.figures or key not in BEST_OF:
+        """Whether its mean is the best, as printed. Not if all are equal, or none can be best."""
+
+        def printed(each: Row) -> float:
+            return float(format(each.figures[key].mean, style_of(key)))
+
+        if key not in row.figures or key not in BEST_OF:
             return False
-        return row.figures[key].mean == BEST_OF[key](means)
+        means = {printed(each) for each in self.rows if key in each.figures}
+        return len(means) > 1 and printed(row) == BEST_OF[key](means)
 
     def telling_settings(self) -> list[str]:
         """Those that differ between rows which the user's names do not tell apart."""
