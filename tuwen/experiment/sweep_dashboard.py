@@ -45,7 +45,7 @@ def log_sweep(config: DictConfig, folder: Path, group: str, run_id: str) -> None
 
 
 def _figures(tables: Sequence[Table]) -> dict[str, Image.Image]:
-    pictures = {}
+    pictures: dict[str, Image.Image] = {}
     for name, draw in FIGURES.items():
         with suppress(UserError):  # such as a task with no examples to show
             pictures[name] = Image.open(io.BytesIO(rendered(draw(tables, PAGE), "png")))

@@ -47,12 +47,12 @@ def _table(sheet: Sheet) -> str:
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{lrbox}%",
-        r"\ifdim\wd\tuwentable>\linewidth",
-        r"  \sbox{\tuwentable}{\resizebox{\linewidth}{!}{\usebox{\tuwentable}}}\fi",
-        r"\noindent\begin{minipage}{\wd\tuwentable}",
+        r"\sbox{\tuwentable}{\begin{minipage}{\wd\tuwentable}",
         r"\usebox{\tuwentable}\par\smallskip",
         rf"\footnotesize {_escape(sheet.notes)}",
-        r"\end{minipage}",
+        r"\end{minipage}}%",
+        r"\noindent\ifdim\wd\tuwentable>\linewidth\resizebox{\linewidth}{!}{\usebox{\tuwentable}}%",
+        r"\else\usebox{\tuwentable}\fi",
     ]
     if sheet.caption:
         opening = [r"\begin{table}", r"\centering", rf"\caption{{{_escape(sheet.caption)}}}"]
@@ -70,4 +70,4 @@ def _cell(cell: Cell) -> str:
 
 
 def _figure(cell: Cell) -> str:
-    return re.sub(r"(?<!\w)-(?=\d)", "$-$", _cell(cell))
+    return re.sub(r"(?<!\w)-(?!\D)", "$-$", _cell(cell))

@@ -73,7 +73,7 @@ def read_published(path: Path, own_scores: list[str], encoding: str) -> list[Pub
     require(rows, f"{path} has no row under its header.")
     if unread:
         note(
-            f"These columns of {path} hold no scores, and are not read: {', '.join(sorted(unread))}."
+            f"Columns of {path} that hold no score are not read: {', '.join(sorted(unread))}."
         )
     return rows
 

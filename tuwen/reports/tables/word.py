@@ -21,7 +21,7 @@ from tuwen.reports.tables.summary import Table
 
 A4, MARGIN = (Cm(21), Cm(29.7)), Cm(2)
 FONT_SIZE, SMALLEST, NOTE_SIZE = 9, 7.5, 7.5  # in points: 小五 and 六号
-CHARACTER, PADDING = 0.54, 12  # a character's width in ems, and a cell's margins in points
+PADDING = 13  # a cell's margins, in points
 THICK, THIN = 12, 6  # in eighths of a point
 
 
@@ -78,16 +78,21 @@ def _add_sheet(document: Document, sheet: Sheet, room: float) -> None:
 def _widths(sheet: Sheet, size: float) -> list[float]:
     """In points. A header may take two lines, and a figure only one."""
 
-    def characters(title: Cell, *cells: Cell) -> float:
-        heading = [disp_len(title.text) / 2, *map(disp_len, title.text.split())]
-        return max(*heading, *(disp_len(str(cell)) for cell in cells))
+    def widest(title: Cell, *cells: Cell) -> float:
+        heading = [_ems(title.text) * 0.6, *map(_ems, title.text.split())]
+        return max(*heading, *(_ems(str(cell)) for cell in cells))
 
-    columns = zip(*sheet.lines, strict=True)
-    return [characters(*column) * CHARACTER * size + PADDING for column in columns]
+    return [widest(*column) * size + PADDING for column in zip(*sheet.lines, strict=True)]
+
+
+def _ems(text: str) -> float:
+    """About its width in Times New Roman."""
+    return sum(0.3 if c in " .,()[]" else 0.7 if c.isupper() else disp_len(c) / 2 for c in text)
 
 
 def _fill(paragraph: Paragraph, cell: Cell, size: float, is_figure: bool) -> None:
-    text = paragraph.add_run(re.sub(r"(?<!\w)-(?=\d)", "−", cell.text) if is_figure else cell.text)
+    with_minus = re.sub(r"(?<!\w)-(?!\D)", "−", cell.text)
+    text = paragraph.add_run(with_minus if is_figure else cell.text)
     text.bold, text.font.size = cell.is_best, Pt(size)
     if cell.mark:
         mark = paragraph.add_run(cell.mark)
