@@ -45,8 +45,8 @@ def test_rows_are_named_ordered_and_never_ranked_with_quoted_ones(cli, runs, pub
     assert cells(output) == [
         ["Model", "seeds", "CIDEr", "GFLOPs", "seconds a photo", "Δ CIDEr (95% CI)"],
         [r"NIC \[3\]†", "", "85.5", "-", "-", ""],
-        ["本文", "3", r"**15.00 ± 1.00**\*", "3", "0.25", r"+5.00 \[+2.73, +7.27\]"],
-        ["基线", "3", "10.00 ± 1.00", "1.5", "0.125", ""],
+        ["本文", "3", r"**15.00 ± 1.00**\*", "3.00", "0.250", r"+5.00 \[+2.73, +7.27\]"],
+        ["基线", "3", "10.00 ± 1.00", "1.50", "0.125", ""],
     ]
     assert "Differs from 基线" in output and "Timed on a laptop." in output
     assert "left out:\n  name=deep_nic model.depth=3" in notes
@@ -84,7 +84,7 @@ def test_word_gets_three_rules_bold_and_marks(cli, runs, published, tmp_path):
     document = docx.Document(tmp_path / "t.docx")
     (table,), (caption, notes) = document.tables, document.paragraphs
     assert [[cell.text for cell in row.cells] for row in table.rows] == [
-        ["模型", "CIDEr", "ΔCIDEr（95% 置信区间）"],
+        ["模型", "CIDEr", "ΔCIDEr（95% CI）"],
         ["NIC [3]†", "85.5", ""],
         ["本文", "15.00 ± 1.00*", "+5.00 [+2.73, +7.27]"],
         ["基线", "10.00 ± 1.00", ""],

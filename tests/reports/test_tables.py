@@ -186,6 +186,14 @@ def test_the_page_marks_the_best_and_links_to_the_reports(cli, sweep, tmp_path):
     assert (tmp_path / "pages" / unquote(link)).samefile(sweep / "3/report.html")
 
 
+@pytest.mark.parametrize(
+    ("means", "style"), [([15.234, 120.5], ".1f"), ([0.17, 0.00031], ".5f"), ([0], ".3f")]
+)
+def test_a_column_has_the_same_decimals_throughout(means, style):
+    rows = [Row([], {"fid": Spread(n, None, [n])}) for n in means]
+    assert Table({}, [], [], rows).style("fid") == style
+
+
 def test_means_that_print_alike_share_the_bold():
     rows = [Row([], {"cider": Spread(n, None, [n])}) for n in (1, 2.001, 2.002)]
     assert [Table({}, [], [], rows).is_best(row, "cider") for row in rows] == [False, True, True]

@@ -1,5 +1,7 @@
 """The words that tuwen itself puts in a table or a figure, in English and Chinese."""
 
+import math
+from collections.abc import Iterable
 from enum import StrEnum
 
 from tuwen.metrics.titles import TITLES, figure_style
@@ -40,7 +42,7 @@ CHINESE = {
     "MSE": "均方误差",
     **{f"Fréchet distance ({name})": f"Fréchet 距离（{name}）" for name in ("dinov2", "tiny")},
     **{f"Kernel distance ({name})": f"核距离（{name}）" for name in ("dinov2", "tiny")},
-    "Δ {} (95% CI)": "Δ{}（95% 置信区间）",
+    "Δ {} (95% CI)": "Δ{}（95% CI）",
     "Epoch": "训练轮次",
     "Training {}": "训练集 {}",
     "Validation {}": "验证集 {}",
@@ -76,9 +78,20 @@ CHINESE = {
 }
 
 
-def style_of(key: str) -> str:
-    """The format of a score or a cost."""
-    return STYLES.get(key) or figure_style(key)
+def style_of(key: str, means: Iterable[float]) -> str:
+    """The format of a score or a cost, with the same decimals all down its column."""
+    style = STYLES.get(key) or figure_style(key)
+    if not style.endswith("g"):
+        return style
+    powers = [math.floor(math.log10(abs(mean))) for mean in means if 0 < abs(mean) < math.inf] or [
+        0
+    ]
+    # The largest mean gets the style's significant digits, and the smallest at least two.
+    return f".{max(0, int(style[1:-1]) - 1 - max(powers), 1 - min(powers))}f"
+
+
+def in_shown_units(key: str, value: float) -> float:
+    return value / 1e9 if key == "flops" else value
 
 
 class Language(StrEnum):

@@ -12,9 +12,8 @@ from matplotlib.figure import Figure
 from tuwen.errors import require, require_choice
 from tuwen.reports.figures import style
 from tuwen.reports.figures.style import Page, add_legend, line_style, panels, styled
-from tuwen.reports.tables.layout import in_shown_units
 from tuwen.reports.tables.summary import Row, Table
-from tuwen.reports.wording import style_of
+from tuwen.reports.wording import in_shown_units
 
 LOGARITHMIC_FROM = 50  # the ratio of the largest value to the smallest, as of learning rates
 MAX_TICKS, BAR = 10, "#7fb2d6"
@@ -93,7 +92,7 @@ def _bars(shown: Sequence[Panel], page: Page) -> Figure:
         looks = {"elinewidth": 0.7, "capsize": 2}
         spread = errors if any(errors) else None
         bars = axes.barh(range(len(means)), means, 0.65, xerr=spread, color=BAR, error_kw=looks)
-        axes.bar_label(bars, [format(mean, style_of(key)) for mean in means], padding=3)
+        axes.bar_label(bars, [format(mean, table.style(key)) for mean in means], padding=3)
         axes.margins(x=0.3)  # room for those figures
         axes.set_yticks(range(len(names)), ["\n".join(name) for name in names])
         axes.set(xlabel=page.language.title_of(key))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tuwen.reports.tables.published import PublishedRow
 from tuwen.reports.tables.summary import Row, Table
-from tuwen.reports.wording import COST_TITLES, Language, style_of
+from tuwen.reports.wording import COST_TITLES, Language, in_shown_units
 
 SIGNIFICANT, QUOTED, ABSENT = "*", "†", "-"
 
@@ -70,7 +70,8 @@ class Layout:
         ]
         intervals = self._intervals(table, for_print)
         columns += [
-            [Cell(say("Δ {} (95% CI)", title(key)))] + [_gain(row, key) for row in table.rows]
+            [Cell(say("Δ {} (95% CI)", title(key)))]
+            + [_gain(table, row, key) for row in table.rows]
             for key in intervals
         ]
 
@@ -150,20 +151,16 @@ def one_line(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f\ud800-\udfff]+", " ", text).strip()
 
 
-def in_shown_units(key: str, value: float) -> float:
-    return value / 1e9 if key == "flops" else value
-
-
 def _figure(table: Table, row: Row, key: str) -> Cell:
     if not (spread := row.figures.get(key)):
         return Cell(ABSENT)
-    text = format(in_shown_units(key, spread.mean), style_of(key))
+    text = format(in_shown_units(key, spread.mean), table.style(key))
     if spread.deviation is not None and key not in COST_TITLES:
-        text += f" ± {spread.deviation:{style_of(key)}}"
+        text += f" ± {spread.deviation:{table.style(key)}}"
     differs = key in row.gains and row.gains[key].is_significant
     return Cell(text, table.is_best(row, key), SIGNIFICANT * differs)
 
 
-def _gain(row: Row, key: str) -> Cell:
-    figures = [format(value, f"+{style_of(key)}") for value in row.gains.get(key, ())]
+def _gain(table: Table, row: Row, key: str) -> Cell:
+    figures = [format(value, f"+{table.style(key)}") for value in row.gains.get(key, ())]
     return Cell("{} [{}, {}]".format(*figures) if figures else "")

@@ -72,9 +72,7 @@ def read_published(path: Path, own_scores: list[str], encoding: str) -> list[Pub
         rows.append(PublishedRow(name, source, figures))
     require(rows, f"{path} has no row under its header.")
     if unread:
-        note(
-            f"Columns of {path} that hold no score are not read: {', '.join(sorted(unread))}."
-        )
+        note(f"Columns of {path} that hold no score are not read: {', '.join(sorted(unread))}.")
     return rows
 
 

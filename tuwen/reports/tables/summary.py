@@ -12,7 +12,7 @@ from tuwen.errors import require, suggestion
 from tuwen.metrics.scores import CANDIDATE_KEYS
 from tuwen.metrics.titles import DIRECTIONS, TITLES
 from tuwen.reports.tables.runs import Run
-from tuwen.reports.wording import style_of
+from tuwen.reports.wording import in_shown_units, style_of
 from tuwen.storage.settings import as_typed
 
 # A protocol records these, but they describe the system and not how it was scored.
@@ -74,16 +74,17 @@ class Table:
         """As a list, which is empty if there are no scores."""
         return [*(key for key in MAIN_SCORES if key in self.scores), *self.scores][:1]
 
+    def style(self, key: str) -> str:
+        means = (row.figures[key].mean for row in self.rows if key in row.figures)
+        return style_of(key, (in_shown_units(key, mean) for mean in means))
+
     def is_best(self, row: Row, key: str) -> bool:
         """Whether its mean is the best, as printed. Not if all are equal, or none can be best."""
-
-        def printed(each: Row) -> float:
-            return float(format(each.figures[key].mean, style_of(key)))
-
         if key not in row.figures or key not in BEST_OF:
             return False
-        means = {printed(each) for each in self.rows if key in each.figures}
-        return len(means) > 1 and printed(row) == BEST_OF[key](means)
+        style, rows = self.style(key), (row, *self.rows)
+        own, *means = (float(format(r.figures[key].mean, style)) for r in rows if key in r.figures)
+        return len(set(means)) > 1 and own == BEST_OF[key](means)
 
     def telling_settings(self) -> list[str]:
         """Those that differ between rows which the user's names do not tell apart."""
