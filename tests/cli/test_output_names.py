@@ -9,8 +9,8 @@ from helpers import read_json, write
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("table absent --out t.docx", "Choose from: .txt, .md, .tex, .csv, .html"),
-        ("table absent --out t.xlsx --format csv", "Choose from: .txt"),
+        ("table absent --out t.doc", "Choose from: .txt, .md, .tex, .docx, .xlsx, .csv"),
+        ("table absent --out t.xls --format csv", "Choose from: .txt"),
         ("table absent --out t.csv --format latex", "End the name in .tex"),
         ("table absent --out file/t.csv", "file is not a folder"),
         ("compare a b --out c.html", "Choose from: .txt, .json."),
