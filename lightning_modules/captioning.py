@@ -24,11 +24,13 @@ from tuwen.captioning.stages import TaggerSettings, TaggerStage
 from tuwen.captioning.task import CaptionTask
 from tuwen.console import note
 from tuwen.data.description import PhotoData
+from tuwen.decoding.contract import require_contract
 from tuwen.decoding.decoder import Decoder, select
 from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.metrics.gathered import Outcome
 from tuwen.metrics.tokens import choose_tokenizer
+from tuwen.storage.own_sources import has_own_code
 from tuwen.targets import make
 from tuwen.text.chinese import language_of
 from tuwen.text.corpus import Corpus
@@ -85,6 +87,7 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
     def build_datasets(self, setup: Setup[PhotoData]) -> dict[str, CaptionDataset]:
         """Runs the stages: the frozen backbone's features, and the tagger if there is one."""
         data, model = setup.data, self.pipeline.to(setup.device)
+        self.check_decoder()
         self.self_critical = self.task.build_self_critical(self.corpus, model.search, data)
         self.cut_training_texts = self.corpus.cut
         if self.memory:
@@ -112,6 +115,12 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
             words = tagger.words(torch.cat(known or [label_probabilities(tagger, records)]))
             labels = {record.fingerprint: own for record, own in zip(records, words, strict=True)}
         return caption_datasets(data, self.corpus, photos, labels)
+
+    def check_decoder(self) -> None:
+        """Refuses a wrong decoder before any long work. The tests cover tuwen's own."""
+        if has_own_code(map(type, [self, *self.decoder.modules()])):
+            shape = (self.memory or self.backbone).shape
+            require_contract(self.decoder, len(self.corpus.vocabulary), shape)
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         features, objective = self.encode(batch), self.self_critical

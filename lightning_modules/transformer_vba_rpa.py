@@ -1,6 +1,6 @@
 """A Transformer with vision-boosted and relative-position attention. See docs/transformer.md."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,11 +13,12 @@ from tuwen.captioning.parts import Parts
 
 
 class TransformerVBARPA(CaptioningModule):
+    decoder_class: ClassVar[type[TransformerDecoder]] = TransformerDecoder  # or a subclass of it
     compilable_layers = nn.TransformerEncoderLayer, DecoderLayer
 
     def assemble(self, parts: Parts, **network: Any) -> None:
         words, shape = len(parts.corpus.vocabulary), parts.shape
-        self.use_decoder(parts, TransformerDecoder(words, shape, **network))
+        self.use_decoder(parts, self.decoder_class(words, shape, **network))
 
     def loss(self, tokens: Tokens) -> Tensor:
         """The cross-entropy of each next word, all of a caption's at once under a causal mask."""

@@ -1,7 +1,5 @@
 """Every decoder, in every form, is held to the one contract."""
 
-import json
-
 import pytest
 import torch
 
@@ -9,6 +7,7 @@ from examples.own_project.gru import GRUDecoder
 from tuwen.captioning.networks.deep_nic import DeepNICDecoder
 from tuwen.captioning.networks.dual_attention import DualAttentionDecoder
 from tuwen.captioning.networks.transformer import TransformerDecoder
+from tuwen.decoding.contract import require_contract
 from tuwen.decoding.decoder import select
 from tuwen.decoding.search import Search
 from tuwen.text.vocabulary import PAD, START
@@ -78,34 +77,27 @@ def logits_of(decoder, features, words):
     return logits
 
 
-def test_step_by_step_equals_whole_caption(decoder, features, words):
-    whole = logits_of(decoder, features, words)
+def test_it_keeps_the_contract(decoder):
+    require_contract(decoder, WORDS, SHAPE, tolerance=1e-5)
+
+
+def test_attention_is_a_distribution_over_the_regions(decoder, features, words):
     memory = select(decoder.prepare(features), OWNERS)
     state = decoder.start(memory)
-    for position, column in enumerate(words.T):
-        logits, state, attention, sentinel = decoder.step(memory, state, column)
-        real = column != PAD
-        torch.testing.assert_close(logits[real], whole[real, position], atol=2e-5, rtol=1e-4)
+    for column in words.T:
+        _, state, attention, sentinel = decoder.step(memory, state, column)
         if attention is not None:
             assert attention.shape == (5, SHAPE.regions)
             torch.testing.assert_close(attention.sum(1), torch.ones(5))
         assert sentinel is None or ((sentinel > 0) & (sentinel < 1)).all()
 
 
-def test_no_token_sees_a_later_one(decoder, features, words):
-    changed = words.clone()
-    changed[:, 4:] = torch.where(words[:, 4:] == PAD, PAD, 4 + (words[:, 4:] - 3) % (WORDS - 4))
-    before, after = logits_of(decoder, features, words), logits_of(decoder, features, changed)
-    torch.testing.assert_close(before[:, :4], after[:, :4], atol=1e-6, rtol=0)
-    assert not torch.allclose(before[:, 4:], after[:, 4:], atol=1e-4)
-
-
-def test_a_caption_sees_its_own_photo_only(decoder, features, words):
-    changed = Features(*(part.clone() for part in features))
-    changed.vector[0], changed.grid[0] = 3 * torch.randn(10), 3 * torch.randn(9, 6)
-    before, after = logits_of(decoder, features, words), logits_of(decoder, changed, words)
-    torch.testing.assert_close(before[2:], after[2:], atol=1e-6, rtol=0)
-    assert not torch.allclose(before[:2], after[:2], atol=1e-5)
+def test_it_reads_the_words_and_the_photo(decoder, features, words):
+    other_words = torch.where(words < 4, words, 4 + (words - 3) % (WORDS - 4))
+    other_photos = features._replace(vector=3 * torch.randn(3, 10), grid=3 * torch.randn(3, 9, 6))
+    before = logits_of(decoder, features, words)
+    assert not torch.allclose(before, logits_of(decoder, features, other_words), atol=1e-4)
+    assert not torch.allclose(before, logits_of(decoder, other_photos, words), atol=1e-5)
 
 
 def test_padding_changes_nothing_in_training(decoder, features, words):
@@ -135,12 +127,6 @@ def test_a_photo_has_one_caption_alone_or_in_a_batch(decoder, features):
         assert alone[0].words == together[photo][0].words
 
 
-def test_settings_rebuild_the_decoder(decoder, features, words):
-    twin = type(decoder)(WORDS, SHAPE, **json.loads(json.dumps(decoder.settings))).eval()
-    twin.load_state_dict(decoder.state_dict())
-    assert torch.equal(logits_of(twin, features, words), logits_of(decoder, features, words))
-
-
 def test_settings_are_recorded_however_the_constructor_takes_them():
     class Forwarding(GRUDecoder):
         def __init__(self, *sizes, extra=1, **settings):
@@ -158,6 +144,7 @@ def test_settings_are_recorded_however_the_constructor_takes_them():
 @pytest.mark.parametrize(("kind", "settings"), FORMS)
 def test_a_set_of_regions_has_no_order_and_its_padding_is_unseen(kind, settings, features, words):
     decoder = kind(WORDS, RegionSetShape(*SHAPE), **SMALL[kind] | settings).eval()
+    require_contract(decoder, WORDS, RegionSetShape(*SHAPE))
     few = features._replace(grid=features.grid[:, :4])
     padded = torch.nn.functional.pad(few.grid, (0, 0, 0, 5))[:, torch.randperm(9)]
     many = few._replace(grid=padded)

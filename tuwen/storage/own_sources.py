@@ -67,6 +67,13 @@ def class_fingerprints(instance: object) -> list[dict[str, str]]:
     return [found] if found else []
 
 
+def has_own_code(classes: Iterable[type]) -> bool:
+    """Whether any of these is neither tuwen's nor torch's, or rests on an edited file of ours."""
+    modules = {kind.__module__ for kind in classes}
+    packages = {module.partition(".")[0] for module in modules}
+    return bool(packages - {*OUR_PACKAGES, *_LIBRARIES} or code_fingerprints(modules))
+
+
 def module_fingerprint(module: str) -> str | None:
     return _source_fingerprint(file) if (file := _source_of(module)) else None
 

@@ -36,6 +36,8 @@ class Residual(nn.Module):
 
 
 class DecoderLayer(nn.Module):
+    """Self-attention, VBA if it has that, cross-attention to the photo, and a feed-forward net."""
+
     def __init__(
         self,
         name: str,
@@ -60,6 +62,18 @@ class DecoderLayer(nn.Module):
         self.around_vba = Residual(size, dropout, norm_first) if has_vba else None
         self.words_key, self.vba_key = f"{name}.words", f"{name}.vba"
         self.photo_keys = f"{name}.photo_keys", f"{name}.photo_values"
+        self.attached = nn.ModuleDict()
+
+    def attach(self, sublayer: str, module: nn.Module) -> None:
+        """Passes a sublayer's output through `module(x, update)`, before its residual connection.
+
+        `sublayer` is `self_attention`, `vba`, `cross_attention` or `feedforward`. `x` is its input
+        and `update` its output. The module returns a new update; all are [tokens, hidden_size].
+        """
+        sublayers = ["self_attention", "cross_attention", "feedforward"] + ["vba"] * bool(self.vba)
+        require_choice("This layer's sublayer", sublayer, sublayers)
+        require(sublayer not in self.attached, f"This layer's {sublayer} has a module already.")
+        self.attached[sublayer] = module
 
     def prepare(self, regions: Tensor) -> Rows:
         memory = dict(zip(self.photo_keys, self.photo.prepare(regions), strict=True))
@@ -70,21 +84,29 @@ class DecoderLayer(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Adds these words to `cache`. Returns them transformed, and in a step their attention."""
         past, absent = cache.get(self.words_key), memory.get("absent")
-        update, cache[self.words_key] = self.words(self.around_words.enter(x), layout, past)
-        x = self.around_words.leave(x, update)
+        entered = self.around_words.enter(x)
+        update, cache[self.words_key] = self.words(entered, layout, past)
+        x = self.around_words.leave(x, self._after("self_attention", entered, update))
         if self.vba and self.around_vba:
             keys, past = memory[self.vba_key], cache.get(self.vba_key)
             entered = self.around_vba.enter(x)
             update, cache[self.vba_key] = self.vba(entered, layout, keys, past, absent)
-            x = self.around_vba.leave(x, update)
+            x = self.around_vba.leave(x, self._after("vba", entered, update))
         (k, v), is_step = (memory[name] for name in self.photo_keys), "position" in cache
-        update, weights = self.photo(self.around_photo.enter(x), layout, k, v, absent, is_step)
-        x = self.around_photo.leave(x, update)
-        update = self.feedforward(self.around_feedforward.enter(x))
+        entered = self.around_photo.enter(x)
+        update, weights = self.photo(entered, layout, k, v, absent, is_step)
+        x = self.around_photo.leave(x, self._after("cross_attention", entered, update))
+        entered = self.around_feedforward.enter(x)
+        update = self._after("feedforward", entered, self.feedforward(entered))
         return self.around_feedforward.leave(x, update), weights
+
+    def _after(self, sublayer: str, x: Tensor, update: Tensor) -> Tensor:
+        return self.attached[sublayer](x, update) if sublayer in self.attached else update
 
 
 class TransformerDecoder(Decoder):
+    """A subclass may change its `layers`, each a `DecoderLayer` of the width `hidden_size`."""
+
     def __init__(
         self,
         vocabulary_size: int,
@@ -109,7 +131,8 @@ class TransformerDecoder(Decoder):
         require_counts(0, encoder_depth=encoder_depth)
         require_fractions(dropout=dropout, photo_dropout=photo_dropout)
         require(hidden_size % heads == 0, "model.hidden_size must be a multiple of model.heads.")
-        size, self.has_absolute_positions = hidden_size, positions == "absolute"
+        self.hidden_size = size = hidden_size
+        self.has_absolute_positions = positions == "absolute"
 
         self.region = nn.Linear(shape.region_size, size)
         is_grid = not isinstance(shape, RegionSetShape)
