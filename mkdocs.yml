@@ -1,20 +1,26 @@
 site_name: tuwen
 site_description: Image captioning, visual storytelling and text-to-image generation
 strict: true
-use_directory_urls: false  # so that site/index.html works from disk
 theme:
   name: material
   font: false  # which would come from the network
   palette: {primary: blue grey, accent: deep orange}
   features: [navigation.sections, navigation.footer, toc.integrate, content.code.copy]
 extra_css: [manual.css]
+extra_javascript: [scripts/tables.js]
+extra:
+  homepage: index.html  # or from disk the logo would open a list of files
+  polyfills: [scripts/iframe-worker.js]  # under any other name, `offline` adds one from the network
 markdown_extensions:
   - tables
   - pymdownx.superfences
   - pymdownx.snippets: {check_paths: true}  # for CHANGELOG.md
   - toc: {permalink: true}
 plugins:
-  - search
+  - search:
+      # Also between the parts of a setting, and between Chinese words, which jieba marks with \u200b.
+      separator: '[\s\u200b\-,:;=/()\[\]"、。，：；？！（）]+|\.(?!\d)'
+  - offline  # so that site/index.html and its search work from disk
   - mkdocstrings:
       handlers:
         python:
@@ -34,6 +40,8 @@ nav:
   - Tutorials:
       - First steps: index.md
       - 入门: index.zh.md
+      - Change a paper's model: change_a_model.md
+      - 修改论文的模型: change_a_model.zh.md
       - Your own model or task: own_project.md
   - How to:
       - Prepare data: data.md

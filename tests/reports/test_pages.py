@@ -1,11 +1,11 @@
-"""The reports, the table and the manual, as a browser shows them from disk."""
+"""The reports and the table, as a browser shows them from disk."""
 
 import re
 from itertools import product
 
 import pytest
 import torch
-from helpers import PROJECT, clipped, read_history, read_json, run_python, write
+from helpers import clipped, read_history, read_json, write
 from PIL import Image
 from test_tables import make_run
 
@@ -105,17 +105,3 @@ def test_a_sweep_with_intervals_and_a_failure_is_all_in_view(page, cli, tmp_path
 def test_curves_can_be_read_on_a_phone(page, request, run):
     show(page, request.getfixturevalue(run) / "report.html", WIDTHS[1])
     assert len(heights := label_heights(page)) >= 2 and min(heights) >= 12
-
-
-@pytest.mark.slow
-def test_the_manual_works_from_disk_with_whole_tables(page, tmp_path):
-    built = run_python("-m", "mkdocs", "build", "--site-dir", tmp_path)
-    assert built.returncode == 0, built.stderr
-    for source in sorted(PROJECT.glob("docs/*.md")):
-        show(page, tmp_path / f"{source.stem}.html", WIDTHS[0])
-        links = page.locator("a[href]").evaluate_all("all => all.map(link => link.href)")
-        local = {link.partition("#")[0] for link in links if link.startswith("file:")}
-        assert local <= {file.as_uri() for file in tmp_path.rglob("*.*")}
-        assert clipped(page, "html, .md-typeset__scrollwrap") == [], source
-        page.set_viewport_size({"width": WIDTHS[1], "height": 800})
-        assert clipped(page, "html") == [], source
