@@ -52,6 +52,21 @@ def test_an_empty_split_is_a_fault_with_no_figures(cli, settings, tmp_path):
     assert status == 1 and out.splitlines()[2].split() == ["val", *"00----"]
 
 
+@pytest.mark.parametrize("split", ["val", "test"])
+@pytest.mark.parametrize("cause", ["no rows", "no readable photo"])
+def test_an_empty_split_is_named_in_the_text_the_json_and_the_page(
+    cli, settings, tmp_path, split, cause
+):
+    if cause == "no rows":
+        write(tmp_path / "captions.csv", CAPTIONS.replace(f",{split}", ",train"))
+    else:
+        write(tmp_path / {"val": "c.jpg", "test": "d.jpg"}[split], "")
+    status, out, _ = cli(*settings, "--page", tmp_path / "faults.html")
+    assert status == 1 and f"Splits with no readable photo: 1\n  {split}: a run needs it" in out
+    assert f"<li>{split}: a run needs it" in (tmp_path / "faults.html").read_text("utf-8")
+    assert json.loads(cli(*settings, "--json")[1])["empty_splits"] == [split]
+
+
 def test_chinese_is_counted_in_its_own_words(cli, settings, tmp_path):
     (tmp_path / "captions.csv").unlink()
     for name in "abc":

@@ -97,6 +97,46 @@ def test_no_tab_loses_an_answer_and_no_judge_inherits_one(page, ballot):
     assert page.get_by_label("Your name").input_value() == ""
 
 
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_photo_can_be_enlarged(page, ballot, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    begin(page, ballot, "a")
+    photos, enlarged = page.locator("section").last.locator("img"), page.locator("dialog img")
+    is_story = photos.count() > 1
+    assert is_story or photos.first.bounding_box()["height"] > 280
+    for close in (
+        page.get_by_role("button", name="Close").click,
+        lambda: page.keyboard.press("Escape"),
+    ):
+        photos.last.click()
+        assert enlarged.get_attribute("src") == photos.last.get_attribute("src")
+        assert enlarged.bounding_box() == {"x": 0, "y": 0, "width": width, "height": 800}
+        assert enlarged.evaluate("photo => photo.naturalWidth") == (480 if is_story else 960)
+        close()
+        assert not enlarged.is_visible()
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_judge_returns_to_the_first_open_question(page, ballot, width):
+    page.set_viewport_size({"width": width, "height": 600})
+    radios = begin(page, ballot, "a")
+    for question in (0, 1, 2, 3, 5):
+        radios.nth(3 * question).check()
+    for come_back in (page.reload, lambda: begin(page, ballot, "a")):
+        page.evaluate("scrollTo(0, 0)")
+        come_back()
+        assert page.locator("#progress").inner_text() == "a: 5 of 6 answered"
+        assert radios.nth(3 * 4).evaluate("radio => radio == document.activeElement")
+        question, bar = (
+            page.locator("fieldset").nth(4).bounding_box(),
+            page.locator("#save").bounding_box(),
+        )
+        assert 0 <= question["y"] <= bar["y"] - question["height"]
+    page.get_by_role("button", name="Change judge").click()
+    page.reload()
+    assert page.get_by_label("Your name").is_visible()
+
+
 def test_a_half_done_ballot_warns_and_is_tallied(page, ballot, cli, systems, tmp_path):
     page.set_viewport_size({"width": 390, "height": 700})
     begin(page, ballot, "a").nth(2).check()

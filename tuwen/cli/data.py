@@ -42,7 +42,7 @@ def check(
         Path | None, Option(help="A new .html, for every fault with its photo.")
     ] = None,
 ) -> None:
-    """Count photos and words, and list the faulty photos. The status is 1 if there are any."""
+    """Count photos and words, and list the faults. The status is 1 if there are any."""
     from tuwen.experiment.data_check import check_data
     from tuwen.reports.data_report import survey_text
 

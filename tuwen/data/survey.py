@@ -35,12 +35,12 @@ class Survey:
     uncaptioned_photos: int
     bad_rows: Sequence[str] = ()
     uncaptioned_names: Sequence[str] = ()
+    empty_splits: Sequence[str] = ()  # with no readable photo
 
     @property
     def has_faults(self) -> bool:
-        has_empty_split = not all(split.photos for split in self.splits.values())
         faults = self.bad_photos, self.shared_photos, self.uncaptioned_photos, self.bad_rows
-        return has_empty_split or any(faults)
+        return any(faults) or bool(self.empty_splits)
 
 
 def photos_with_sentences(sequences: Sequence[PhotoSequence]) -> list[Record]:
@@ -67,6 +67,7 @@ def survey(records: Sequence[Record], corpus: Corpus, uncaptioned: int = 0) -> S
         bad,
         _copies_across_splits([record for own in good.values() for record in own]),
         uncaptioned,
+        empty_splits=[split for split in SPLITS if not good[split]],
     )
 
 

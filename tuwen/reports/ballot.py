@@ -12,7 +12,8 @@ from tuwen.storage.files import Json, write_text
 from tuwen.storage.stages import fingerprint
 from tuwen.vision.photos import load_thumbnail
 
-THUMBNAIL = 320
+# A photo's longer side. A story's are smaller, so that a ballot can still be sent by mail.
+CAPTION_PHOTO, STORY_PHOTO = 960, 480
 REPEATS = {
     "repeated": "Questions that a judge answered again alike, which count once",
     "contradicted": "Questions that a judge answered again differently, which do not count",
@@ -59,9 +60,11 @@ def write_ballot(
 
 
 def _card(pair: Pair, is_swapped: bool) -> dict[str, object]:
+    side = CAPTION_PHOTO if len(pair.images) == 1 else STORY_PHOTO
+    photos = [load_thumbnail(photo, side) for photo in pair.images]
     return {
         "id": fingerprint(pair.id),
-        "photos": [data_url(load_thumbnail(photo, THUMBNAIL)) for photo in pair.images],
+        "photos": [(data_url(photo), *photo.size) for photo in photos],
         "texts": [(fingerprint(text), text) for text in pair.texts[:: -1 if is_swapped else 1]],
     }
 

@@ -25,6 +25,8 @@ MAX_LISTED, MAX_THUMBNAILS = 10, 500  # of each kind of fault
 NAME_CHARACTERS = 40  # only the end of a name is shown, to leave room for the caption
 BAD, SHARED = "Missing or broken photos", "Photos in more than one split"
 UNCAPTIONED, UNREAD = "Photos with no .txt", "Rows that cannot be read"
+EMPTY = "Splits with no readable photo"
+PURPOSES = {"train": "to learn from", "val": "to choose its best epoch", "test": "for its scores"}
 
 
 class _Fault(NamedTuple):
@@ -38,6 +40,8 @@ def survey_text(survey: Survey) -> str:
         BAD: [f"{path}: {why}" for path, why in survey.bad_photos.items()],
         SHARED: [*map(_describe_copies, survey.shared_photos)],
     }
+    if survey.empty_splits:
+        faults[EMPTY] = _describe_empty_splits(survey)
     if survey.bad_rows:
         faults[UNREAD] = survey.bad_rows
     if survey.uncaptioned_names:
@@ -75,6 +79,7 @@ def write_data_page(survey: Survey, records: Sequence[Record], root: Path, file:
         figures=_statistics(survey),
         vocabulary=_vocabulary(survey),
         cards=cards,
+        empty={EMPTY: _describe_empty_splits(survey)},
         rows={UNREAD: survey.bad_rows},
     )
     write_text(file, page, replace=False)
@@ -85,6 +90,14 @@ def _picture(path: Path | None) -> str | None:
         return data_url(load_thumbnail(path, TILE)) if path else None
     except BadPhotoError:
         return None
+
+
+def _describe_empty_splits(survey: Survey) -> list[str]:
+    return [
+        f"{split}: a run needs it {PURPOSES[split]}. Give it some photos. A folder of your own "
+        "that names no splits at all is divided for you."
+        for split in survey.empty_splits
+    ]
 
 
 def _describe_copies(names_by_split: dict[str, list[str]]) -> str:

@@ -16,6 +16,7 @@ from tuwen.metrics.scores import Scores
 from tuwen.metrics.titles import GROUNDED_TITLES, SCORE_TITLES, TITLES
 from tuwen.reports.curves import draw_curves
 from tuwen.reports.fonts import web_font
+from tuwen.reports.sweep_index import swept_values
 from tuwen.storage.files import Json, write_text
 from tuwen.storage.settings import read_run_settings
 
@@ -55,10 +56,11 @@ def write_run_page(folder: Path, template: Path, metrics: Json, **values: object
 
 
 def _run_label(folder: Path, metrics: Json) -> str:
-    """The run's name, seed and best epoch, which distinguish its report from others."""
+    """The run's name, swept values, seed and best epoch, which tell its report from others."""
     parts = [f"{folder.parent.name}/{folder.name}" if folder.name.isdigit() else folder.name]
     config, facts = folder / "config.yaml", metrics.get("model")
     if facts and config.exists():  # an evaluation has neither a seed nor epochs
+        parts += [f"{key}={value}" for key, value in swept_values(folder).items()]
         parts.append(f"seed {(read_run_settings(config) or {}).get('seed')}")
         if (epoch := facts.get("best_epoch")) is not None:
             parts.append(f"best epoch {epoch}" if epoch else "no epoch beat the starting model")

@@ -1,7 +1,7 @@
 """sweep.json: which job has which folder, so that a sweep can be run again, or grow."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import chain, count
 from pathlib import Path
@@ -84,3 +84,14 @@ class SweepIndex:
         names = chain([preferred_folder], map(str, count()))
         self.jobs.append(Job(next(name for name in names if name not in taken), seed, overrides))
         return self.jobs[-1]
+
+
+def swept_values(run: Path) -> dict[str, str]:
+    """What sets this run apart in its sweep, if it is a job of one."""
+    for folder in run.parents:  # hydra.sweep.subdir may be several folders deep
+        with suppress(UserError, OSError):  # another program's sweep.json
+            index = SweepIndex.read(folder)
+            for job in index.jobs:
+                if folder / job.folder == run:
+                    return index.swept(job.overrides)
+    return {}
