@@ -1,12 +1,12 @@
 """The commands and Python examples of the READMEs and the manual."""
 
 import re
-import shlex
 import shutil
 
 import pytest
 import yaml
 from helpers import PROJECT, make_photos, write
+from manual_pages import blocks, commands, save_files
 from typer.main import get_command
 
 import tuwen
@@ -19,22 +19,10 @@ STORED = PROJECT / "tests/fixtures/format_1"
 SMALLER = ["preset=demo", "trainer.max_epochs=1", "scoring.tokenizer=space"]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-def commands(*pages):
-    """The arguments of each `tuwen` or `python run.py`."""
-    text = "".join(block for page in pages for block in blocks(page, "sh")).replace("\\\n", " ")
-    found = re.findall(
-        r"(?:^|(?<= ))tuwen (.*)", text.replace("python run.py", "tuwen train"), re.M
-    )
-    return [shlex.split(line, comments=True) for line in dict.fromkeys(found)]
-
-
 @pytest.mark.slow
-def test_every_training_command_composes(cli, monkeypatch):
-    monkeypatch.chdir(PROJECT / "examples/own_project")
+def test_every_training_command_composes(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(PROJECT / "examples/own_project", tmp_path / "project"))
+    save_files(PROJECT / "docs/change_a_model.md")
     monkeypatch.syspath_prepend(PROJECT)  # so that sys.path is put back afterwards
     trainings = {tuple(words) for words in commands(*PAGES) if words[0] == "train"}
     assert len(trainings) > 30
@@ -90,7 +78,7 @@ def test_the_table_of_papers_gives_each_experiment_its_module(page):
         assert config.model._target_ == f"{file.replace('/', '.')}.{name}"
 
 
-@pytest.mark.parametrize("page", ["README", "docs/index"])
+@pytest.mark.parametrize("page", ["README", "docs/index", "docs/change_a_model"])
 def test_a_chinese_page_has_the_links_and_training_commands_of_the_english_one(page):
     def contents(file):
         links = re.findall(r"\]\((.+?)\)", file.read_text(encoding="utf-8"))
