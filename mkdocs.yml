@@ -49,6 +49,7 @@ nav:
       - Use a model: using.md
       - Score outputs: scores.md
       - Run sweeps and compare: sweeps.md
+      - Make tables and figures: papers.md
       - Improve captions: better_captions.md
       - Fine-tune a pretrained model: pretrained.md
       - Train a GAN on a CPU: better_pictures.md

@@ -71,7 +71,10 @@ def test_its_commands_end_with_a_table_and_three_figures(cli):
     assert (weights(job)["decoder.layers.0.attached.cross_attention.linear.bias"] != 2).any()
 
     ciders = [read_json(Path(f"runs/gate/{n}/metrics.json"))["test"]["cider"] for n in range(4)]
-    for page, names in {ENGLISH: ["Transformer", "With the gate"], CHINESE: ["基线", "加门控"]}.items():
+    for page, names in {
+        ENGLISH: ["Transformer", "With the gate"],
+        CHINESE: ["基线", "加门控"],
+    }.items():
         for words in commands(page):
             if words[0] in ("table", "plot"):
                 run(words)

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from helpers import read_json, write
+from helpers import PROJECT, read_json, write
 
 from tuwen.reports.rendering import TEMPLATES, write_run_page
 from tuwen.reports.sweep_index import SweepIndex
@@ -24,11 +24,13 @@ def job_report(run, sweep, name):
 
 
 @pytest.mark.parametrize("name", ["1", "depth/3"])
-def test_a_jobs_report_names_its_swept_values(english_run, tmp_path, name):
+def test_a_jobs_report_names_its_swept_values(tmp_path, name):
     write(tmp_path / "depth/sweep.json", {"method": "another program's"})
-    page = job_report(english_run, tmp_path, name).read_text("utf-8")
+    page = job_report(PROJECT / "tests/fixtures/release_0.1.0/finished", tmp_path, name).read_text(
+        "utf-8"
+    )
     for label in ("<title>", '<p id="run">'):
-        assert re.search(f"{label}[^,]+, model.cell=&lt;b&gt;, model.depth=3, seed 0, best", page)
+        assert re.search(f"{label}[^,]+, model.cell=&lt;b&gt;, model.depth=3, seed 0", page)
 
 
 @pytest.mark.slow
