@@ -8,8 +8,10 @@ import pytest
 import torch
 from helpers import PROJECT, prepared, read_json, weights, write
 from manual_pages import blocks, commands, save_files
+from omegaconf import OmegaConf
 
 from tuwen.experiment.composition import ConfigLoader
+from tuwen.storage.settings import flatten
 
 ENGLISH, CHINESE = (PROJECT / f"docs/change_a_model{suffix}.md" for suffix in ("", ".zh"))
 SMALLER = ["data.photos=40", "trainer.max_epochs=2", "seed=0,1", "scoring.tokenizer=space"]
@@ -31,13 +33,12 @@ def test_both_languages_have_the_same_files():
 
 @pytest.mark.parametrize("preset", ["demo", "cpu", "paper"])
 def test_the_experiment_is_the_papers_but_for_the_gate(preset):
-    paper, gated = (
-        ConfigLoader(Path("conf")).compose([f"experiment={name}", f"preset={preset}"])
-        for name in ("transformer_vba_rpa", "gated")
-    )
-    assert gated.model.pop("gate_bias") == 2
-    gated.name, gated.model._target_ = paper.name, paper.model._target_
-    assert {key for key in paper if key != "hydra" and paper[key] != gated[key]} <= {"run_dir"}
+    def settings(name):
+        config = ConfigLoader(Path("conf")).compose([f"experiment={name}", f"preset={preset}"])
+        return dict(flatten(OmegaConf.to_container(config) | {"hydra": None}))
+
+    own = {"name": "gated", "model._target_": "gate.GatedTransformer", "model.gate_bias": 2}
+    assert settings("gated") == settings("transformer_vba_rpa") | own
 
 
 def test_the_other_weights_start_as_the_baselines_do():
