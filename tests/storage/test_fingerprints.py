@@ -10,6 +10,8 @@ from helpers import read_json, write
 import tuwen
 from tuwen import UserError
 from tuwen.experiment.run_folder import is_finished, stored_settings
+from tuwen.reports.tables.runs import find_runs
+from tuwen.reports.tables.summary import summarize
 from tuwen.storage import own_sources
 from tuwen.storage.fingerprints import (
     changed_inputs,
@@ -95,6 +97,15 @@ def test_a_finished_run_is_refused_after_an_edit_of_its_network_and_not_after_an
         is_finished(english_run, settings, recorded | {"model_code": model_code(settings)})
     monkeypatch.setattr(tuwen, "__version__", "9.0.0")
     assert is_finished(english_run, settings, recorded | {"model_code": model_code(settings)})
+
+
+@pytest.mark.parametrize(("version", "rows"), [(tuwen.__version__, 2), ("9.0.0", 1)])
+def test_runs_of_an_edited_network_share_no_row(english_run, tmp_path, version, rows):
+    other = shutil.copytree(english_run, tmp_path / "other")
+    edited = {"model_code": {version: {"the code of lightning_modules.deep_nic": "edited"}}}
+    write(other / "provenance.json", read_json(other / "provenance.json") | edited)
+    (table,) = summarize(find_runs([english_run, other]))
+    assert len(table.rows) == rows
 
 
 def test_a_model_is_its_weights_and_words_wherever_it_is(english_run, tmp_path):

@@ -2,8 +2,9 @@
 
 import csv
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from pathlib import Path
 from statistics import fmean
@@ -28,6 +29,7 @@ class Run:
     metrics: Json | None = None  # None until it finishes
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
     measured: Json = field(default_factory=dict)  # costs.json
+    model_code: Json = field(default_factory=dict)  # its networks' fingerprints, by tuwen's version
 
     @property
     def failure(self) -> str | None:
@@ -63,7 +65,20 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
         found = {run.folder.resolve(): run for run in _runs_under(folder)}
         require(found, f"{folder} holds no run: no config.yaml that tuwen wrote is under it.")
         runs |= found
-    return list(runs.values())
+    return _apart_if_edited([*runs.values()])
+
+
+def _apart_if_edited(runs: list[Run]) -> list[Run]:
+    """Networks that differ within one version of tuwen were edited, so they share no row."""
+    codes = defaultdict[tuple[object, ...], set[str]](set)
+    for run in runs:
+        codes[run.settings.get("name"), *run.model_code].add(fingerprint(run.model_code))
+    return [
+        replace(run, settings=run.settings | {"code.fingerprint": fingerprint(run.model_code)[:8]})
+        if len(codes[run.settings.get("name"), *run.model_code]) > 1
+        else run
+        for run in runs
+    ]
 
 
 def read_history(file: Path) -> list[dict[str, float]]:
@@ -115,7 +130,8 @@ def _read_run(folder: Path, job: Job | None = None) -> Run | None:
             settings["inputs.fingerprint"] = fingerprint(inputs)[:8]
     metrics = _read_record(folder / "metrics.json", "protocol")
     measured = _read_record(folder / COSTS, "hardware") or {}
-    return Run(folder, seed, settings, job, metrics, read_history(folder / "history.csv"), measured)
+    history, code = read_history(folder / "history.csv"), (made_with or {}).get("model_code", {})
+    return Run(folder, seed, settings, job, metrics, history, measured, code)
 
 
 def _read_record(file: Path, key: str) -> Json | None:
