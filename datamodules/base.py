@@ -138,10 +138,9 @@ class CaptionDataModule(LightningDataModule, ABC):
         """The items of each split, as `max_photos` and `overfit` have it. "all" takes every one."""
         if self.overfit:
             self.split_source = "the training photos (data.overfit)"
-        drawn = {item.split for item in items if photos_in(item)[0].is_split_by_name}
-        if self.group_copies and (
-            self.overfit or {*splits} & {*drawn, "all"}
-        ):  # it reads all those photos
+        by_name = {str(item.split) for item in items if photos_in(item)[0].is_split_by_name}
+        is_affected = self.overfit or "all" in splits or not by_name.isdisjoint(splits)
+        if self.group_copies and is_affected:  # grouping decodes every photo that is split by name
             items = with_copies_together(items)
         return {
             split: [

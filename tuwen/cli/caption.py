@@ -94,8 +94,8 @@ def caption(
         if out:
             require_writable(out, listed)
             dtype = precision or ["auto", has_fast_bfloat16(pick_device(device))]
-            inputs = {"prompt": prompt, "tiling": tiling, "explain": bool(explain)}
-            inputs["regions"] = regions and str(regions.absolute())
+            inputs: dict[str, object] = {"prompt": prompt, "tiling": tiling}
+            inputs |= {"explain": bool(explain), "regions": regions and str(regions.absolute())}
             identity = model_fingerprint(
                 model, **inputs, seed=seed, precision=dtype, check=[check, clip_model], **search
             )

@@ -1,7 +1,7 @@
 """`tuwen score` and `tuwen evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -143,10 +143,10 @@ def evaluate(
     from tuwen.experiment.evaluate import evaluate_model
 
     _validate_per_photo(per_photo)
-    given: dict[str, object] = {"concepts": concepts, "graphs": graphs, "regions": regions}
+    given: dict[str, Any] = {"concepts": concepts, "graphs": graphs, "regions": regions}
     given |= {"swap_concepts": swap_concepts, "prompt": prompt, "tiling": tiling}
-    loading = device, allow_custom_code, config_dir, precision, device_map
-    found = evaluate_model(model, settings or [], split, out, *loading, **given)
+    arguments = model, settings or [], split, out, device, allow_custom_code, config_dir
+    found = evaluate_model(*arguments, precision=precision, device_map=device_map, **given)
     _print(found, json, per_photo)
 
 

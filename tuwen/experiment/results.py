@@ -42,7 +42,8 @@ def write_results(
     if card := task.model_card(config.name, model, metrics):
         write_text(folder / "model/README.md", card)
     test, device = module.evaluations["test"], trainer.strategy.root_device
-    write_costs(folder, task.workloads(model.to(device), test), device)
+    if model:
+        write_costs(folder, task.workloads(model.to(device), test), device)
     write_outputs(folder, config.name, task, model, test, metrics)
     log_outputs(trainer, folder / "model", partial(task.examples, model, test))
 

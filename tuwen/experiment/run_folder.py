@@ -61,7 +61,7 @@ def is_finished(
     """
     if not (stored := stored_settings(folder)) or not has_trained(folder):
         return False
-    before, now = deciding_settings(stored), deciding_settings(settings)
+    before, now = deciding_settings(stored), deciding_settings({**settings})
     changes = {
         name: (before.get(name), now.get(name))
         for name in before | now

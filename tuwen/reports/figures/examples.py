@@ -97,6 +97,6 @@ def _pictures(systems: Sequence[System], prompts: Sequence[str], page: Page) -> 
         height = max(side, LINE * len(label))
         canvas.text(label, 0, y + GAP + (height - LINE * len(label)) / 2)
         for left, prompt in zip(lefts, prompts, strict=True):
-            canvas.picture(load_photo(*require_photos(outputs[prompt])), left, y + GAP, side)
+            canvas.picture(load_photo(require_photos(outputs[prompt])[0]), left, y + GAP, side)
         y += GAP + height
     return canvas.finished(y)

@@ -63,11 +63,9 @@ def as_csv(tables: Sequence[Table], layout: Layout) -> str:
 def numbers(tables: Sequence[Table], layout: Layout) -> list[list[str | float | None]]:
     """A header and every row, unrounded, with a column that tells the protocols apart."""
     records = [_record(table, row, layout) for table in tables for row in table.rows]
-    records += [
-        {"name": name, **{key: value for key, (_, value) in figures.items()}}
-        | {"protocol": f"published {source}".strip()}
-        for name, source, figures in layout.published
-    ]
+    for name, source, figures in layout.published:
+        values = {key: value for key, (_, value) in figures.items()}
+        records.append({"name": name, **values, "protocol": f"published {source}".strip()})
     columns = [*dict.fromkeys(k for each in records for k in each if k != "protocol"), "protocol"]
     return [[*columns], *([record.get(key) for key in columns] for record in records)]
 
