@@ -80,9 +80,7 @@ def write_costs(folder: Path, workloads: Iterable[Work], device: torch.device) -
     for key, measure in (("seconds", time_seconds), ("flops", count_flops)):
         try:
             costs[key] = measure(works)
-        except (
-            Exception
-        ) as error:  # such as a kernel that cannot be counted; the scores matter more
+        except Exception as error:  # a kernel that cannot be counted must not lose the scores
             costs.setdefault("absent", {})[key] = first_line(error)
             note(f"No {key} for a photo: {first_line(error)}")
     write_json(folder / COSTS, costs)
