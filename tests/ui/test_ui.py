@@ -106,7 +106,7 @@ def test_an_album_gets_its_story(page, address, runs, tmp_path):
 @pytest.mark.parametrize("width", [1280, 390])
 def test_a_long_story_is_whole_and_in_view(page, address, tmp_path, monkeypatch, width):
     sentences = ["the whole family walked down to the lake and watched the boats go by " * 2] * 8
-    story = SimpleNamespace(text=" ".join(sentences), sentences=sentences)
+    story = SimpleNamespace(text=" ".join(sentences), sentences=sentences, cut=())
     monkeypatch.setattr(ModelRegistry, "open", lambda *_: SimpleNamespace(story=lambda *_: story))
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(address)
