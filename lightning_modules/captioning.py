@@ -26,7 +26,6 @@ from tuwen.console import note
 from tuwen.data.description import PhotoData
 from tuwen.decoding.contract import require_contract
 from tuwen.decoding.decoder import Decoder, select
-from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.metrics.gathered import Outcome
 from tuwen.metrics.tokens import choose_tokenizer
@@ -65,7 +64,7 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
     def use_decoder(self, parts: Parts, decoder: Decoder) -> None:
         self.backbone, self.decoder, self.corpus = parts.backbone, decoder, parts.corpus
         words = self.corpus.vocabulary, self.corpus.tokenizer
-        search = make("search", self.task.search, Search)
+        search = self.task.build_search(language_of(self.corpus.vocabulary.words))
         require(
             not (parts.memory and decoder.uses_labels),
             "A tagger cannot label sentences that have no photos. Set model.labels=false.",

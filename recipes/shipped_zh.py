@@ -25,7 +25,6 @@ RECIPE = [
     "backbone=siglip2",
     "data.text_only=true",
     "data.bad_files=skip",
-    "search.no_repeat_ngram=1",  # Chinese has no articles, so a caption can do without any repeat
 ]
 
 

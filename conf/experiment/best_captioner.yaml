@@ -55,4 +55,4 @@ with_sentences:  # these apply with data.sentences or data.text_only, unless the
   trainer:
     max_epochs: 10
   search:
-    no_repeat_ngram: 2
+    no_repeat_ngram: auto  # 1 for Chinese, and otherwise 2

@@ -10,6 +10,7 @@ from vlm_families import SQUARE, TEXT, VISION, tokenizer
 import tuwen
 from tuwen import UserError
 from tuwen.captioning.networks.sentence_memory import Queries, SentenceMemory, sentence_keys
+from tuwen.captioning.task import CaptionTask
 from tuwen.data.held_out import held_out
 from tuwen.vision.features import Features
 
@@ -85,9 +86,11 @@ def test_sentences_bring_their_own_recipe_and_the_command_overrules_it():
         return bool(config.self_critical), config.trainer.max_epochs, config.search.no_repeat_ngram
 
     assert recipe() == (True, 16, 0)
-    assert recipe("data.sentences=a.txt") == (False, 10, 2)
+    assert recipe("data.sentences=a.txt") == (False, 10, "auto")
     typed = ["data.text_only=true", "self_critical.samples=3", "trainer.max_epochs=12"]
-    assert recipe(*typed) == (True, 12, 2)
+    assert recipe(*typed) == (True, 12, "auto")
+    task = CaptionTask(search={"no_repeat_ngram": "auto"})
+    assert [task.build_search(language).no_repeat_ngram for language in ("zh", "en")] == [1, 2]
 
 
 @pytest.fixture

@@ -98,6 +98,12 @@ class CaptionTask(Task[PhotoData, Captioner, CaptionEvaluation]):
             note(f"{backbone.name} starts from random weights, as backbone.pretrained is false.")
         return backbone
 
+    def build_search(self, language: str) -> Search:
+        """Chinese has no articles, so under `auto` its captions can repeat no word at all."""
+        is_auto = self.search.get("no_repeat_ngram") == "auto"
+        chosen = {"no_repeat_ngram": 1 if language == "zh" else 2} if is_auto else {}
+        return make("search", {**self.search, **chosen}, Search)
+
     def build_memory(
         self, backbone: Backbone, data: PhotoData, start: DecoderCaptioner | None
     ) -> SentenceMemory | None:
