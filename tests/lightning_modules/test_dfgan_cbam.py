@@ -82,6 +82,7 @@ def test_red_is_drawn_red_and_blue_blue(tmp_path):
         Image.new("RGB", (32, 32), rgb).save(tmp_path / name)
     write(tmp_path / "captions.json", captions)
     data = ["data=folder", f"data.root={tmp_path}", "preset=demo", "text_encoder.max_epochs=5"]
+    data += ["data.group_copies=false", "data.seen_photos=score"]  # plain colours look alike
     length = ["trainer.max_epochs=30", "trainer.check_val_every_n_epoch=30"]
     run_training(tmp_path / "run", *GAN, *data, *length)
     red, blue = np.array(tuwen.load(tmp_path / "run").draw(["red", "blue"])).mean((1, 2))

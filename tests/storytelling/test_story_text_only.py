@@ -101,7 +101,8 @@ def test_it_trains_on_text_and_tests_on_photos_alone(cli, tmp_path, settings, vi
     assert all("lora_" in name for name in of_bart)
     assert any(w.any() for name, w in of_bart.items() if "lora_B" in name)
 
-    assert cli("story", run, *line["images"], "--raw")[1].strip() == line["story"]
+    printed = cli("story", run, *line["images"], "--raw")[1].strip()
+    assert printed == line["story"] + "\tcut" * ("cut" in line)
     told = json.loads(cli("story", run, *line["images"], "--json")[1])
     assert told["sentences"] == [as_prose(text) for text in line["sentences"]] != line["sentences"]
 
