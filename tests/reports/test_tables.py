@@ -35,7 +35,7 @@ def test_a_row_for_each_setting_with_the_spread_of_its_seeds(cli, sweep):
     make_run(sweep / "more/nic", cider=5, name="nic", depth=1, cell="lstm")
     status, output, notes = cli("table", sweep, sweep / "0", "--format", "Markdown")
     assert output.splitlines()[:5] == [
-        "| name | model.depth | seeds | CIDEr | parameters | minutes |",
+        "| name | model.depth | seeds | CIDEr | parameters | training minutes |",
         "|---|---|--:|--:|--:|--:|",
         "| deep_nic | 1 | 3 | 13.00 ± 3.61 | 1,234 | 1.5 |",
         "| deep_nic | 7 | 2 of 3 seeds | **20.50 ± 0.71** | 1,234 | 1.5 |",
@@ -52,7 +52,7 @@ def test_a_baseline_gives_welchs_interval(cli, tmp_path):
             make_run(tmp_path / f"{depth}-{seed}", seed, cider, depth=depth)
     # 5 ± t(4 degrees of freedom) * sqrt(1/3 + 1/3), where t is 2.776
     output = cli("table", tmp_path, "--baseline", 1)[1]
-    assert re.search(r"15.00 ± 1.00\* .*  \+5.00 \[\+2.73, \+7.27\]\n", output)
+    assert re.search(r"15.00 ± 1.00\*  \+5.00 \[\+2.73, \+7.27\]  1,234", output)
     assert output.count("[") == 1 and "* Differs from depth=1 (Welch's" in output
     sheet = cli("table", tmp_path, "--baseline", 2, "--format", "csv")[1]
     assert float(next(csv.DictReader(sheet.splitlines()))["cider_low"]) == pytest.approx(
@@ -169,9 +169,29 @@ def test_a_job_that_failed_in_training_gives_its_reason(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_evaluations_of_two_sweeps_first_jobs_have_different_names(cli, english_run, tmp_path):
+def test_evaluations_have_their_runs_rows_unless_their_settings_differ(cli, english_run, tmp_path):
+    config = yaml.safe_load((english_run / "config.yaml").read_text("utf-8"))
+    jobs = [({}, []), ({"seed": 1}, []), ({"seed": 2}, ["search.beam_size=7"])]
+    for number, (changes, settings) in enumerate(
+        [*jobs, ({"seed": 3, "label_smoothing": 0.3}, [])]
+    ):
+        shutil.copytree(english_run, run := tmp_path / str(number))
+        write(run / "config.yaml", yaml.safe_dump(config | changes))
+        assert cli("evaluate", run, *settings, "--out", tmp_path / f"scored/{number}")[0] == 0
+        shutil.rmtree(run)
+    options = ["--row", f"Ours: name={config['name']}", "--format", "csv"]
+    rows = list(csv.DictReader(cli("table", tmp_path / "scored", *options)[1].splitlines()))
+    assert [row["seeds"] for row in rows] == ["2", "1", "1"]
+    assert (rows[1]["search.beam_size"], rows[2]["label_smoothing"]) == ("7", "0.3")
+    parameters = read_json(english_run / "metrics.json")["model"]["parameters"]
+    assert {float(row["parameters"]) for row in rows} == {parameters}
+
+
+@pytest.mark.slow
+def test_evaluations_of_two_unfinished_jobs_have_different_names(cli, english_run, tmp_path):
     for sweep in ("depth", "width"):
         shutil.copytree(english_run, tmp_path / sweep / "0")
+        (tmp_path / sweep / "0/metrics.json").unlink()
         cli("evaluate", tmp_path / sweep / "0", "--out", tmp_path / "scored" / sweep)
     lines = cli("table", tmp_path / "scored")[1].splitlines()
     assert [line.split()[0] for line in lines[1:3]] == ["depth/0", "width/0"]

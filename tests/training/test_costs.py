@@ -4,7 +4,7 @@ from helpers import read_json
 from torch import nn
 
 from tuwen.experiment import results
-from tuwen.training.costs import Work, count_flops
+from tuwen.training.costs import TIMED, Work, count_flops
 
 STEPS, SIZE = 5, 8
 
@@ -35,7 +35,7 @@ def test_fused_kernels_are_counted(layer, multiply_adds, mode):
 def test_a_run_records_its_costs(request, run):
     folder = request.getfixturevalue(run)
     costs = read_json(folder / "costs.json")
-    assert costs.keys() == {"format_version", "hardware", "seconds", "flops"}
+    assert costs.keys() == {"format_version", "hardware", "outputs", "seconds", "flops"}
     assert costs["flops"] > read_json(folder / "metrics.json")["model"]["parameters"]
 
 
@@ -44,3 +44,10 @@ def test_a_cost_that_cannot_be_measured_is_absent_with_the_reason(tmp_path, monk
     results.write_costs(tmp_path, [Work(lambda: 1 / 0)], torch.device("cpu"))
     costs = read_json(tmp_path / "costs.json")
     assert "flops" not in costs and costs["absent"]["flops"] == "division by zero"
+
+
+def test_flops_are_the_mean_of_every_timed_output(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "TIMED", TIMED)
+    works = [Work(lambda n=n: torch.ones(n, 1) @ torch.ones(1, 1)) for n in (1, 1, 1, 1, 11, 99)]
+    results.write_costs(tmp_path, works, torch.device("cpu"))
+    assert read_json(tmp_path / "costs.json").items() >= {"flops": 6, "outputs": 5}.items()

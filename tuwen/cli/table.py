@@ -1,6 +1,7 @@
 """`tuwen table`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +9,12 @@ from typer import Argument, Option
 
 from tuwen.console import note
 from tuwen.errors import listing, require, require_choice, require_extra
-from tuwen.reports.wording import COST_TITLES, Language
+from tuwen.reports.wording import COST_TITLES, FIGURE_TITLES, Language
 from tuwen.storage.files import atomically, require_new, require_suffix, write_text
 
 if TYPE_CHECKING:
     from tuwen.reports.tables.layout import Layout
+    from tuwen.reports.tables.runs import Run
     from tuwen.reports.tables.summary import Table
 
 SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".docx": "word", ".xlsx": "excel"}
@@ -70,24 +72,28 @@ def table(
     language: InLanguage = Language.EN,
 ) -> None:
     """Set runs side by side, with the mean and deviation over their seeds."""
-    from tuwen.reports.tables.baseline import against
+    from tuwen.reports.tables.baseline import each_against
     from tuwen.reports.tables.layout import Layout
     from tuwen.reports.tables.published import read_published
+    from tuwen.reports.tables.runs import find_runs
 
-    format = _format_of(format, out)
-    tables = read_tables(folders, row, split, keys_in(scores))
+    format, runs = _format_of(format, out), find_runs(folders)
+    own = list(dict.fromkeys(key for run in runs for key in run.scores(split)))
+    quoted = read_published(published, own, encoding) if published else []
+    quoted_keys = [key for each in quoted for key in each.figures]
+    asked = score_keys(scores, [*quoted_keys, *own])
+    gains = None if intervals is None else score_keys(intervals, own)
+    tables = _tables_of(runs, row, split, asked, quoted_keys)
     shown = list(dict.fromkeys(key for each in tables for key in each.scores))
     for key in keys_in(costs):
         require_choice("--costs", key, COST_TITLES)
     require(baseline or not intervals, "--intervals needs --baseline.")
-    for key in keys_in(intervals or ""):
+    for key in gains or ():
         require_choice("--intervals", key, shown)
     if baseline is not None:
-        tables = [against(each, baseline) for each in tables]
+        tables = each_against(tables, baseline)
 
-    quoted = read_published(published, shown, encoding) if published else []
-    gains = None if intervals is None else keys_in(intervals)
-    layout = Layout(keys_in(costs), gains, quoted, language, caption, footnote)
+    layout = Layout(keys_in(costs), gains, quoted, language, caption, footnote, asked)
     _note_gaps(tables, layout)
     contents = _render(format, tables, layout, out.parent if out else Path())
     if out and isinstance(contents, bytes):
@@ -102,13 +108,23 @@ def table(
 def read_tables(
     folders: Sequence[Path], rows: list[str] | None, split: str, scores: Sequence[str] = ()
 ) -> list["Table"]:
-    from tuwen.reports.tables.naming import named
     from tuwen.reports.tables.runs import find_runs
+
+    return _tables_of(find_runs(folders), rows, split, scores)
+
+
+def _tables_of(
+    runs: Sequence["Run"],
+    rows: list[str] | None,
+    split: str,
+    scores: Sequence[str],
+    quoted: Collection[str] = (),
+) -> list["Table"]:
+    from tuwen.reports.tables.naming import named
     from tuwen.reports.tables.summary import summarize
 
     require_choice("--split", split, ["test", "val"])
-    runs = find_runs(folders)
-    tables = summarize(runs, split, scores)
+    tables = summarize(runs, split, scores, quoted)
     if unfinished := [run.folder for run in runs if not run.metrics]:
         note(f"Not finished:\n{listing(unfinished)}")
     return named(tables, rows or [])
@@ -116,6 +132,17 @@ def read_tables(
 
 def keys_in(text: str) -> list[str]:
     return [key for key in text.lower().replace(",", " ").split() if key != "none"]
+
+
+def score_keys(text: str, others: Sequence[str] = ()) -> list[str]:
+    """A score may be typed as its heading, such as BLEU-4. `others` are further keys."""
+    from tuwen.data.tables import plain_name
+
+    known = {plain_name(say.title_of(key)): key for key in FIGURE_TITLES for say in Language}
+    known |= {plain_name(key): key for key in others}
+    parts = text.replace("，", ",").split(",")
+    names = (n for part in parts for n in ([part] if plain_name(part) in known else keys_in(part)))
+    return [known.get(plain_name(name), name) for name in names]
 
 
 def _format_of(asked: str | None, out: Path | None) -> str:
@@ -139,7 +166,8 @@ def _format_of(asked: str | None, out: Path | None) -> str:
 def _note_gaps(tables: Sequence["Table"], layout: "Layout") -> None:
     shown = {key for each in tables for key in layout.figures(each)}
     if unshown := {key for row in layout.published for key in row.figures} - shown:
-        note(f"These published figures have no column here: {', '.join(sorted(unshown))}.")
+        names = ", ".join(sorted(unshown))
+        note(f"These published figures have no column here: {names}. --scores can add them.")
     measured = shown & {"flops", "seconds"}
     runs = [run for each in tables for row in each.rows for run in row.finished]
     if lacking := [run.folder for run in runs if not measured <= run.measured.keys()]:
@@ -161,6 +189,6 @@ def _render(format: str, tables: Sequence["Table"], layout: "Layout", folder: Pa
     if format == "html":
         from tuwen.reports.table_page import as_html
 
-        return as_html(tables, layout, folder)
+        return as_html(tables, replace(layout, gains_apart=True), folder)
     writers = {"text": formats.as_text, "markdown": formats.as_markdown, "csv": formats.as_csv}
     return {**writers, "latex": latex.as_latex}[format](tables, layout)

@@ -1,5 +1,6 @@
 """`tuwen evaluate`: a stored model on any dataset that conf/data can name."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -20,12 +21,16 @@ from tuwen.experiment.results import metrics_of, write_costs, write_outputs
 from tuwen.hardware import has_fast_bfloat16, pick_device
 from tuwen.metrics.scores import Scores
 from tuwen.own_code import search_working_folder
-from tuwen.storage.files import require_folder, write_text
-from tuwen.storage.fingerprints import model_fingerprint
+from tuwen.reports.tables.runs import TRAINING
+from tuwen.storage.files import read_text, require_folder, write_text
+from tuwen.storage.fingerprints import input_fingerprints, model_fingerprint
 from tuwen.storage.loading import import_stored, load_model, loader_of, require_trusted
 from tuwen.storage.migrations import stored_data_settings
 from tuwen.storage.model_folder import DESCRIPTION, describe_model
 from tuwen.storage.settings import flatten, read_run_settings
+from tuwen.storage.stages import fingerprint
+
+RUN_RECORDS = (run_folder.CONFIG, run_folder.METRICS, run_folder.PROVENANCE, "history.csv")
 
 
 def evaluate_model(
@@ -84,12 +89,22 @@ def evaluate_model(
             key: str(value) for key, value in (options | {"precision": precision}).items() if value
         }
         # With this, `tuwen table` gives the model a row of its own.
-        identity = model_fingerprint(model, bfloat16=has_fast_bfloat16(chosen), **asked)
+        bfloat16 = has_fast_bfloat16(chosen)
+        identity = model_fingerprint(model, bfloat16=bfloat16, **asked)
         settings = {"format_version": run_folder.FORMAT_VERSION, "run_dir": str(out.absolute())}
         settings |= {"name": name, "model": identity[:8], "seed": 0}
         settings |= {key: metrics[key] for key in ("search", "base_model") if key in metrics}
         settings |= {"data": plain(config.data), **asked}
+        is_finished_run = "trainer" in run and (source / run_folder.METRICS).exists()
+        if is_of_run := is_finished_run and folder.resolve().name == "model":
+            # With this it joins the run's other seeds instead, if they were evaluated alike.
+            inputs = input_fingerprints({**asked, "model": description})
+            settings["evaluation"] = fingerprint([bfloat16, inputs, run.get("search")])[:8]
         write_text(out / run_folder.CONFIG, yaml.safe_dump(settings, allow_unicode=True))
+        shutil.rmtree(out / TRAINING, ignore_errors=True)  # of an interrupted evaluation
+        for record in (source / file for file in RUN_RECORDS if is_of_run):
+            if record.exists():
+                write_text(out / TRAINING / record.name, read_text(record))
         write_costs(out, task.workloads(loaded, evaluation), chosen)
         write_outputs(out, f"{name} on {data.name}", task, loaded, evaluation, metrics)
     return evaluation.scores

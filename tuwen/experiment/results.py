@@ -77,6 +77,7 @@ def write_costs(folder: Path, workloads: Iterable[Work], device: torch.device) -
     if not (works := list(islice(workloads, TIMED))):
         return
     costs: Json = {"format_version": COSTS_FORMAT_VERSION, "hardware": describe_device(device)}
+    costs["outputs"] = len(works)
     for key, measure in (("seconds", time_seconds), ("flops", count_flops)):
         try:
             costs[key] = measure(works)

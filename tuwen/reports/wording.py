@@ -10,7 +10,7 @@ COST_TITLES = {
     "parameters": "parameters",
     "flops": "GFLOPs",
     "seconds": "seconds a photo",
-    "minutes": "minutes",
+    "minutes": "training minutes",
     "epoch_seconds": "seconds an epoch",
 }
 FIGURE_TITLES = {**TITLES, **COST_TITLES, "accuracy": "Accuracy"}
@@ -30,7 +30,7 @@ CHINESE = {
     "seeds": "种子数",
     "parameters": "参数量",
     "seconds a photo": "单张耗时/s",
-    "minutes": "训练时间/min",
+    "training minutes": "训练时间/min",
     "seconds an epoch": "每轮耗时/s",
     "Accuracy": "准确率/%",
     "Words": "平均词数",
@@ -67,8 +67,19 @@ CHINESE = {
     "The best mean is in bold.": "最优结果加粗表示。",
     "Accuracy is that of the next word, on the val split.": "准确率指验证集上的逐词预测准确率。",
     "Δ is the difference from {}.": "Δ 为与“{}”的差值。",
-    "* Differs from {} (Welch's t-test over seeds, p < 0.05, uncorrected).": (
-        "* 表示与“{}”差异显著（对随机种子做 Welch t 检验，p < 0.05，未作多重比较校正）。"
+    "Welch's t-test over seeds, p < 0.05, uncorrected": (
+        "对随机种子做 Welch t 检验，p < 0.05，未作多重比较校正"
+    ),
+    "* Differs from {} ({}).": "* 表示与“{}”差异显著（{}）。",
+    "No difference from {} is significant ({}).": "各行与“{}”均无显著差异（{}）。",
+    "A score that varies over the seeds of neither row is not tested.": (
+        "两行的某项指标均不随种子变化时，不作检验。"
+    ),
+    "The rows differ in {}: {}.": "各行的 {} 不同：{}。",
+    "GFLOPs are for a photo, with the search, at two for each multiply-add: a run's "
+    "mean over {} test outputs, whose length affects it.": (
+        "GFLOPs 按单张图片计，含搜索过程，一次乘加计两次运算；"
+        "每次运行取 {} 个测试输出的均值，受输出长度影响。"
     ),
     "† Quoted as published, and not ranked.": "† 表示引自文献，不参与排序。",
     **dict.fromkeys(["thread", "threads"], "线程"),

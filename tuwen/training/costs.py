@@ -10,7 +10,7 @@ import torch
 from torch import Size
 from torch.utils.flop_counter import FlopCounterMode
 
-TIMED, COUNTED = 5, 2  # outputs; counting is several times slower than running
+TIMED = 5  # outputs, which are also counted. Counting is several times slower than running
 
 
 class Work(NamedTuple):
@@ -31,7 +31,7 @@ def time_seconds(works: Sequence[Work]) -> float:
 
 def count_flops(works: Sequence[Work]) -> float:
     """Of matrix products and convolutions, at two for each multiply-add."""
-    aten, counted = torch.ops.aten, works[:COUNTED]
+    aten, counted = torch.ops.aten, works[:TIMED]
     fused = {  # kernels that torch's counter would take for free
         aten.mkldnn_rnn_layer: lambda steps, *weights, **_: _recurrent(steps, weights[:2]),
         aten._cudnn_rnn: lambda steps, weights, *_, **__: _recurrent(steps, weights),

@@ -1,10 +1,12 @@
 """Whether rows differ from one of them by more than their seeds explain (Welch 1947)."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 from scipy.stats import ttest_ind
 
+from tuwen.console import note
 from tuwen.errors import UserError, listing, require
 from tuwen.reports.tables.summary import Gain, Row, Spread, Table
 from tuwen.reports.wording import COST_TITLES
@@ -12,6 +14,21 @@ from tuwen.reports.wording import COST_TITLES
 
 class TooFewSeedsError(UserError):
     pass
+
+
+def each_against(tables: Sequence[Table], choice: str) -> list[Table]:
+    """A table that cannot have this baseline stays untested, unless none can."""
+    results, errors = list(tables), dict[int, UserError]()
+    for number, table in enumerate(tables):
+        try:
+            results[number] = against(table, choice)
+        except UserError as error:
+            errors[number] = error
+    if len(errors) == len(tables):
+        raise errors[0]
+    for number, reason in errors.items():
+        note(f"Table {number + 1} is not tested against {choice}. {reason}")
+    return results
 
 
 def against(table: Table, choice: str) -> Table:

@@ -64,8 +64,11 @@ def numbers(tables: Sequence[Table], layout: Layout) -> list[list[str | float | 
     """A header and every row, unrounded, with a column that tells the protocols apart."""
     records = [_record(table, row, layout) for table in tables for row in table.rows]
     for name, source, figures in layout.published:
-        values = {key: value for key, (_, value) in figures.items()}
-        records.append({"name": name, **values, "protocol": f"published {source}".strip()})
+        record: Record = {"row": name} if "row" in records[0] else {}
+        record |= {"name": name, "protocol": f"published {source}".strip()}
+        for key, (_, value, deviation) in figures.items():
+            record |= {key: value} | ({} if deviation is None else {f"{key}_deviation": deviation})
+        records.append(record)
     columns = [*dict.fromkeys(k for each in records for k in each if k != "protocol"), "protocol"]
     return [[*columns], *([record.get(key) for key in columns] for record in records)]
 
@@ -78,10 +81,11 @@ def _record(table: Table, row: Row, layout: Layout) -> Record:
         record["failure"] = failure
     for key in (key for key in layout.figures(table) if key in row.figures):
         record[key] = row.figures[key].mean
-        if key in table.scores:
+        if key in (*table.scores, "flops"):
             record[f"{key}_deviation"] = row.figures[key].deviation
         if gain := row.gains.get(key):
-            record |= {f"{key}_{part}": value for part, value in gain._asdict().items()}
+            parts = gain._asdict() | ({} if gain.is_tested else {"low": None, "high": None})
+            record |= {f"{key}_{part}": value for part, value in parts.items()}
     return record | {"protocol": protocol_of(table)}
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tuwen.console import note
-from tuwen.errors import UserError, listing
+from tuwen.errors import UserError, listing, require
 from tuwen.reports.tables.summary import Row, Table
 
 _KEY = r"[A-Za-z_][\w.]*"
@@ -19,15 +19,24 @@ def named(tables: Sequence[Table], lines: Sequence[str]) -> list[Table]:
     chosen: list[list[Row]] = [[] for _ in tables]
     for line in lines:
         label, wanted = _parse(line)
-        found = [[row for row in table.rows if _has(row, wanted)] for table in tables]
+        seeds = _seeds(wanted.pop("seed"), line) if "seed" in wanted else set()
+        found = [
+            [
+                row.with_seeds(seeds) if seeds else row
+                for row in table.rows
+                if _has(row, wanted) and seeds <= {run.seed for run in row.runs}
+            ]
+            for table in tables
+        ]
         if not any(found):
-            rows = [_as_typed(table, row) for table in tables for row in table.rows]
+            rows = [_as_typed(t, row, with_seeds=bool(seeds)) for t in tables for row in t.rows]
             raise UserError(f"No run fits --row {line!r}. There are these:\n{listing(rows, 20)}")
         for kept, more in zip(chosen, found, strict=True):
             kept += [replace(row, label=label) for row in more]
 
-    used = {row.runs[0].folder for kept in chosen for row in kept}
-    if unnamed := [_as_typed(t, r) for t in tables for r in t.rows if r.runs[0].folder not in used]:
+    used = {run.folder for kept in chosen for row in kept for run in row.runs}
+    left = ((t, r) for t in tables for r in t.rows if used.isdisjoint(run.folder for run in r.runs))
+    if unnamed := [_as_typed(table, row) for table, row in left]:
         note(f"No --row names these, so they are left out:\n{listing(unnamed)}")
     return [replace(table, rows=kept) for table, kept in zip(tables, chosen, strict=True) if kept]
 
@@ -41,6 +50,12 @@ def _parse(line: str) -> tuple[str, dict[str, str]]:
         )
     _, *pairs = re.split(rf"(?:^|[\s,，]+)\+?({_KEY})\s*=\s*", parts[2].strip())
     return " ".join(parts[1].split()), dict(zip(pairs[::2], pairs[1::2], strict=True))
+
+
+def _seeds(typed: str, line: str) -> set[int]:
+    seeds = re.split(r"[\s,，]+", typed.strip("[], "))
+    require(all(map(str.isdecimal, seeds)), f"--row {line!r} must list seeds, as in seed=0,1.")
+    return set(map(int, seeds))
 
 
 def _has(row: Row, wanted: dict[str, str]) -> bool:
@@ -60,5 +75,6 @@ def _plain(value: str) -> str:
     return re.sub(r"""[\s'"]""", "", value).lower()
 
 
-def _as_typed(table: Table, row: Row) -> str:
-    return " ".join(f"{key}={row.setting(key)}" for key in table.settings)
+def _as_typed(table: Table, row: Row, with_seeds: bool = False) -> str:
+    seeds = [f"seed={','.join(str(run.seed) for run in row.runs)}"] * with_seeds
+    return " ".join([*(f"{key}={row.setting(key)}" for key in table.settings), *seeds])

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from tuwen.data.tables import Columns, plain_name, table_entries
 from tuwen.errors import UserError, require, suggestion
 from tuwen.metrics.titles import SCORE_TITLES
 from tuwen.reports.wording import FIGURE_TITLES, Language
+from tuwen.storage.files import ENCODING_REMEDY, read_text
 
 NAMES = ["name", "model", "method", "system", "models", "methods", "模型", "方法"]
 ADVICE = "Give each score a column after it, as in name,BLEU-4,CIDEr."
@@ -23,6 +25,9 @@ OTHER_NAMES = {
 }
 MISSING = ("", "-", "--", "–", "—", "/", "na", "n/a", "nan", "null", "none")
 MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9}
+# Columns such as Params (M), by their plain names.
+UNITS = {name + unit: unit for name in ("params", "parameters", "参数量") for unit in MULTIPLES}
+MISSPELT_FROM = 0.8  # the likeness of BLUE-4 to BLEU-4
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?"
 _FIGURE = re.compile(rf"({_NUMBER}) ?(%?)(?: ?(?:±|\+/?-) ?({_NUMBER}) ?%?)?")
 
@@ -30,6 +35,7 @@ _FIGURE = re.compile(rf"({_NUMBER}) ?(%?)(?: ?(?:±|\+/?-) ?({_NUMBER}) ?%?)?")
 class Quoted(NamedTuple):
     text: str  # with as many digits as were published
     value: float
+    deviation: float | None = None
 
 
 class PublishedRow(NamedTuple):
@@ -39,29 +45,40 @@ class PublishedRow(NamedTuple):
 
 
 def read_published(path: Path, own_scores: list[str], encoding: str) -> list[PublishedRow]:
-    """`own_scores` are the keys of the runs' scores, which may be a user's own."""
+    """`own_scores` are the keys of the runs' scores, which may be a user's own.
+
+    A score that tuwen does not know has its column's title as its key.
+    """
+    try:
+        read_text(path, encoding)
+    except UserError as error:
+        remedy = "Save it as UTF-8, or name its encoding: `tuwen table --encoding gb18030` for GBK."
+        raise UserError(str(error).replace(ENCODING_REMEDY, remedy)) from None
     keys = OTHER_NAMES | {
         plain_name(name): key
         for key in [*FIGURE_TITLES, *own_scores]
         for name in (key, *(language.title_of(key) for language in Language))
     }
-    keys |= dict.fromkeys(SOURCES, "source")
+    keys |= dict.fromkeys(SOURCES, "source") | dict.fromkeys(UNITS, "parameters")
     del keys["flops"]  # papers give them in several units, and GFLOPs says which
     columns = Columns({"name": NAMES} | {name: [name] for name in keys}, required=1, advice=ADVICE)
     keys, rows, unread = keys | dict.fromkeys(NAMES, "name"), [], set()
     for place, fields, _ in table_entries(path, columns, encoding):
         cells: dict[str, str] = {}
         for title, cell in fields.items():
-            if not (key := keys.get(plain_name(title))):
+            plain, is_figure = plain_name(title), _FIGURE.fullmatch(_plain(cell))
+            if not (key := keys.get(plain, "")) and is_figure:
                 require(
-                    not _FIGURE.fullmatch(_plain(cell)),
+                    not get_close_matches(plain, keys, cutoff=MISSPELT_FROM),
                     f"{path}: the column {title!r} is no score that tuwen knows."
-                    f"{suggestion(plain_name(title), keys)} Rename it, or remove it.",
+                    f"{suggestion(plain, keys)} Rename it, or remove it.",
                 )
-                unread.add(title)
+                key = " ".join(title.split())
+            if not key:
+                unread |= {title} if _plain(cell) not in MISSING else set()
                 continue
             require(key not in cells, f"{path}: two columns give {key}. Keep one.")
-            cells[key] = " ".join(cell.split())
+            cells[key] = " ".join(cell.split()) + (UNITS.get(plain, "") if is_figure else "")
         name, source = cells.pop("name"), cells.pop("source", "")
         figures = {
             key: _quoted(key, cell, f"{place}, {FIGURE_TITLES.get(key, key)}")
@@ -97,7 +114,8 @@ def _quoted(key: str, cell: str, place: str) -> Quoted:
         f"{place}: {cell} looks like a fraction, and tuwen's scores are x100. Write "
         f"{100 * value:g}, or {mean}% if it is that low.",
     )
-    return Quoted(mean + (deviation and f" ± {deviation}"), value * (1e9 if key == "flops" else 1))
+    text, unit = mean + (deviation and f" ± {deviation}"), 1e9 if key == "flops" else 1
+    return Quoted(text, value * unit, float(deviation) * unit if deviation else None)
 
 
 def _parameters(cell: str, place: str) -> Quoted:

@@ -18,6 +18,7 @@ from tuwen.storage.stages import fingerprint
 
 FORMAT_VERSION = 1  # the latest that this reads, of each of a run's files
 COSTS = "costs.json"
+TRAINING = "training"  # in an evaluation: copies of the records of the run that made its model
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,26 @@ def _read_run(folder: Path, job: Job | None = None) -> Run | None:
     metrics = _read_record(folder / "metrics.json", "protocol")
     measured = _read_record(folder / COSTS, "hardware") or {}
     history, code = read_history(folder / "history.csv"), (made_with or {}).get("model_code", {})
-    return Run(folder, seed, settings, job, metrics, history, measured, code)
+    run = Run(folder, seed, settings, job, metrics, history, measured, code)
+    return _as_seed_of(_read_run(folder / TRAINING), run) if "evaluation" in settings else run
+
+
+def _as_seed_of(training: Run | None, evaluation: Run) -> Run:
+    """An evaluation of a run's model has that run's seed and settings, and what it changed."""
+    if not (training and training.metrics and evaluation.metrics):
+        return evaluation
+    own = {
+        name if name.startswith(("search.", "evaluation")) else f"evaluation.{name}": value
+        for name, value in evaluation.settings.items()
+        if name not in ("name", "model") and value != training.settings.get(name)
+    }
+    return replace(
+        training,
+        folder=evaluation.folder,
+        settings=training.settings | own,
+        metrics=evaluation.metrics | {"model": training.metrics.get("model", {})},
+        measured=evaluation.measured,
+    )
 
 
 def _read_record(file: Path, key: str) -> Json | None:

@@ -3,7 +3,7 @@
 import json
 import re
 import statistics
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -27,6 +27,11 @@ SHOWN_SCORES = (
 )
 MAIN_SCORES = ("cider", "fid", "fd_dinov2", "fd_tiny", "mse", "bleu4")
 BEST_OF = DIRECTIONS | {"accuracy": max}
+# A comparison of models is fair only if these are equal.
+CONDITIONS = (
+    *("trainer.max_epochs", "trainer.max_steps", "trainer.max_time", "trainer.limit_train_batches"),
+    *("data.fingerprint", "backbone.name", "search.beam_size"),
+)
 
 
 class Spread(NamedTuple):
@@ -41,8 +46,13 @@ class Gain(NamedTuple):
     high: float
 
     @property
+    def is_tested(self) -> bool:
+        """The test needs some variance, on one side at least."""
+        return self.low < self.high
+
+    @property
     def is_significant(self) -> bool:
-        return self.low > 0 or self.high < 0
+        return self.is_tested and (self.low > 0 or self.high < 0)
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,12 @@ class Row:
 
     def setting(self, key: str) -> str:
         return as_typed(self.runs[0].settings.get(key, ""))
+
+    def with_seeds(self, seeds: Collection[int]) -> "Row":
+        kept = [n for n, run in enumerate(self.finished) if run.seed in seeds]
+        values = {key: [each.values[n] for n in kept] for key, each in self.figures.items() if kept}
+        figures = {key: spread_of(own) for key, own in values.items()}
+        return replace(self, runs=[run for run in self.runs if run.seed in seeds], figures=figures)
 
 
 @dataclass(frozen=True)
@@ -79,12 +95,12 @@ class Table:
         return style_of(key, (in_shown_units(key, mean) for mean in means))
 
     def is_best(self, row: Row, key: str) -> bool:
-        """Whether its mean is the best, as printed. Not if all are equal, or none can be best."""
+        """Whether its mean is the best, as printed. Not if it is alone, or none can be best."""
         if key not in row.figures or key not in BEST_OF:
             return False
         style, rows = self.style(key), (row, *self.rows)
         own, *means = (float(format(r.figures[key].mean, style)) for r in rows if key in r.figures)
-        return len(set(means)) > 1 and own == BEST_OF[key](means)
+        return len(means) > 1 and own == BEST_OF[key](means)
 
     def telling_settings(self) -> list[str]:
         """Those that differ between rows which the user's names do not tell apart."""
@@ -103,8 +119,22 @@ class Table:
 
         return list(map(title, self.rows))
 
+    def unequal_conditions(self) -> dict[str, dict[str, list[str]]]:
+        """For each condition in which rows differ, the titles of the rows that have each value."""
+        found: dict[str, dict[str, list[str]]] = {key: {} for key in CONDITIONS}
+        for title, row in zip(self.titles(), self.rows, strict=True):
+            for key in found.keys() & row.runs[0].settings if row.finished else ():
+                found[key].setdefault(row.setting(key), []).append(title)
+        return {key: values for key, values in found.items() if len(values) > 1}
 
-def summarize(runs: Sequence[Run], split: str = "test", scores: Sequence[str] = ()) -> list[Table]:
+
+def summarize(
+    runs: Sequence[Run],
+    split: str = "test",
+    scores: Sequence[str] = (),
+    quoted: Collection[str] = (),
+) -> list[Table]:
+    """The `scores` may include the `quoted` ones, which published rows have."""
     runs = [run for run in runs if not run.metrics or split in run.metrics]  # an evaluation has one
     require(runs, f"None of these folders has scores for the {split} split. Change --split.")
     finished = [run for run in runs if run.metrics]
@@ -118,8 +148,10 @@ def summarize(runs: Sequence[Run], split: str = "test", scores: Sequence[str] = 
     absent = {k: why for run in finished for k, why in _absent(run, split).items()}
     for key in (key for key in scores if key not in known):
         hint = f"{suggestion(key, known)} They have: {', '.join(known)}."
-        require(key in absent and len(scores) > 1, f"No run has the score {key}.{hint}")
-        note(f"No {TITLES.get(key, key)}: {absent[key]}.")
+        is_allowed = key in quoted or (key in absent and len(scores) > 1)
+        require(is_allowed, f"No run has the score {key}.{hint}")
+        if key in absent:
+            note(f"The runs have no {TITLES.get(key, key)}. When they were scored, {absent[key]}.")
     wanted = scores or [
         key for key in scored if re.fullmatch(SHOWN_SCORES, key) or key not in TITLES
     ]
@@ -159,10 +191,11 @@ def _row(runs: Sequence[Run], split: str) -> Row:
             f"{first.folder} and {run.folder} have the same settings and seed, but different "
             "scores. Give only one of them.",
         )
-    each = [run.facts() | run.scores(split) for run in by_seed.values() if run.metrics]
+    ordered = [by_seed[seed] for seed in sorted(by_seed)]
+    each = [run.facts() | run.scores(split) for run in ordered if run.metrics]
     shared = [key for key in (each[0] if each else ()) if all(key in found for found in each)]
     figures = {key: spread_of([found[key] for found in each]) for key in shared}
-    return Row([by_seed[seed] for seed in sorted(by_seed)], figures)
+    return Row(ordered, figures)
 
 
 def _protocol(run: Run, split: str) -> dict[str, object]:
