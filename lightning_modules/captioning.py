@@ -117,6 +117,12 @@ class CaptioningModule(TaskModule[DecoderCaptioner]):
 
     def check_decoder(self) -> None:
         """Refuses a wrong decoder before any long work. The tests cover tuwen's own."""
+        kind = type(self.decoder)
+        require(  # a script or a notebook may never load its model again
+            "<locals>" not in kind.__qualname__ or kind.__module__ == "__main__",
+            f"{kind.__module__}.{kind.__qualname__} is defined inside a function, so the trained "
+            "model could not be loaded again. Move the class to the top level of its file.",
+        )
         if has_own_code(map(type, [self, *self.decoder.modules()])):
             shape = (self.memory or self.backbone).shape
             require_contract(self.decoder, len(self.corpus.vocabulary), shape)

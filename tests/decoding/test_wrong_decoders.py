@@ -274,3 +274,21 @@ def test_the_check_changes_no_result(tmp_path):
     run_training(tmp_path / "plain", *settings)
     run_training(tmp_path / "checked", *settings, f"model._target_={__name__}.Unchanged")
     assert_same_run(tmp_path / "plain", tmp_path / "checked")
+
+
+@pytest.mark.parametrize(("kind", "warns"), [(NormalisesByItself, True), (SamplesALatent, False)])
+def test_a_check_that_cannot_be_made_is_a_warning(kind, warns, capsys):
+    require_contract(kind(WORDS, SHAPE), WORDS, SHAPE)
+    assert ("Warning: in training mode" in capsys.readouterr().err) == warns
+
+
+def test_a_decoder_that_cannot_be_imported_is_refused_except_in_a_script(monkeypatch):
+    class Local(TransformerDecoder):
+        pass
+
+    monkeypatch.setattr(Unchanged, "decoder_class", Local)
+    settings = ["experiment=transformer", f"model._target_={__name__}.Unchanged"]
+    with pytest.raises(UserError, match="Local is defined inside a function"):
+        prepared(*settings)
+    Local.__module__ = "__main__"
+    assert type(prepared(*settings)[0].decoder) is Local

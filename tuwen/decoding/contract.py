@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from tuwen.console import note
 from tuwen.decoding.decoder import Decoder, Rows, Step, select
 from tuwen.decoding.probing import HalfPrecisionWatch, ProbeBatch, probing, reseed
 from tuwen.errors import UserError
@@ -76,6 +77,13 @@ class _Check:
                 layer.eval()
         if self.influence_of_other_captions() <= self.tolerance / 100:
             self.no_token_sees_a_later_one("in training mode, ")
+        else:
+            note(
+                "Warning: in training mode, the captions of a batch influence each other in "
+                f"{type(self.decoder).__name__}, even with batch norm frozen, or it has a random "
+                "generator of its own. So tuwen cannot check that no token sees a later one there. "
+                "Unless you meant this, look at the code that depends on `self.training`."
+            )
 
     def no_caption_sees_another(self) -> None:
         self.require(
