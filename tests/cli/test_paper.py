@@ -1,6 +1,9 @@
+import sys
+from pathlib import Path
+
 import pytest
 import yaml
-from helpers import QUICK
+from helpers import QUICK, write
 
 from tuwen.cli import paper
 
@@ -81,3 +84,54 @@ def test_a_mistake_is_named_before_anything_trains(cli, tmp_path):
     status, _, notes = cli("paper", "dfgan_cbam", "model.widht=4", "--out", tmp_path / "out")
     assert status == 1 and notes.count("Did you mean model.width") == 1
     assert not (tmp_path / "out").exists()
+
+
+def write_study(folder, *jobs):
+    """Each job is its number of epochs and its failure. All have scores."""
+    index = []
+    for seed, (epochs, failure) in enumerate(jobs):
+        config = {"name": "a", "seed": seed, "run_dir": "a", "trainer": {"max_epochs": epochs}}
+        write(folder / f"{seed}/config.yaml", yaml.safe_dump(config | {"format_version": 1}))
+        metrics = {"test": {"cider": 1}, "protocol": {"test": {}}, "format_version": 1}
+        write(folder / f"{seed}/metrics.json", metrics)
+        index.append({"folder": str(seed), "seed": seed, "overrides": {}, "failure": failure})
+    write(folder / "sweep.json", {"format_version": 1, "id": "a", "keys": [], "jobs": index})
+
+
+@pytest.fixture
+def own_paper(tmp_path, monkeypatch):
+    plan = {"studies": {"a": {"settings": ""}}, "results": {"t": {"kind": "table", "of": ["a"]}}}
+    write(tmp_path / "own.yaml", yaml.safe_dump(plan))
+    monkeypatch.setattr(paper, "PAPERS", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("jobs_then", "reason"),
+    [([(1, "It differs.")], "failures"), ([(1, None), (4, None)], "epochs")],
+)
+def test_runs_of_other_settings_give_no_results(cli, own_paper, monkeypatch, jobs_then, reason):
+    def sweep(arguments):
+        write_study(Path("out/a"), *jobs_then)
+        if jobs_then[0][1]:
+            sys.exit(1)
+
+    monkeypatch.setattr(paper.train, "main", sweep)
+    status, _, notes = cli("paper", "own", "--out", "out")
+    assert status == 1 and "give another --out" in notes and reason in notes.splitlines()[-1]
+    assert not Path("out/results").exists()
+
+
+def test_each_dataset_has_its_folder_and_no_results_come_of_a_typo(cli, own_paper, monkeypatch):
+    write_study(Path("runs/own/paper-demo/a"), (1, None))
+    monkeypatch.setattr(paper.train, "main", lambda arguments: sys.exit(1))
+    assert cli("paper", "own")[0] == 1
+    notes = cli("paper", "own", "data=coco", "--out", "runs/own/paper-demo")[2]
+    assert "Its data is demo" in notes and not Path("runs/own/paper-demo/results").exists()
+    monkeypatch.setattr(
+        paper.train,
+        "main",
+        lambda arguments: write_study(Path(arguments[-1].partition("=")[2]), (1, None)),
+    )
+    assert cli("paper", "own", "data=coco")[0] == 0
+    assert Path("runs/own/paper-coco/results/t.md").exists()
