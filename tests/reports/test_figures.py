@@ -8,6 +8,8 @@ from PIL import Image
 from test_tables import make_run
 
 from tuwen.cli import plot
+from tuwen.cli.table import read_tables
+from tuwen.experiment import sweep_dashboard
 from tuwen.reports.figures.style import lines_of, text_width
 
 
@@ -162,3 +164,29 @@ def test_mistakes_are_named(cli, runs, tmp_path, monkeypatch, arguments, message
     monkeypatch.chdir(tmp_path)
     status, _, notes = cli("plot", *arguments, runs)
     assert status == 1 and message in notes
+
+
+def test_a_row_without_the_setting_is_a_horizontal_line(draw, runs):
+    make_run(runs / "plain", cider=7, name="plain")
+    (axes,) = draw("scores", runs, "--against", "model.depth").axes
+    assert sorted(axes.get_xticks()) == [1, 4] and list(axes.lines[0].get_ydata()) == [7, 7]
+    assert axes.containers[0].lines[0].get_xydata().tolist() == [[1, 14], [4, 44]]
+
+
+def test_examples_are_of_the_test_split_only(cli, runs):
+    status, _, notes = cli("plot", "examples", runs, "--split", "val")
+    assert status != 0 and "No such option" in notes
+
+
+def test_attention_of_a_sweep_suggests_its_jobs(cli, tmp_path):
+    jobs = [{"folder": "3", "seed": 0, "overrides": {}}]
+    write(tmp_path / "sweep.json", {"format_version": 1, "id": "a", "keys": [], "jobs": jobs})
+    status, _, notes = cli("plot", "attention", tmp_path, "--out", tmp_path / "a.pdf")
+    assert status == 1 and str(tmp_path / "3") in notes
+
+
+def test_a_figure_that_breaks_is_only_a_note_for_the_dashboard(runs, monkeypatch, capsys):
+    figures = {"curves": lambda *_: 1 / 0, "scores": sweep_dashboard.plot_scores}
+    monkeypatch.setattr(sweep_dashboard, "FIGURES", figures)
+    assert [*sweep_dashboard._figures(read_tables([runs], None, "test"))] == ["scores"]
+    assert "curves: division by zero" in capsys.readouterr().err

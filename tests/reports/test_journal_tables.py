@@ -17,7 +17,7 @@ from tuwen.reports.tables.published import read_published
 
 ROWS = ["--row", "本文: model.depth=2", "--row", "基线：model.depth=1", "--baseline", "基线"]
 AWKWARD = r"=1+1 & 50% $x_1$ \input{a} <b>--"
-SYMBOLS = "".join([*MATH])
+SYMBOLS = " ".join(MATH)
 
 
 @pytest.fixture

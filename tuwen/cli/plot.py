@@ -7,8 +7,8 @@ from typer import Argument, Option, Typer
 
 import tuwen
 from tuwen.cli.options import AllowCustomCode, Device, Regions
-from tuwen.cli.table import Folders, InLanguage, Rows, Split, keys_in, read_tables
-from tuwen.errors import require
+from tuwen.cli.table import Folders, InLanguage, Rows, Split, keys_in, read_tables, score_keys
+from tuwen.errors import listing, require
 from tuwen.reports.wording import Language
 from tuwen.storage.files import atomically, require_new, require_suffix
 
@@ -59,7 +59,7 @@ def scores(
     """A score against a swept setting, or a bar for each row."""
     from tuwen.reports.figures.scores import plot_scores
 
-    page, keys = _page(out, width, language), keys_in(y)
+    page, keys = _page(out, width, language), score_keys(y)
     _save(plot_scores(read_tables(folders, row, split, keys), page, keys, against, label), out)
 
 
@@ -73,7 +73,6 @@ def examples(
     count: Annotated[int, Option(min=1, max=50, help="Without --show: so many at random.")] = 3,
     references: Annotated[int, Option(min=0, help="The most that a photo gets.")] = 2,
     photos: Photos = None,
-    split: Split = "test",
     row: Rows = None,
     width: Width = COLUMN,
     language: InLanguage = Language.EN,
@@ -81,7 +80,7 @@ def examples(
     """Photos with each row's caption or story, or prompts with each row's picture."""
     from tuwen.reports.figures.examples import plot_examples
 
-    page, tables = _page(out, width, language), read_tables(folders, row, split)
+    page, tables = _page(out, width, language), read_tables(folders, row, "test")
     _save(plot_examples(tables, page, show or [], count, references, photos), out)
 
 
@@ -103,8 +102,12 @@ def attention(
     from tuwen.captioning.attention_picture import attention_tiles
     from tuwen.reports.figures.attention import plot_attention
     from tuwen.reports.figures.outputs import find_output, read_outputs, require_photos
+    from tuwen.reports.sweep_index import SweepIndex
 
     page = _page(out, width, language)
+    sweep = SweepIndex.read(run)
+    jobs = [f"{run / job.folder}: {sweep.title(job)}" for job in sweep.jobs]
+    require(not jobs, f"{run} is a sweep. Give the folder of one of its jobs:\n{listing(jobs)}")
     captioner = tuwen.load(run, device, allow_custom_code, kind="captioner")
     if not (photo := Path(show or "")).is_file():
         names = list(outputs := read_outputs(run, photos))

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -27,8 +26,6 @@ PAGE = Page(width=5)
 
 def log_sweep(config: DictConfig, folder: Path, group: str, run_id: str) -> None:
     """The results are in the folder whatever happens here, so a failure is only a note."""
-    import wandb
-
     own = {"save_dir": str(folder), "name": f"{folder.name}-summary", "group": group}
     config = changed(config, {f"logger.wandb.{key}": value for key, value in own.items()})
     try:
@@ -40,13 +37,17 @@ def log_sweep(config: DictConfig, folder: Path, group: str, run_id: str) -> None
             logger.log_table("sweep/table", header, rows)
             for name, picture in figures.items():
                 logger.log_image(f"sweep/{name}", [picture])
-    except (UserError, wandb.Error) as error:
+    except Exception as error:
         note(f"W&B got no table of the sweep: {first_line(error)}")
 
 
 def _figures(tables: Sequence[Table]) -> dict[str, Image.Image]:
     pictures: dict[str, Image.Image] = {}
     for name, draw in FIGURES.items():
-        with suppress(UserError):  # such as a task with no examples to show
+        try:
             pictures[name] = Image.open(io.BytesIO(rendered(draw(tables, PAGE), "png")))
+        except UserError:  # such as a task with no examples to show
+            continue
+        except Exception as error:
+            note(f"W&B got no figure of the sweep's {name}: {first_line(error)}")
     return pictures

@@ -48,11 +48,14 @@ def _lines(shown: Sequence[Panel], page: Page, setting: str, label: str) -> Figu
     titles = list(dict.fromkeys(title for table, _ in shown for title in table.titles(setting)))
     legend: dict[str, Artist] = {}
     for axes, (table, key) in zip(all_axes, shown, strict=True):
-        values = list(dict.fromkeys(row.setting(setting) for row in table.rows))
+        having = (row for row in table.rows if setting in row.runs[0].settings)
+        values = list(dict.fromkeys(row.setting(setting) for row in having))
         places, lines = _set_ticks(axes, values), defaultdict(list)
         for title, row in zip(table.titles(setting), table.rows, strict=True):
-            if key in row.figures:
+            if key in row.figures and setting in row.runs[0].settings:
                 lines[title].append((places[row.setting(setting)], *_point(row, key)))
+            elif key in row.figures:
+                legend[title] = _reference_line(axes, *_point(row, key), titles.index(title))
         for title, points in lines.items():
             looks = line_style(titles.index(title))
             looks |= {} if _numbers(values) else {"linestyle": ""}  # nothing lies between choices
@@ -65,8 +68,19 @@ def _lines(shown: Sequence[Panel], page: Page, setting: str, label: str) -> Figu
     return figure
 
 
+def _reference_line(axes: Axes, mean: float, deviation: float, number: int) -> Artist:
+    """For a row that lacks the setting, such as a baseline."""
+    looks = line_style(number) | {"marker": ""}
+    axes.axhspan(mean - deviation, mean + deviation, color=looks["color"], alpha=0.18, lw=0)
+    axes.use_sticky_edges = False
+    return axes.axhline(mean, **looks)
+
+
 def _set_ticks(axes: Axes, values: Sequence[str]) -> dict[str, float]:
     """Returns each value's place on the axis."""
+    if not values:
+        axes.set_xticks([])
+        return {}
     if not (numbers := _numbers(values)):
         room = 0.8 * style.PANEL_WIDTH / len(values)
         is_crowded = max(map(style.text_width, values)) > room
