@@ -70,7 +70,8 @@ def _lines(shown: Sequence[Panel], page: Page, setting: str, label: str) -> Figu
 
 def _reference_line(axes: Axes, mean: float, deviation: float, number: int) -> Artist:
     """For a row that lacks the setting, such as a baseline."""
-    looks = line_style(number) | {"marker": ""}
+    looks = line_style(number)
+    del looks["marker"]
     axes.axhspan(mean - deviation, mean + deviation, color=looks["color"], alpha=0.18, lw=0)
     axes.use_sticky_edges = False
     return axes.axhline(mean, **looks)
