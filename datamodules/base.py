@@ -130,7 +130,13 @@ class CaptionDataModule(LightningDataModule, ABC):
         found = missing if self.text_only else []
         if self.sentences:
             references = [text for r in every if r.split in ("val", "test") for text in r.captions]
-            found += read_sentences(self.sentences, self.encoding, references)
+            lines = read_sentences(self.sentences, self.encoding, references)
+            require(
+                language_of(line.captions[0] for line in lines) == language_of(references),
+                f"Of {self.sentences} and the photos' captions, only one is in Chinese. Give both "
+                "in the language that the model is to write.",
+            )
+            found += lines
         require(found or present, "The train split has neither photos nor captions. Give it some.")
         return found
 

@@ -50,9 +50,10 @@ callbacks:
     patience: 16  # a plateau before the self-critical epochs must not end the run
 search:
   length_penalty: 0.5
-with_sentences:  # these apply with data.sentences or data.text_only, unless the command gives them
-  self_critical: null  # with one reference for each example, it does not help
+# With sentences that have no photos, there is no self-critical phase, and each setting here takes
+# its second value if it still has its first.
+with_sentences:
   trainer:
-    max_epochs: 10
+    max_epochs: [16, 10]
   search:
-    no_repeat_ngram: auto  # 1 for Chinese, and otherwise 2
+    no_repeat_ngram: [0, auto]  # 1 for Chinese, and otherwise 2

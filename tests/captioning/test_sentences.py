@@ -1,5 +1,8 @@
 """A captioner that learns from sentences without photos."""
 
+import json
+from itertools import pairwise
+
 import pytest
 import torch
 import transformers
@@ -10,9 +13,12 @@ from vlm_families import SQUARE, TEXT, VISION, tokenizer
 import tuwen
 from tuwen import UserError
 from tuwen.captioning.networks.sentence_memory import Queries, SentenceMemory, sentence_keys
+from tuwen.captioning.networks.transformer import TransformerDecoder
 from tuwen.captioning.task import CaptionTask
 from tuwen.data.held_out import held_out
-from tuwen.vision.features import Features
+from tuwen.decoding.search import Search
+from tuwen.decoding.steering import Steering
+from tuwen.vision.features import Features, FeatureShape
 
 COLOURS, THINGS = ["red", "green", "blue", "yellow"], ["dog", "cat", "bus", "kite", "bird"]
 SENTENCES = [f"a {colour} {thing}" for colour in COLOURS for thing in THINGS]
@@ -87,10 +93,35 @@ def test_sentences_bring_their_own_recipe_and_the_command_overrules_it():
 
     assert recipe() == (True, 16, 0)
     assert recipe("data.sentences=a.txt") == (False, 10, "auto")
+    assert recipe("init_from=zh") == (False, 10, "auto")
+    assert recipe("data.sentences=a.txt", "debug=one_batch")[1] == 1
     typed = ["data.text_only=true", "self_critical.samples=3", "trainer.max_epochs=12"]
     assert recipe(*typed) == (True, 12, "auto")
     task = CaptionTask(search={"no_repeat_ngram": "auto"})
     assert [task.build_search(language).no_repeat_ngram for language in ("zh", "en")] == [1, 2]
+
+
+def test_a_word_that_is_asked_for_twice_escapes_the_ban_on_repeats():
+    decoder = TransformerDecoder(9, FeatureShape(4, 2, 4), hidden_size=8, heads=1, depth=1).eval()
+    features = Features(torch.randn(1, 4), torch.randn(1, 2, 4))
+    steering = Steering(beginning=(4, 5), included=[(4, 6)])
+    [[best]] = Search(no_repeat_ngram=1)(decoder, features, None, steering)
+    assert best.words[:2] == [4, 5] and (4, 6) in pairwise(best.words)
+    assert all(best.words.count(word) <= 1 for word in range(5, 9))
+
+
+def test_a_data_check_counts_the_sentences_words(data, cli):
+    file = write(data / "sentences.txt", "\n".join(SENTENCES))
+    status, out, _ = cli(
+        "data",
+        "check",
+        "data=folder",
+        f"data.root={data}",
+        f"data.sentences={file}",
+        "text.min_count=1",
+        "--json",
+    )
+    assert (status, json.loads(out)["vocabulary"]) == (0, 10)
 
 
 @pytest.fixture

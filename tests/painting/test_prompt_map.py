@@ -66,4 +66,6 @@ def test_a_prompt_about_something_else_is_refused(painter):
 
 def test_a_word_that_two_languages_share_does_not_make_a_prompt_english():
     assert is_foreign([("ein", False), ("vogel", False), ("in", True), ("rot", False)])
+    assert is_foreign([("a", True), ("红色", False), ("bird", True)])
+    assert not is_foreign([("a", True), ("café", False), ("bird", True)])
     assert not is_foreign([("red", True), ("tanager", False)])

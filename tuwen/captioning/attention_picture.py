@@ -22,7 +22,8 @@ def save_explanation(photo: Path, explanation: Explanation, folder: Path, model:
     require(
         explanation.has_weights,
         "This model has no attention to draw. Drop --explain, or use a model of the "
-        "dual-attention or Transformer experiments. Ready-made regions need their boxes.",
+        "dual-attention or Transformer experiments, such as en or zh_flickr8k. A model that "
+        "learned from sentences, as zh did, has none, and ready-made regions need their boxes.",
     )
     name = Path(model.rstrip("/").removesuffix("/model")).name  # a path would not do in a paper
     return save_new_png(draw_explanation(photo, explanation, name), folder, photo.stem)

@@ -1,7 +1,9 @@
 """Words that a caption must begin with, hold or avoid."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import torch
@@ -10,7 +12,7 @@ from torch import Tensor
 from tuwen.errors import UserError, require, suggestion
 from tuwen.text.chinese import has_han
 from tuwen.text.tokenizers import Tokenizer
-from tuwen.text.vocabulary import END, SPECIAL_TOKENS, Vocabulary
+from tuwen.text.vocabulary import END, PAD, SPECIAL_TOKENS, Vocabulary
 
 Phrase = Sequence[int]
 
@@ -55,6 +57,12 @@ class Steering:
     @property
     def needed(self) -> int:
         return sum(map(len, self.included))
+
+    def without_repeated(self, words: Tensor) -> Tensor:
+        """PAD in place of each word that was asked for twice, which no ban on repeats may stop."""
+        asked = Counter(chain(self.beginning, *self.included))
+        repeated = words.new_tensor([word for word, count in asked.items() if count > 1])
+        return words.masked_fill(torch.isin(words, repeated), PAD)
 
     def forbid(self, log_probs: Tensor, words: Tensor) -> None:
         """Mask the forbidden next words in place. `words` is [rows, length so far]."""

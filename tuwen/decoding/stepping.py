@@ -21,7 +21,10 @@ from tuwen.text.vocabulary import END, START, UNKNOWN
 from tuwen.vision.features import Features
 
 Groups = list[list[Hypothesis]]  # a photo's finished captions, best first in each group of beams
-_NO_CAPTION = "No caption meets these search settings. Steer it less, or raise max_length."
+_NO_CAPTION = (
+    "No caption meets these search settings. Steer it less, raise max_length, or set "
+    "no_repeat_ngram to 0."
+)
 
 
 def finish_captions(
@@ -48,7 +51,8 @@ def finish_captions(
         ngram_size = 0 if is_prefix else search.no_repeat_ngram
         truncated = _would_continue(log_probs) if words.shape[1] > search.max_length else None
         penalize_repeats(log_probs, words[:, 1:], search.repetition_penalty)
-        forbid_tokens(log_probs, words[:, 1:], search.max_length, ngram_size)
+        used = steering.without_repeated(words[:, 1:]) if ngram_size == 1 else words[:, 1:]
+        forbid_tokens(log_probs, used, search.max_length, ngram_size)
         steering.forbid(log_probs, words[:, 1:])
         active = photos.tolist()
         if search.sample:

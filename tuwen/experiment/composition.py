@@ -89,7 +89,6 @@ class ConfigLoader(ConfigLoaderImpl):
         keys = {override.key_or_group for override in parsed}
         _use_init_lr(config, keys)
         _use_sentence_settings(config, keys)
-        _use_starting_backbone(config, keys)
         typed = zip(overrides, parsed, strict=True)
         config.hydra.overrides.task = [line for line, o in typed if not o.is_hydra_override()]
         return config
@@ -163,30 +162,32 @@ def _use_init_lr(config: DictConfig, typed: set[str]) -> None:
 
 
 def _use_sentence_settings(config: DictConfig, typed: set[str]) -> None:
-    """If the data has sentences without photos, each applies unless the command gives it."""
-    has_sentences = config.data.get("sentences") or config.data.get("text_only")
-    if has_sentences and "with_sentences" in config:
-        settings = OmegaConf.to_container(config.with_sentences)
-        groups = {"self_critical"} if "objective" in typed else set()
-        for name, value in flatten(settings):
-            if not any(f"{key}.".startswith(f"{name}.") for key in typed | groups):
-                OmegaConf.update(config, name, value, merge=False)
-
-
-def _use_starting_backbone(config: DictConfig, typed: set[str]) -> None:
-    """A model that learned from sentences needs the SigLIP that encoded them, so it brings that."""
-    if "init_from" not in typed or not config.init_from or typed & {"backbone", "backbone.name"}:
+    """For sentences without photos, or a starting model that learned from them."""
+    if "with_sentences" not in config:
         return
+    backbone = _backbone_of_memory(config.init_from)
+    if backbone and not typed & {"backbone", "backbone.name"}:
+        config.backbone.name = backbone  # the SigLIP that encoded its sentences
+    if not (backbone or config.data.get("sentences") or config.data.get("text_only")):
+        return
+    if not {key.partition(".")[0] for key in typed} & {"objective", "self_critical"}:
+        config.self_critical = None
+    for name, (usual, replacement) in flatten(OmegaConf.to_container(config.with_sentences)):
+        if name not in typed and OmegaConf.select(config, name) == usual:
+            OmegaConf.update(config, name, replacement)
+
+
+def _backbone_of_memory(model: str | None) -> str | None:
+    """Of a model that learned from sentences. Composing never reaches the hub."""
+    if not model:
+        return None
     from tuwen.storage.model_folder import SHIPPED_MODELS, describe_model  # which imports torch
 
-    if not (
-        config.init_from in SHIPPED_MODELS or Path(str(config.init_from)).expanduser().exists()
-    ):
-        return  # composing never reaches the network
-    with suppress(UserError):  # training says what is wrong with it
-        start = describe_model(str(config.init_from))[1]
-        if "sentence_memory" in start and config.backbone.source == "transformers":
-            config.backbone.name = start["backbone"]["settings"]["name"]
+    if model in SHIPPED_MODELS or Path(str(model)).expanduser().exists():
+        with suppress(UserError):  # training says what is wrong with it
+            start = describe_model(str(model))[1]
+            return start["backbone"]["settings"]["name"] if "sentence_memory" in start else None
+    return None
 
 
 def _name_hidden_configs(folder: Path) -> None:

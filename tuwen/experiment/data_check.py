@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tuwen.data.description import PhotoData, StoryData
 from tuwen.data.records import SPLITS
+from tuwen.data.sentences import read_sentences
 from tuwen.data.survey import Survey, photos_with_sentences, survey
 from tuwen.errors import as_config_error, require, require_choice
 from tuwen.experiment.building import build, plain
@@ -44,6 +45,9 @@ def check_data(
     chosen = [item for split in SPLITS for item in splits[split]]
     records = photos_with_sentences(chosen) if holds_stories else chosen
     captions = [text for record in records if record.split == "train" for text in record.captions]
+    if file := getattr(data, "sentences", None):
+        held_out = [text for r in records if r.split != "train" for text in r.captions]
+        captions += [line.captions[0] for line in read_sentences(file, data.encoding, held_out)]
     require(captions, "The train split is empty. Give it some photos.")
     language = language_of(captions) if data.language == "auto" else data.language
     start = config.init_from and load_model(config.init_from, "cpu", kind="captioner")
@@ -55,6 +59,8 @@ def check_data(
         bad_rows=data.bad_rows,
         uncaptioned_names=getattr(data, "uncaptioned_names", ()),
     )
+    if file:  # sentences are enough to train on
+        found = replace(found, empty_splits=[s for s in found.empty_splits if s != "train"])
     if page:
         write_data_page(found, records, data.root, page)
     if sheet:

@@ -128,7 +128,8 @@ class GanPainter(Painter):
         require(
             not mapped or words[0][1],
             f"{prompt!r} is unlike any of the model's training captions, so it cannot be drawn. "
-            "Describe what it was trained on: for birds, a bird's colours and parts.",
+            "Describe what it was trained on. For birds, give a bird's colours and parts, as in "
+            "一只棕色的小鸟; the name of a species may not do.",
         )
         require(
             any(is_known for _, is_known in words[:most]),

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import regex
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -58,8 +59,10 @@ class PromptMap:
 
 
 def is_foreign(words: Sequence[tuple[str, bool]]) -> bool:
-    """Whether the painter knows under half of the words, and one of the rest is not English."""
+    """Whether a word has another script, or most are unknown and one of those is not English."""
     unknown = [word for word, is_known in words if not is_known]
+    if regex.search(r"(?V1)[\p{L}--\p{Latin}]", "".join(unknown)):
+        return True
     if 2 * len(unknown) <= len(words):
         return False
     from textblob.en import spelling  # slow to import
