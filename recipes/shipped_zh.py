@@ -25,6 +25,7 @@ RECIPE = [
     "backbone=siglip2",
     "data.text_only=true",
     "data.bad_files=skip",
+    "monitor=val/cider",
 ]
 
 

@@ -53,6 +53,7 @@ search:
 # With sentences that have no photos, there is no self-critical phase, and each setting here takes
 # its second value if it still has its first.
 with_sentences:
+  monitor: [val/cider, val/loss]  # on a few validation photos, CIDEr chooses an epoch by chance
   trainer:
     max_epochs: [16, 10]
   search:
