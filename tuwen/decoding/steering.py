@@ -59,9 +59,9 @@ class Steering:
         return sum(map(len, self.included))
 
     def without_repeated(self, words: Tensor) -> Tensor:
-        """PAD in place of each word that was asked for twice, which no ban on repeats may stop."""
+        """PAD in place of each word that an included phrase must repeat, so no ban stops it."""
         asked = Counter(chain(self.beginning, *self.included))
-        repeated = words.new_tensor([word for word, count in asked.items() if count > 1])
+        repeated = words.new_tensor([word for word in chain(*self.included) if asked[word] > 1])
         return words.masked_fill(torch.isin(words, repeated), PAD)
 
     def forbid(self, log_probs: Tensor, words: Tensor) -> None:
