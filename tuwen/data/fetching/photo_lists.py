@@ -3,13 +3,11 @@
 import re
 from pathlib import Path
 
-from tuwen.data.records import SPLITS
-from tuwen.data.vist import vist_rows
 from tuwen.errors import require
 from tuwen.storage.files import read_json, read_lines
-from tuwen.vision.photos import find_photos
 
 Addresses = dict[Path, list[str]]
+SPLITS = ("train", "val", "test")  # as both datasets name their files
 COCO = "http://images.cocodataset.org"
 COCO_CN = "coco-cn-version1805v1.1"
 FLICKR_SIZES = ("url_o", "url_l", "url_c", "url_z", "url_m")  # from the largest down
@@ -17,6 +15,9 @@ FLICKR_SIZES = ("url_o", "url_l", "url_c", "url_z", "url_m")  # from the largest
 
 def vist_photos(root: Path) -> Addresses:
     """Those that a story uses. One that is there already may be in any folder and format."""
+    from tuwen.data.vist import vist_rows  # `tuwen --help` imports this module, and needs neither
+    from tuwen.vision.photos import find_photos
+
     present, wanted = {path.stem: path for path in find_photos(root / "images")}, {}
     for split in SPLITS:
         document = read_json(file := root / "sis" / f"{split}.story-in-sequence.json")
