@@ -47,6 +47,14 @@ MODELS = {
     "vlm_lora": ["model.lora.dropout=0.1", "data.batch_size=8", "scoring.tokenizer=space"],
     "best_painter": ["text_encoder.max_epochs=2", "data.batch_size=8", "model.width=4"],
 }
+# Captions are packed by their lengths, which the host must know. Logging and callbacks add none.
+PACKING = {
+    "deep_nic": {"captioning.py": 1, "layouts.py": 1, "deep_nic.py": 1},
+    "transformer_vba_rpa": {"captioning.py": 1, "layouts.py": 1, "transformer.py": 1},
+    "chinese_caption_dual_att": {"captioning.py": 1, "layouts.py": 1},
+    "visual_story": {"story.py": 5, "masking_utils.py": 3},  # the last is transformers'
+    "dfgan_cbam": {},
+}
 
 
 def quick(folder, *overrides):

@@ -1,16 +1,7 @@
 """The checks of a machine."""
 
 import pytest
-from helpers import PROJECT, run_python
-
-# Captions are packed by their lengths, which the host must know. Logging and callbacks add none.
-PACKING = {
-    "deep_nic": {"captioning.py": 1, "layouts.py": 1, "deep_nic.py": 1},
-    "transformer_vba_rpa": {"captioning.py": 1, "layouts.py": 1, "transformer.py": 1},
-    "chinese_caption_dual_att": {"captioning.py": 1, "layouts.py": 1},
-    "visual_story": {"story.py": 5, "masking_utils.py": 3},  # the last is transformers'
-    "dfgan_cbam": {},
-}
+from helpers import PACKING, PROJECT, run_python
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import MODELS, checkpoint, run_training
+from helpers import MODELS, PACKING, checkpoint, run_training
 from pytorch_lightning import LightningModule
 from torch.overrides import TorchFunctionMode
 
@@ -40,16 +40,6 @@ class Waits(TorchFunctionMode):
             if not (is_loading or "batch_sizes.tolist" in caller.line):  # both are on the host
                 self.places[Path(caller.filename).name] += 1
         return function(*arguments, **named)
-
-
-# Captions are packed by their lengths, which the host must know. Logging and callbacks add none.
-PACKING = {
-    "deep_nic": {"captioning.py": 1, "layouts.py": 1, "deep_nic.py": 1},
-    "transformer_vba_rpa": {"captioning.py": 1, "layouts.py": 1, "transformer.py": 1},
-    "chinese_caption_dual_att": {"captioning.py": 1, "layouts.py": 1},
-    "visual_story": {"story.py": 5, "masking_utils.py": 3},  # the last is transformers'
-    "dfgan_cbam": {},
-}
 
 
 @pytest.mark.parametrize("experiment", PACKING)

@@ -35,10 +35,11 @@ def fill_memory(
 
     `name` is the backbone's, on the hub or as a folder.
     """
-    captions = [*dict.fromkeys(text for r in training_records(data) for text in r.captions)]
+    records = training_records(data)
+    captions = [*dict.fromkeys(text for record in records for text in record.captions)]
     known, keys = set(memory.keys.tolist()), sentence_keys(captions)
     new = [row for row, key in enumerate(keys.tolist()) if key not in known]
-    most = max(len(record.captions) for record in training_records(data))
+    most = max(len(record.captions) for record in records)
     require(
         len(known) + len(new) >= memory.neighbours + most,
         f"{len(captions):,} different sentences are too few: the decoder reads the nearest "
