@@ -122,7 +122,7 @@ def test_gradient_checkpointing_runs_layers_twice_for_the_same_gradients():
         module, _ = prepared(*LORA, f"model.gradient_checkpointing={is_on}")
         layer = module.network.get_decoder().layers[0].mlp.gate_proj
         batch, prompter = module.datasets["train"].collate([0, 1]), module.train().pipeline.prompter
-        logits, targets, _ = answer_logits(prompter, batch.photos, batch.answers)
+        logits, targets, _ = answer_logits(prompter, batch.inputs, batch.answers)
         layer.register_forward_pre_hook(lambda *_, is_on=is_on: calls.append(is_on))
         F.cross_entropy(logits, targets).backward()
         gradients.append({k: w.grad for k, w in module.named_parameters() if w.requires_grad})

@@ -1,13 +1,14 @@
-"""Teacher forcing for a vision-language model: the logits of the caption tokens only."""
+"""Teacher forcing for a vision-language model: the logits of the answers' tokens only."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from tuwen.errors import require_counts
 from tuwen.pretrained.inputs import batchable_groups, model_arguments
 from tuwen.pretrained.prompter import Prompter
 from tuwen.pretrained.stages import takes_image_tokens
@@ -19,6 +20,25 @@ if TYPE_CHECKING:
 Answers = Sequence[Sequence[int]]  # of one photo
 NO_TOKEN = -100
 _LAYERS_WITH_KV_CACHE = {"full_attention", "sliding_attention", "chunked_attention"}
+
+
+class AnswerBatch(NamedTuple):
+    """An entry for each photo, or for each album."""
+
+    names: list[str]
+    references: list[tuple[str, ...]]
+    inputs: list[Tensors]
+    answers: list[Answers]
+
+
+def answer_limit(prompter: Prompter, inputs: Tensors, max_tokens: int | None) -> tuple[int, str]:
+    """The most tokens that a training answer may have, and the cause in words."""
+    room = prompter.free_positions(inputs)
+    if max_tokens is not None:
+        require_counts(max_tokens=max_tokens)
+        if max_tokens < room:
+            return max_tokens, f"model.max_tokens={max_tokens}"
+    return room, f"the {room:,} tokens that the model has room for"
 
 
 def answer_logits(

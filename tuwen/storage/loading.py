@@ -20,7 +20,7 @@ from tuwen.storage.files import Json, write_text
 from tuwen.storage.migrations import LOADERS, current_path
 from tuwen.storage.model_folder import (
     FORMAT_VERSION,
-    PRETRAINED_LOADER,
+    PRETRAINED_LOADERS,
     Stored,
     describe_model,
     weights_file,
@@ -51,8 +51,8 @@ def load_model(
     device_map: str | Mapping[str, str | int] | None = None,
 ) -> Any:
     """With `kind`, a model of any other is refused."""
-    (folder, description), chosen = describe_model(path), pick_device(device)
-    is_pretrained = description.get("loader") == PRETRAINED_LOADER
+    (folder, description), chosen = describe_model(path, kind), pick_device(device)
+    is_pretrained = description.get("loader") in PRETRAINED_LOADERS.values()
     require(is_pretrained or not device_map, "--device-map is for a vision-language model.")
     require(device == "auto" or not device_map, "Give --device or --device-map, not both.")
     devices = {"device": chosen, "device_map": device_map} if is_pretrained else {}

@@ -24,8 +24,11 @@ SHIPPED_MODELS = {
     name: Path(__file__).parents[1] / "shipped" / name
     for name in ("en", "zh", "zh_flickr8k", "everyday", "vist", "birds")
 }
-# For a model that transformers stored, which names no loader.
-PRETRAINED_LOADER = "tuwen.captioning.vlm.storage.LOADER"
+# For a model that transformers stored, which names no loader, by what it is used as.
+PRETRAINED_LOADERS = {
+    "captioner": "tuwen.captioning.vlm.storage.LOADER",
+    "storyteller": "tuwen.storytelling.vlm.storage.LOADER",
+}
 
 
 class Stored(NamedTuple):
@@ -59,15 +62,19 @@ def weights_file(folder: Path, description: Json) -> Path:
     return folder / Path(description.get("weights", WEIGHTS)).name
 
 
-def describe_model(path: str | os.PathLike[str]) -> tuple[Path, Json]:
-    """Its folder and its model.json, or an equivalent for a transformers or peft model."""
+def describe_model(path: str | os.PathLike[str], kind: str | None = None) -> tuple[Path, Json]:
+    """Its folder and its model.json, or an equivalent for a transformers or peft model.
+
+    Such a model is a captioner, unless `kind` asks for another that it can be.
+    """
     folder = find_model(path)
     if (folder / DESCRIPTION).is_file():
         return folder, read_json(folder / DESCRIPTION)
     base = (
         {"name": path, "revision": folder.name} if is_repository_id(path) else {"name": str(folder)}
     )
-    own = {"format_version": FORMAT_VERSION, "kind": "captioner", "loader": PRETRAINED_LOADER}
+    kind = kind if kind and kind in PRETRAINED_LOADERS else "captioner"
+    own = {"format_version": FORMAT_VERSION, "kind": kind, "loader": PRETRAINED_LOADERS[kind]}
     return folder, own | (_peft_adapter(folder) or {"base": base})
 
 

@@ -59,7 +59,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
     prose: bool = False
     swap_concepts: bool = False  # in evaluation, as an ablation
 
-    data_type = StoryData
+    data_type, kind = StoryData, "storyteller"
 
     def __post_init__(self) -> None:
         super().__post_init__()

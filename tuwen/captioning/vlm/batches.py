@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from torch.utils.data import Dataset
 
@@ -10,18 +9,9 @@ from tuwen.captioning.vlm.captioner import VLMCaptioner
 from tuwen.console import note
 from tuwen.data.description import PhotoData
 from tuwen.data.records import Record
-from tuwen.errors import require_counts
-from tuwen.pretrained.answers import Answers
+from tuwen.pretrained.answers import AnswerBatch, Answers, answer_limit
 from tuwen.pretrained.prompter import blank_photo
 from tuwen.pretrained.stages import InputReader
-from tuwen.storage.tensor_cache import Tensors
-
-
-class VLMBatch(NamedTuple):
-    names: list[str]
-    references: list[tuple[str, ...]]
-    photos: list[Tensors]
-    answers: list[Answers]
 
 
 @dataclass
@@ -35,10 +25,10 @@ class VLMDataset(Dataset[int]):
     def __getitem__(self, index: int) -> int:
         return index
 
-    def collate(self, rows: Sequence[int]) -> VLMBatch:
+    def collate(self, rows: Sequence[int]) -> AnswerBatch:
         records, answers = zip(*(self.rows[row] for row in rows), strict=True)
         names, references = [r.name for r in records], [r.captions for r in records]
-        return VLMBatch(names, references, [*map(self.read, records)], [*answers])
+        return AnswerBatch(names, references, [*map(self.read, records)], [*answers])
 
 
 def vlm_datasets(
@@ -48,12 +38,7 @@ def vlm_datasets(
 
     A truncated caption gets no end token, which would teach the model to stop early.
     """
-    limit = model.prompter.free_positions(model.prompter.inputs(blank_photo()))
-    cause = f"the {limit:,} tokens that the model has room for"
-    if max_tokens is not None:
-        require_counts(max_tokens=max_tokens)
-        if max_tokens < limit:
-            limit, cause = max_tokens, f"model.max_tokens={max_tokens}"
+    limit, cause = answer_limit(model.prompter, model.prompter.inputs(blank_photo()), max_tokens)
     splits, datasets, cut = data.photos_of(), {}, {}
     read = model.input_reader([record for records in splits.values() for record in records])
     for split in ("train", "val"):

@@ -1,47 +1,18 @@
-"""An adapter's `model/` folder, which plain peft opens too. See docs/formats.md."""
+"""A pretrained captioner's `model/` folder. See docs/formats.md."""
 
-import json
-from dataclasses import asdict, replace
 from pathlib import Path
 
 from torch import Tensor
 
 from tuwen.captioning.vlm.captioner import VLMCaptioner
-from tuwen.decoding.search import Search
-from tuwen.errors import require
-from tuwen.hardware import pick_device
-from tuwen.pretrained.base_model import BaseModel, load_base
-from tuwen.pretrained.generation import default_search
-from tuwen.pretrained.lora import Lora
-from tuwen.pretrained.peft_folder import has_processor, load_peft_adapter
-from tuwen.pretrained.placement import Placement
-from tuwen.pretrained.prompter import Prompter
-from tuwen.storage.files import Json, json_text
+from tuwen.pretrained.storage import build_pretrained, store_pretrained
+from tuwen.storage.files import Json
 from tuwen.storage.loading import Loader
 from tuwen.storage.model_folder import Stored
-from tuwen.storage.model_hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS
-
-_PEFT_KEYS = ("r", "lora_alpha", "lora_dropout", "target_modules")
-_OTHER_SCALES = ("use_rslora", "rank_pattern", "alpha_pattern")
 
 
 def store_adapter(captioner: VLMCaptioner) -> Stored:
-    base, prompter = captioner.base, captioner.prompter
-    description = {
-        "loader": f"{__name__}.LOADER",
-        "weights": ADAPTER_WEIGHTS,
-        "base": asdict(base),
-        "lora": captioner.lora and asdict(captioner.lora),
-        "prompt": prompter.prompt,
-        "tiling": prompter.tiling,
-        "precision": captioner.precision,
-        "search": asdict(captioner.search),
-    }
-    config = {key: getattr(captioner.adapter.active_peft_config, key) for key in _PEFT_KEYS}
-    config |= {"peft_type": "LORA", "base_model_name_or_path": base.name, "revision": base.revision}
-    return Stored(
-        "captioner", description, _weights(captioner), {ADAPTER_CONFIG: json_text(config)}
-    )
+    return store_pretrained(captioner, "captioner", f"{__name__}.LOADER")
 
 
 def build_vlm(
@@ -51,74 +22,9 @@ def build_vlm(
     allow_custom_code: bool,
     precision: str | None,
 ) -> VLMCaptioner:
-    """A model that tuwen did not store is described by its `base` alone.
-
-    The caller adds the `device` and the `device_map`, since the weights load straight onto them.
-    """
-    precision = precision or description.get("precision", "auto")
-    device = pick_device(description.get("device", "auto"))
-    device_map = description.get("device_map")
-    is_peft = "peft" in description
-    base, network, processor = load_base(
-        BaseModel(**description["base"]),
-        allow_custom_code,
-        Placement(device, precision, device_map),
-        folder if is_peft and has_processor(folder) else None,
+    return build_pretrained(
+        VLMCaptioner, description, weights, folder, allow_custom_code, precision
     )
-    search = Search(**default_search(network) | description.get("search", {}))
-    prompter = Prompter(
-        network, processor, description.get("prompt"), description.get("tiling", False)
-    )
-    captioner = VLMCaptioner(base, prompter, search, precision, has_device_map=bool(device_map))
-    require(
-        not (weights and any(weight.is_meta for weight in network.parameters())),
-        f"{base.name} does not fit on the GPUs, and an adapter cannot be offloaded. Try "
-        "--precision 4bit.",
-    )
-    if is_peft:
-        captioner.adapter, captioner.image_side = load_peft_adapter(network, base.name, folder)
-    elif description.get("lora"):
-        captioner = captioner.adapted(Lora(**description["lora"]).as_trained(weights))
-        load_adapter(captioner, weights)
-    captioner.network.eval()
-    return captioner
-
-
-def load_adapter(captioner: VLMCaptioner, weights: dict[str, Tensor]) -> None:
-    for name, weight in _weights(captioner).items():
-        weight.copy_(weights[name].view_as(weight))
-
-
-def with_current_targets(texts: dict[str, str], captioner: VLMCaptioner) -> dict[str, str]:
-    """A checkpoint's files with our `target_modules`, as many patterns match the same layers."""
-    pattern = captioner.adapter.active_peft_config.target_modules
-    config = json.loads(texts[ADAPTER_CONFIG]) | {"target_modules": pattern}
-    return texts | {ADAPTER_CONFIG: json_text(config)}
-
-
-def with_trainable_adapter(captioner: VLMCaptioner, lora: Lora) -> VLMCaptioner | None:
-    """Keeps a matching adapter, or adds one. None if the existing adapter has other settings."""
-    if not captioner.adapter:
-        return captioner.adapted(lora)
-    if captioner.lora:
-        return captioner if captioner.lora == lora.for_network(captioner.network) else None
-    weights, config = _weights(captioner), captioner.adapter.active_peft_config
-    scale = [getattr(config, key, None) for key in ("r", "lora_alpha")]
-    has_variant = any(getattr(config, key, None) for key in _OTHER_SCALES)
-    # Other initialisations, such as PiSSA, change the base model's weights too.
-    has_variant |= getattr(config, "init_lora_weights", None) not in (True, False, "gaussian")
-    captioner.adapter.unload()
-    own = replace(captioner, image_side=None).adapted(lora)
-    if has_variant or scale != [lora.rank, lora.alpha] or _weights(own).keys() != weights.keys():
-        return None
-    load_adapter(own, weights)
-    return own
-
-
-def _weights(captioner: VLMCaptioner) -> dict[str, Tensor]:
-    import peft
-
-    return peft.get_peft_model_state_dict(captioner.adapter, save_embedding_layers=False)
 
 
 LOADER = Loader("captioner", "tuwen caption", "tuwen.captioning.vlm.task.VLMTask", build_vlm)

@@ -2,52 +2,36 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
 
-import safetensors.torch
 import torch
 
 from tuwen.captioning.evaluation import CaptionEvaluation, caption_evaluator, caption_workloads
 from tuwen.captioning.pipeline import Caption
 from tuwen.captioning.report import caption_card, caption_examples, write_report
 from tuwen.captioning.vlm.captioner import VLMCaptioner
-from tuwen.captioning.vlm.storage import load_adapter, store_adapter
+from tuwen.captioning.vlm.storage import store_adapter
 from tuwen.data.description import PhotoData
-from tuwen.errors import require_fractions
 from tuwen.pretrained.generation import GREEDY, checkpoint_rules
+from tuwen.pretrained.task import AdapterTask
 from tuwen.storage.model_folder import Stored
-from tuwen.storage.model_hub import ADAPTER_WEIGHTS
 from tuwen.targets import Settings
 from tuwen.training.costs import Work
 from tuwen.training.evaluator import Evaluator
 from tuwen.training.monitors import choose_monitor
-from tuwen.training.task import Plan, Task
+from tuwen.training.task import Plan
 
 Pair = tuple[Caption, Caption]  # with the adapter and without it
 
 
 @dataclass(kw_only=True)
-class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
+class VLMTask(AdapterTask[PhotoData, VLMCaptioner, CaptionEvaluation]):
     """conf/model/vlm_lora.yaml explains the settings."""
 
     search: Settings = field(default_factory=GREEDY.copy)
-    label_smoothing: float = 0.0
-    init_from: str | Path | None = None
-    exported: str | Path | None = None  # the model folder, which names the base model on a resume
     compares_untuned: bool = True
-    prompt: str | None = None  # this and `tiling` replace the model's own, in evaluation
-    tiling: bool | None = None
 
     data_type = PhotoData
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_fractions(label_smoothing=self.label_smoothing)
-
-    @property
-    def starts_trained(self) -> bool:
-        return True
 
     @classmethod
     def for_evaluation(
@@ -68,11 +52,6 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
 
     def store(self, model: VLMCaptioner) -> Stored:
         return store_adapter(model)
-
-    def load_export(self, folder: Path, trained: VLMCaptioner) -> VLMCaptioner:
-        """Loads into the trained model, since a second base model may not fit in memory."""
-        load_adapter(trained, safetensors.torch.load_file(folder / ADAPTER_WEIGHTS))
-        return trained
 
     def evaluator(
         self, model: VLMCaptioner, data: PhotoData, split: str, device: torch.device
@@ -98,9 +77,7 @@ class VLMTask(Task[PhotoData, VLMCaptioner, CaptionEvaluation]):
     def facts(
         self, model: VLMCaptioner, evaluations: Mapping[str, CaptionEvaluation]
     ) -> dict[str, object]:
-        prompter = model.prompted(self.prompt, self.tiling).prompter
-        about = {**asdict(model.base), "prompt": prompter.prompt, "tiling": prompter.tiling}
-        about["precision"] = model.loaded_precision
+        about = model.prompted(self.prompt, self.tiling).facts()
         if rules := checkpoint_rules(model.network):
             about["generation_config"] = rules
         cut = {split: found.cut for split, found in evaluations.items()}
