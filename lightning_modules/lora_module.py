@@ -64,7 +64,9 @@ class LoRAModule(TaskModule[Pretrained]):
             if (weights := file.with_name(ADAPTER_WEIGHTS)).is_file():
                 adapter = adapter.as_trained(safetensors.torch.load_file(weights))
         if task.init_from:
-            start = load_model(task.init_from, device, allow_remote_code, precision, task.kind)
+            start = load_model(
+                task.init_from, device, allow_remote_code, precision, task.kind, trainable=True
+            )
             require(
                 isinstance(start, PretrainedModel),
                 f"init_from={task.init_from} is not an adapter or a vision-language model.",

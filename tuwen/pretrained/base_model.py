@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tuwen.errors import listing, require
 from tuwen.pretrained import tiny
+from tuwen.pretrained.fast_cpu import lossless_dtype
 from tuwen.pretrained.placement import Placement, keep_differentiable
 from tuwen.storage.files import Json, read_json, read_text, write_text
 from tuwen.storage.hub import loading, quiet_transformers
@@ -35,13 +36,17 @@ class BaseModel:
 
 def load_base(
     wanted: BaseModel, allow_custom_code: bool, placement: Placement, processor_folder: Path | None
-) -> tuple[BaseModel, "PreTrainedModel", "ProcessorMixin"]:
-    """Returns its identity, network and processor. An adapter may bring its own processor."""
+) -> tuple[BaseModel, "PreTrainedModel", "ProcessorMixin", bool]:
+    """Returns its identity, network and processor, and whether the network awaits `speed_up`.
+
+    An adapter may bring its own processor.
+    """
     transformers = quiet_transformers()
     with loading(f"the model {wanted.name}"):
         local = _local_folder(wanted)
         folder = local or download_file(wanted.name, TRANSFORMERS_CONFIG, wanted.revision).parent
-        has_code = _needs_remote_code(wanted.name, read_json(folder / TRANSFORMERS_CONFIG))
+        config = read_json(folder / TRANSFORMERS_CONFIG)
+        has_code = _needs_remote_code(wanted.name, config)
         require(
             allow_custom_code or not has_code,
             f"{wanted.name} brings code of its own, and loading it runs that. If you trust it, "
@@ -50,8 +55,11 @@ def load_base(
         if not local:
             download_weights(wanted.name, folder.name, has_code)
         found = _identify(wanted, folder, is_local=bool(local))
+        arguments = placement.arguments()
+        if packs := placement.packs(config):
+            arguments["dtype"] = lossless_dtype(folder)
         network, report = getattr(transformers, AUTO_CLASS).from_pretrained(
-            folder, trust_remote_code=has_code, output_loading_info=True, **placement.arguments()
+            folder, trust_remote_code=has_code, output_loading_info=True, **arguments
         )
         folder = processor_folder or folder
         processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=has_code)
@@ -69,7 +77,7 @@ def load_base(
     keep_differentiable(network)
     if getattr(processor, "chat_template", None):
         _stop_at_end_of_turn(network.generation_config, processor.tokenizer.eos_token_id)
-    return found, network.eval().requires_grad_(False), processor
+    return found, network.eval().requires_grad_(False), processor, packs
 
 
 def _stop_at_end_of_turn(settings: "GenerationConfig", end: int | None) -> None:

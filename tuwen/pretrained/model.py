@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import torch
 
 from tuwen.decoding.search import Search
+from tuwen.errors import require
 from tuwen.pretrained.base_model import BaseModel
 from tuwen.pretrained.lora import Lora
 from tuwen.pretrained.prompter import Prompter
@@ -25,6 +26,7 @@ class PretrainedModel:
     adapter: "PeftModel" = None  # None until `lora`, or a peft folder, adds its layers
     image_side: object = None  # cache key of an external adapter, which may change the encoder
     has_device_map: bool = False
+    is_packed: bool = False  # for inference on a CPU, with `lora` merged and so no `adapter`
 
     @staticmethod
     def default_search(network: "PreTrainedModel") -> dict[str, Any]:
@@ -37,6 +39,8 @@ class PretrainedModel:
     @property
     def loaded_precision(self) -> str:
         """What `precision` resolved to on this machine."""
+        if self.is_packed:
+            return "float16 weights, float32"
         dtype = str(self.network.dtype).removeprefix("torch.")
         return f"4bit, {dtype}" if self.precision == "4bit" else dtype
 
@@ -44,6 +48,8 @@ class PretrainedModel:
     def image_side_key(self) -> object:
         """Identifies the weights that make its image tokens."""
         weights = self.base.weights_fingerprint
+        if self.is_packed:
+            return [weights, self.loaded_precision]
         return [weights, self.image_side] if self.image_side else weights
 
     def adapted(self, lora: Lora) -> Self:
@@ -52,6 +58,10 @@ class PretrainedModel:
 
     def to(self, device: torch.device) -> Self:
         """The weights keep the precision that they were loaded in."""
+        require(
+            not self.is_packed or torch.device(device).type == "cpu",
+            f"This model's weights are packed for the CPU. Load it with device='{device}'.",
+        )
         if not self.has_device_map:
             self.network.to(device)
         return self

@@ -7,6 +7,9 @@ import torch
 
 from tuwen.errors import require_choice, require_extra
 from tuwen.hardware import has_fast_bfloat16
+from tuwen.pretrained.fast_cpu import gains_from_packing
+from tuwen.pretrained.packing import can_pack
+from tuwen.storage.files import Json
 from tuwen.storage.hub import quiet_transformers
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16", "4bit")
@@ -18,6 +21,7 @@ class Placement:
     device: torch.device
     precision: str = "auto"
     device_map: str | Mapping[str, object] | None = None  # in place of `device`
+    may_pack: bool = False  # for inference alone
 
     def __post_init__(self) -> None:
         require_choice("precision", self.precision, PRECISIONS)
@@ -25,6 +29,13 @@ class Placement:
             require_choice("--device-map", self.device_map, DEVICE_MAPS)
         if self.precision == "4bit":
             require_extra("4bit", "bitsandbytes")
+
+    def packs(self, config: Json) -> bool:
+        """Whether the model with this config.json takes the fast path for CPUs."""
+        is_on_cpu = self.device.type == "cpu" and not self.device_map
+        is_wanted = self.precision == "auto" and not has_fast_bfloat16(self.device)
+        is_possible = self.may_pack and is_on_cpu and can_pack()
+        return is_wanted and is_possible and gains_from_packing(config)
 
     def arguments(self) -> dict[str, object]:
         """transformers knows which layers and buffers of a model must stay in float32."""

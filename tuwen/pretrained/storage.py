@@ -11,6 +11,7 @@ from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.hardware import pick_device
 from tuwen.pretrained.base_model import BaseModel, load_base
+from tuwen.pretrained.fast_cpu import speed_up
 from tuwen.pretrained.lora import Lora
 from tuwen.pretrained.model import PretrainedModel
 from tuwen.pretrained.peft_folder import has_processor, load_peft_adapter
@@ -54,15 +55,18 @@ def build_pretrained(
     """A model that tuwen did not store is described by its `base` alone.
 
     The caller adds the `device` and the `device_map`, since the weights load straight onto them.
+    With `for_inference`, the network may be merged and packed, and then cannot train or be stored.
     """
     precision = precision or description.get("precision", "auto")
     device = pick_device(description.get("device", "auto"))
     device_map = description.get("device_map")
     is_peft = "peft" in description
-    base, network, processor = load_base(
+    # An adapter from plain peft may be of a type that cannot be merged.
+    may_pack = description.get("for_inference", False) and not is_peft
+    base, network, processor, packs = load_base(
         BaseModel(**description["base"]),
         allow_custom_code,
-        Placement(device, precision, device_map),
+        Placement(device, precision, device_map, may_pack),
         folder if is_peft and has_processor(folder) else None,
     )
     search = Search(**model_type.default_search(network) | description.get("search", {}))
@@ -80,6 +84,9 @@ def build_pretrained(
     elif description.get("lora"):
         model = model.adapted(Lora(**description["lora"]).as_trained(weights))
         load_adapter(model, weights)
+    if packs:
+        speed_up(network)
+        model.adapter, model.is_packed = None, True
     model.network.eval()
     return model
 

@@ -49,13 +49,17 @@ def load_model(
     precision: str | None = None,
     kind: str | None = None,
     device_map: str | Mapping[str, str | int] | None = None,
+    trainable: bool = False,
 ) -> Any:
-    """With `kind`, a model of any other is refused."""
+    """With `kind`, a model of any other is refused.
+
+    Unless it is `trainable`, a pretrained model may be merged and packed for inference.
+    """
     (folder, description), chosen = describe_model(path, kind), pick_device(device)
     is_pretrained = description.get("loader") in PRETRAINED_LOADERS.values()
     require(is_pretrained or not device_map, "--device-map is for a vision-language model.")
     require(device == "auto" or not device_map, "Give --device or --device-map, not both.")
-    devices = {"device": chosen, "device_map": device_map} if is_pretrained else {}
+    placement = {"device": chosen, "device_map": device_map, "for_inference": not trainable}
     try:
         require(
             description["format_version"] <= FORMAT_VERSION,
@@ -70,9 +74,8 @@ def load_model(
         file = weights_file(folder, description)
         weights = safetensors.torch.load_file(file) if file.exists() else {}
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
-            model = loader.build(
-                description | devices, weights, folder, allow_custom_code, precision
-            )
+            placed = description | placement if is_pretrained else description
+            model = loader.build(placed, weights, folder, allow_custom_code, precision)
             return model.to(chosen)
     except torch.OutOfMemoryError:
         smaller = "--precision float16, --precision 4bit, --device-map auto, " * is_pretrained

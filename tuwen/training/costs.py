@@ -36,6 +36,7 @@ def count_flops(works: Sequence[Work]) -> float:
         aten.mkldnn_rnn_layer: lambda steps, *weights, **_: _recurrent(steps, weights[:2]),
         aten._cudnn_rnn: lambda steps, weights, *_, **__: _recurrent(steps, weights),
         aten._scaled_dot_product_flash_attention_for_cpu: _attention,
+        torch.ops.quantized.linear_dynamic_fp16: _packed_linear,
     }
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # one kernel for a whole encoder layer
@@ -54,3 +55,7 @@ def _recurrent(steps: Size, weights: Sequence[Size]) -> int:
 
 def _attention(query: Size, key: Size, value: Size, *_: object, **__: object) -> int:
     return 2 * prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
+
+
+def _packed_linear(inputs: Size, *_: object, out_shape: Size) -> int:
+    return 2 * prod(inputs) * out_shape[-1]
