@@ -23,7 +23,7 @@ from tuwen.metrics.scores import Scores
 from tuwen.own_code import search_working_folder
 from tuwen.reports.tables.runs import TRAINING
 from tuwen.storage.files import read_text, require_folder, write_text
-from tuwen.storage.fingerprints import input_fingerprints, model_fingerprint
+from tuwen.storage.fingerprints import conversion_of, input_fingerprints, model_fingerprint
 from tuwen.storage.loading import import_stored, load_model, loader_of, require_trusted
 from tuwen.storage.migrations import stored_data_settings
 from tuwen.storage.model_folder import DESCRIPTION, describe_model
@@ -61,6 +61,11 @@ def evaluate_model(
     loader = loader_of(description, allow_custom_code)
     task_class: Any = import_stored("task", loader.task, allow_custom_code)
     run = run_of(folder)
+    if (converted := conversion_of(loaded)) and "trainer" in run:
+        note(
+            f"With the {converted['fast_path']}, scores may differ a little from the run's own, "
+            "which are of the exact network. For those, pass --precision float32."
+        )
     lines = [*task_class.evaluation_choices, *overrides]
     config = _compose(ConfigLoader(config_dir), run, lines, keys, allow_custom_code)
     data = build("data", config.data)
@@ -90,7 +95,7 @@ def evaluate_model(
         }
         # With this, `tuwen table` gives the model a row of its own.
         bfloat16 = has_fast_bfloat16(chosen)
-        identity = model_fingerprint(model, bfloat16=bfloat16, **asked)
+        identity = model_fingerprint(model, bfloat16=bfloat16, **asked, **converted)
         settings = {"format_version": run_folder.FORMAT_VERSION, "run_dir": str(out.absolute())}
         settings |= {"name": name, "model": identity[:8], "seed": 0}
         settings |= {key: metrics[key] for key in ("search", "base_model") if key in metrics}
@@ -99,7 +104,9 @@ def evaluate_model(
         if is_of_run := is_finished_run and folder.resolve().name == "model":
             # With this it joins the run's other seeds instead, if they were evaluated alike.
             inputs = input_fingerprints({**asked, "model": description})
-            settings["evaluation"] = fingerprint([bfloat16, inputs, run.get("search")])[:8]
+            settings["evaluation"] = fingerprint(
+                [bfloat16, inputs, run.get("search"), *converted.values()]
+            )[:8]
         write_text(out / run_folder.CONFIG, yaml.safe_dump(settings, allow_unicode=True))
         shutil.rmtree(out / TRAINING, ignore_errors=True)  # of an interrupted evaluation
         for record in (source / file for file in RUN_RECORDS if is_of_run):

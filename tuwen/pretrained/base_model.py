@@ -52,11 +52,12 @@ def load_base(
             f"{wanted.name} brings code of its own, and loading it runs that. If you trust it, "
             "pass --allow-custom-code (model.allow_remote_code=true in training).",
         )
+        is_fast = placement.takes_fast_path(config)
         if not local:
             download_weights(wanted.name, folder.name, has_code)
         found = _identify(wanted, folder, is_local=bool(local))
         arguments = placement.arguments()
-        if packs := placement.packs(config):
+        if is_fast:
             arguments["dtype"] = lossless_dtype(folder)
         network, report = getattr(transformers, AUTO_CLASS).from_pretrained(
             folder, trust_remote_code=has_code, output_loading_info=True, **arguments
@@ -77,7 +78,7 @@ def load_base(
     keep_differentiable(network)
     if getattr(processor, "chat_template", None):
         _stop_at_end_of_turn(network.generation_config, processor.tokenizer.eos_token_id)
-    return found, network.eval().requires_grad_(False), processor, packs
+    return found, network.eval().requires_grad_(False), processor, is_fast
 
 
 def _stop_at_end_of_turn(settings: "GenerationConfig", end: int | None) -> None:

@@ -1,4 +1,4 @@
-"""Faster inference on a CPU with no bfloat16 units. See docs/pretrained.md."""
+"""Faster inference on a CPU, for the SmolVLM family. See docs/pretrained.md."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,20 +7,29 @@ import torch
 from safetensors import safe_open
 from torch import nn
 
+from tuwen.pretrained.onnx_encoder import OnnxEncoder
 from tuwen.pretrained.packing import pack_linear_layers
 from tuwen.storage.files import Json
+from tuwen.storage.stages import fingerprint
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-FAMILIES = ("idefics3", "smolvlm")  # other models' code may read a layer's weight itself
+FAMILIES, ACTIVATION = ("idefics3", "smolvlm"), "gelu_pytorch_tanh"
 MIN_WIDTH = 256  # a narrower model's weights stay in the processor's cache anyway
+# By `encoder_fingerprint`. Add an encoder only with its scores in docs/results.md.
+UNHARMED_BY_INT8 = {"3fc7125567473a764a5c1e692c1aaeae": "SmolVLM-256M-Instruct"}
 
 
-def gains_from_packing(config: Json) -> bool:
-    is_wide = config.get("text_config", {}).get("hidden_size", MIN_WIDTH) >= MIN_WIDTH
-    is_known = config.get("model_type") in FAMILIES and "auto_map" not in config
-    return is_known and is_wide and "quantization_config" not in config
+def is_supported(config: Json) -> bool:
+    """Other models have other image encoders, and their code may read a layer's weight itself."""
+    is_siglip = config.get("vision_config", {}).get("hidden_act", ACTIVATION) == ACTIVATION
+    is_plain = not config.keys() & {"auto_map", "quantization_config"}
+    return config.get("model_type") in FAMILIES and is_siglip and is_plain
+
+
+def is_wide(config: Json) -> bool:
+    return config.get("text_config", {}).get("hidden_size", MIN_WIDTH) >= MIN_WIDTH
 
 
 def lossless_dtype(folder: Path) -> torch.dtype:
@@ -32,17 +41,21 @@ def lossless_dtype(folder: Path) -> torch.dtype:
     return torch.bfloat16 if stored == {"BF16"} else torch.float32
 
 
+def encoder_fingerprint(encoder: nn.Module) -> str:
+    """Of the start of each weight. It is the same in a copy whose text side was fine-tuned."""
+    return fingerprint([weight.flatten()[:16].tolist() for weight in encoder.parameters()])
+
+
 @torch.no_grad()
-def speed_up(network: "PreTrainedModel") -> None:
-    """Converts the text side now, and the image encoder when it is first used."""
+def speed_up(network: "PreTrainedModel", forces_int8: bool) -> str:
+    """Converts the network in place, and names the precision that it then has."""
     encoder = network.base_model.vision_model
-    pack_linear_layers(network, but=encoder)
-    waiting = {each.weight for each in encoder.modules() if isinstance(each, nn.Linear)}
-    for weight in network.parameters():  # copies, so that the checkpoint's file is unmapped
-        weight.data = weight.to(weight.dtype if weight in waiting else torch.float32, copy=True)
-
-    def convert(encoder: nn.Module, _: object) -> None:
-        hook.remove()
-        pack_linear_layers(encoder)
-
-    hook = encoder.register_forward_pre_hook(convert)
+    is_int8 = forces_int8 or encoder_fingerprint(encoder) in UNHARMED_BY_INT8
+    network.base_model.vision_model = OnnxEncoder(encoder, is_int8)
+    pack_linear_layers(network)
+    # These are copies, so that the checkpoint's file is no longer mapped into memory.
+    for weight in network.parameters():
+        weight.data = weight.to(torch.float32, copy=True)
+    for weight in encoder.encoder.parameters():
+        weight.data = weight.clone()
+    return f"{'int8' if is_int8 else 'float32'} image encoder and float16 text weights"

@@ -1,6 +1,7 @@
 """A model of transformers with its prompt, its search and any adapter, for any task."""
 
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -26,7 +27,7 @@ class PretrainedModel:
     adapter: "PeftModel" = None  # None until `lora`, or a peft folder, adds its layers
     image_side: object = None  # cache key of an external adapter, which may change the encoder
     has_device_map: bool = False
-    is_packed: bool = False  # for inference on a CPU, with `lora` merged and so no `adapter`
+    fast_path: str | None = None  # its precision, once converted for a CPU with `lora` merged
 
     @staticmethod
     def default_search(network: "PreTrainedModel") -> dict[str, Any]:
@@ -39,8 +40,8 @@ class PretrainedModel:
     @property
     def loaded_precision(self) -> str:
         """What `precision` resolved to on this machine."""
-        if self.is_packed:
-            return "float16 weights, float32"
+        if self.fast_path:
+            return self.fast_path
         dtype = str(self.network.dtype).removeprefix("torch.")
         return f"4bit, {dtype}" if self.precision == "4bit" else dtype
 
@@ -48,8 +49,8 @@ class PretrainedModel:
     def image_side_key(self) -> object:
         """Identifies the weights that make its image tokens."""
         weights = self.base.weights_fingerprint
-        if self.is_packed:
-            return [weights, self.loaded_precision]
+        if self.fast_path:
+            return [weights, self.fast_path, version("onnxruntime")]
         return [weights, self.image_side] if self.image_side else weights
 
     def adapted(self, lora: Lora) -> Self:
@@ -59,7 +60,7 @@ class PretrainedModel:
     def to(self, device: torch.device) -> Self:
         """The weights keep the precision that they were loaded in."""
         require(
-            not self.is_packed or torch.device(device).type == "cpu",
+            not self.fast_path or torch.device(device).type == "cpu",
             f"This model's weights are packed for the CPU. Load it with device='{device}'.",
         )
         if not self.has_device_map:

@@ -25,7 +25,7 @@ class PackedLinear(nn.Module):
         return torch.ops.quantized.linear_dynamic_fp16(inputs, self.packed)
 
 
-def pack_linear_layers(parent: nn.Module, but: nn.Module | None = None) -> None:
+def pack_linear_layers(parent: nn.Module) -> None:
     """Merges LoRA's layers too. It goes layer by layer, so as never to hold all in float32."""
     for name in [name for name, _ in parent.named_children()]:
         layer = getattr(parent, name)
@@ -34,5 +34,5 @@ def pack_linear_layers(parent: nn.Module, but: nn.Module | None = None) -> None:
         elif type(base := getattr(layer, "base_layer", None)) is nn.Linear:
             merged = base.weight.float() + layer.get_delta_weight("default")
             setattr(parent, name, PackedLinear(merged, base.bias))
-        elif layer is not but:
-            pack_linear_layers(layer, but)
+        else:
+            pack_linear_layers(layer)

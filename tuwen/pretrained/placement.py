@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import torch
 
-from tuwen.errors import require_choice, require_extra
+from tuwen.errors import require, require_choice, require_extra
 from tuwen.hardware import has_fast_bfloat16
-from tuwen.pretrained.fast_cpu import gains_from_packing
+from tuwen.pretrained.fast_cpu import is_supported, is_wide
 from tuwen.pretrained.packing import can_pack
 from tuwen.storage.files import Json
 from tuwen.storage.hub import quiet_transformers
 
-PRECISIONS = ("auto", "float32", "bfloat16", "float16", "4bit")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8", "4bit")
 DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 
 
@@ -21,7 +21,7 @@ class Placement:
     device: torch.device
     precision: str = "auto"
     device_map: str | Mapping[str, object] | None = None  # in place of `device`
-    may_pack: bool = False  # for inference alone
+    may_convert: bool = False  # into a network that can neither train nor be stored
 
     def __post_init__(self) -> None:
         require_choice("precision", self.precision, PRECISIONS)
@@ -30,12 +30,21 @@ class Placement:
         if self.precision == "4bit":
             require_extra("4bit", "bitsandbytes")
 
-    def packs(self, config: Json) -> bool:
-        """Whether the model with this config.json takes the fast path for CPUs."""
+    def takes_fast_path(self, config: Json) -> bool:
+        """Whether the model with this config.json is converted, as fast_cpu.py does it."""
         is_on_cpu = self.device.type == "cpu" and not self.device_map
-        is_wanted = self.precision == "auto" and not has_fast_bfloat16(self.device)
-        is_possible = self.may_pack and is_on_cpu and can_pack()
-        return is_wanted and is_possible and gains_from_packing(config)
+        needs = {
+            "is for inference, with no adapter or with one that tuwen trained": self.may_convert,
+            "is for models of the SmolVLM family": is_supported(config),
+            "needs --device cpu": is_on_cpu,
+            "needs an x86 processor with AVX2": can_pack(),
+        }
+        if self.precision == "int8":
+            for need, is_met in needs.items():
+                require(is_met, f"The precision int8 {need}. Leave it at auto.")
+            return True
+        is_possible = self.precision == "auto" and all(needs.values())
+        return is_possible and is_wide(config) and not has_fast_bfloat16(self.device)
 
     def arguments(self) -> dict[str, object]:
         """transformers knows which layers and buffers of a model must stay in float32."""

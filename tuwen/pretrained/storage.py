@@ -62,11 +62,11 @@ def build_pretrained(
     device_map = description.get("device_map")
     is_peft = "peft" in description
     # An adapter from plain peft may be of a type that cannot be merged.
-    may_pack = description.get("for_inference", False) and not is_peft
-    base, network, processor, packs = load_base(
+    may_convert = description.get("for_inference", False) and not is_peft
+    base, network, processor, is_fast = load_base(
         BaseModel(**description["base"]),
         allow_custom_code,
-        Placement(device, precision, device_map, may_pack),
+        Placement(device, precision, device_map, may_convert),
         folder if is_peft and has_processor(folder) else None,
     )
     search = Search(**model_type.default_search(network) | description.get("search", {}))
@@ -84,9 +84,8 @@ def build_pretrained(
     elif description.get("lora"):
         model = model.adapted(Lora(**description["lora"]).as_trained(weights))
         load_adapter(model, weights)
-    if packs:
-        speed_up(network)
-        model.adapter, model.is_packed = None, True
+    if is_fast:
+        model.adapter, model.fast_path = None, speed_up(network, precision == "int8")
     model.network.eval()
     return model
 

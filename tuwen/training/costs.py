@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from math import prod
 from statistics import median
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from torch import Size
 from torch.utils.flop_counter import FlopCounterMode
 
 TIMED = 5  # outputs, which are also counted. Counting is several times slower than running
+_reported_flops: ContextVar[list[int] | None] = ContextVar("reported_flops", default=None)
 
 
 class Work(NamedTuple):
@@ -40,13 +42,22 @@ def count_flops(works: Sequence[Work]) -> float:
     }
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # one kernel for a whole encoder layer
+    reported: list[int] = []
+    before = _reported_flops.set(reported)
     try:
         with FlopCounterMode(display=False, custom_mapping=fused) as counter:
             for work in counted:
                 work.run()
     finally:
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
-    return counter.get_total_flops() / sum(work.photos for work in counted)
+        _reported_flops.reset(before)
+    return (counter.get_total_flops() + sum(reported)) / sum(work.photos for work in counted)
+
+
+def report_flops(flops: int) -> None:
+    """Tells `count_flops` of work that another engine did, which torch cannot see."""
+    if (reported := _reported_flops.get()) is not None:
+        reported.append(flops)
 
 
 def _recurrent(steps: Size, weights: Sequence[Size]) -> int:
