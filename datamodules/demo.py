@@ -53,11 +53,15 @@ class DemoDataModule(StoryDataModule):
         for number, record in enumerate(records):
             generator = random.Random(number)
             others = generator.choices(pools[str(record.split)], k=generator.randint(1, 2))
-            photos = (record, *others)
+            photos = [record, *others]
             templates = [first, *[middle] * (len(photos) - 2), last]
             story = tuple(t.format(p.captions[0]) for t, p in zip(templates, photos, strict=True))
-            sequences.append(PhotoSequence(str(number // 20), photos, (story,), record.split))
+            bare = tuple(replace(photo, captions=()) for photo in photos)
+            sequences.append(PhotoSequence(str(number // 20), bare, (story,), record.split))
         return sequences
+
+    def read_descriptions(self) -> dict[str, tuple[str, ...]]:
+        return {record.name: record.captions for record in self.read()}
 
     def visual_genome(self) -> Path:
         return generate_scenes()

@@ -1,6 +1,7 @@
 """A dataset that has stories as well as captions."""
 
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,37 +22,64 @@ from tuwen.text.chinese import language_of
 class StoryDataModule(CaptionDataModule):
     sequences: Mapping[str, list[PhotoSequence]] = MappingProxyType({})
     skipped_stories: dict[str, int]
-    has_photos: bool
+    descriptions = "captioner"  # conf/data/vist.yaml explains it
+    _loaded_with = (True, False)  # needs_photos, needs_descriptions
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self.without_photos: list[PhotoSequence] = []
+        self._descriptions: Mapping[str, tuple[str, ...]] | None = None  # until they are asked for
 
     @abstractmethod
     def read_stories(self) -> list[PhotoSequence]: ...
+
+    def read_descriptions(self) -> Mapping[str, tuple[str, ...]]:
+        """By photo name, what people wrote of each photo on its own."""
+        return {}
+
+    def with_descriptions(self, sequences: Sequence[PhotoSequence]) -> list[PhotoSequence]:
+        """Each photo has its descriptions, if any, as its captions."""
+        if self._descriptions is None:
+            self._descriptions = self.read_descriptions()
+        found = self._descriptions
+        return [
+            replace(s, photos=tuple(replace(p, captions=found.get(p.name, ())) for p in s.photos))
+            for s in sequences
+        ]
 
     def visual_genome(self) -> Path:
         """Where Visual Genome is looked for when no setting names it."""
         return self.root.resolve().parent / "visual-genome"
 
     def stories_of(
-        self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
+        self,
+        splits: Sequence[str] = SPLITS,
+        needs_photos: bool = True,
+        needs_descriptions: bool = False,
     ) -> dict[str, list[PhotoSequence]]:
         """At least these splits, which are read once."""
         is_held = self.holds_stories and set(splits) <= self.sequences.keys()
-        if is_held and needs_photos == self.has_photos:
+        if is_held and (needs_photos, needs_descriptions) == self._loaded_with:
             return dict(self.sequences)
-        return self.load_stories(splits, needs_photos)
+        return self.load_stories(splits, needs_photos, needs_descriptions)
 
     def load_stories(
-        self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
+        self,
+        splits: Sequence[str] = SPLITS,
+        needs_photos: bool = True,
+        needs_descriptions: bool = False,
     ) -> dict[str, list[PhotoSequence]]:
         """With `bad_files=skip`, a story goes when any of its photos is missing or broken."""
-        every, self.holds_stories, self.has_photos = self.read_stories(), True, needs_photos
+        every, self.holds_stories = self.read_stories(), True
+        self._loaded_with = needs_photos, needs_descriptions
         if self.language == "auto":
             self.language = language_of(text for sequence in every for text in sequence.references)
-        listed = self.choose(every, splits)
-        self.sequences = kept = self._with_checked_photos(listed) if needs_photos else listed
+        choose = self._choose_described if needs_descriptions else self.choose
+        kept = listed = choose(every, splits)
+        if needs_photos:
+            listed = self._with_checked_photos(listed)
+            kept = {split: [*filter(_has_photos, found)] for split, found in listed.items()}
+        self.sequences = kept
         whole = {sequence.id for sequence in kept.get("train", ())}
         lacking = [sequence for sequence in listed.get("train", ()) if sequence.id not in whole]
         self.without_photos = lacking if self.text_only else []
@@ -66,13 +94,16 @@ class StoryDataModule(CaptionDataModule):
         return kept
 
     def story_protocol(self, split: str) -> dict[str, Any]:
-        return self.protocol(split) | {"skipped_stories": self.skipped_stories[split]}
+        protocol = self.protocol(split) | {"skipped_stories": self.skipped_stories[split]}
+        return protocol | ({"descriptions": "by people"} if self._loaded_with[1] else {})
 
     def fingerprint(self) -> str:
         text_only = {"text_only": self.without_photos} if self.without_photos else {}
         splits = {**self.sequences, **text_only}.items()
         told = {split: sorted([s.id, *s.references] for s in found) for split, found in splits}
-        return fingerprint([super().fingerprint(), told])
+        names = {photo.name for _, found in splits for s in found for photo in s.photos}
+        described = {k: v for k, v in (self._descriptions or {}).items() if k in names}
+        return fingerprint([super().fingerprint(), told, *filter(None, [described])])
 
     def photo_ids(self, sequence: PhotoSequence) -> list[str]:
         """Other sets may use the same file names, so a photo is known by its sentence too."""
@@ -98,9 +129,28 @@ class StoryDataModule(CaptionDataModule):
         training = [sequence for sequence in self.read_stories() if sequence.split == "train"]
         return photos | TrainingPhotos.of(self.identify(training))
 
+    def _choose_described(
+        self, every: Sequence[PhotoSequence], splits: Sequence[str]
+    ) -> dict[str, list[PhotoSequence]]:
+        described = [s for s in self.with_descriptions(every) if s.is_described]
+        require(described, f"{self.name} has no descriptions by people.\n{self.layout}")
+        note(f"{_count(described):,} of {_count(every):,} stories have all their descriptions.")
+        chosen = self.choose(described, splits)
+        for split, sequences in chosen.items():
+            require(sequences, f"The {split} split has no story with all its descriptions.")
+        ids, others = {s.id for found in chosen.values() for s in found}, defaultdict(list)
+        for sequence in every:
+            if sequence.id not in ids:
+                others[sequence.album] += sequence.references
+        return {
+            split: [replace(s, album_references=tuple(others[s.album])) for s in sequences]
+            for split, sequences in chosen.items()
+        }
+
     def _with_checked_photos(
         self, listed: dict[str, list[PhotoSequence]]
     ) -> dict[str, list[PhotoSequence]]:
+        """Each photo that is readable gets its fingerprint."""
         photos = [
             replace(p, split=split, captions=())
             for split in listed
@@ -111,14 +161,18 @@ class StoryDataModule(CaptionDataModule):
             list(dict.fromkeys(photos)), list(listed), self.bad_files == "skip"
         )
         good = {photo.name: photo for photos in self.checked.records.values() for photo in photos}
+
+        def checked(photo: Record) -> Record:
+            return replace(good.get(photo.name, photo), captions=photo.captions)
+
         return {
-            split: [
-                replace(sequence, photos=tuple(good[photo.name] for photo in sequence.photos))
-                for sequence in sequences
-                if all(photo.name in good for photo in sequence.photos)
-            ]
+            split: [replace(s, photos=tuple(map(checked, s.photos))) for s in sequences]
             for split, sequences in listed.items()
         }
+
+
+def _has_photos(sequence: PhotoSequence) -> bool:
+    return all(photo.fingerprint for photo in sequence.photos)
 
 
 def _count(sequences: Sequence[PhotoSequence]) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 from datamodules.stories import StoryDataModule
 from tuwen.data.records import SPLITS, Record, Row, group_by_photo
 from tuwen.data.stories import PhotoSequence, group_by_sequence
-from tuwen.data.vist import vist_rows
+from tuwen.data.vist import vist_descriptions, vist_rows
 from tuwen.errors import require_choice
 from tuwen.storage.files import read_json
 from tuwen.vision.photos import find_photos
@@ -18,16 +18,19 @@ from tuwen.vision.photos import find_photos
 class VistDataModule(StoryDataModule):
     default_name, has_official_split = "vist", True
     layout = (
-        "Get SIS-with-labels.tar.gz from https://visionandlanguage.net/VIST/, and download each "
-        "photo by the url_o in those files. Expected:\n"
+        "`tuwen data fetch vist` gets it from https://visionandlanguage.net/VIST/. Expected:\n"
         "  sis/{train,val,test}.story-in-sequence.json\n"
+        "  dii/{train,val,test}.description-in-isolation.json (for models that read descriptions)\n"
         "  images/{train,val,test}/PHOTO_ID.jpg (any folders under images/, any picture format)"
     )
 
-    def __init__(self, text: str = "text", **settings: Any) -> None:
+    def __init__(
+        self, text: str = "text", descriptions: str = "captioner", **settings: Any
+    ) -> None:
         super().__init__(**settings)
         require_choice("data.text", text, ["text", "original_text"])
-        self.text = text
+        require_choice("data.descriptions", descriptions, ["captioner", "people"])
+        self.text, self.descriptions = text, descriptions
 
     def read(self) -> list[Record]:
         return [self._with_path(record) for record in group_by_photo(self._rows(), self.root)]
@@ -37,6 +40,13 @@ class VistDataModule(StoryDataModule):
             replace(sequence, photos=tuple(map(self._with_path, sequence.photos)))
             for sequence in group_by_sequence(self._rows(), self.root)
         ]
+
+    def read_descriptions(self) -> dict[str, tuple[str, ...]]:
+        rows: list[Row] = []
+        for name in (f"{split}.description-in-isolation.json" for split in SPLITS):
+            if file := self.find_optional(f"dii/{name}", name):
+                rows += vist_descriptions(read_json(file, self.encoding), file, self.text)
+        return {photo.name: photo.captions for photo in group_by_photo(rows, self.root)}
 
     def protocol(self, split: str) -> dict[str, object]:
         return super().protocol(split) | {"text": self.text}

@@ -4,3 +4,4 @@ name: vist
 root: data/vist
 language: en
 text: text  # lower case, tokenised, with placeholders for names; or original_text
+descriptions: captioner  # people: a storyteller is validated and tested on VIST's own descriptions, and opens no photo

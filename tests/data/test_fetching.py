@@ -214,6 +214,9 @@ def vist_archive(server, ids):
 
     files = {f"sis/{s}.story-in-sequence.json": json.dumps(document(s)).encode() for s in ids}
     server.files["SIS-with-labels.tar.gz"] = tarred(files)
+    described = {"annotations": [[{"photo_flickr_id": n, "text": "a dog ."}] for n in ids["val"]]}
+    files = {"dii/val.description-in-isolation.json": json.dumps(described).encode()}
+    server.files["DII-with-labels.tar.gz"] = tarred(files)
 
 
 def test_vists_failures_are_counted_and_retried(server, photos, cli, tmp_path):
@@ -224,6 +227,7 @@ def test_vists_failures_are_counted_and_retried(server, photos, cli, tmp_path):
     reasons = read_json(root / "failed_photos.json")
     assert "404" in reasons["7"] and "not a picture" in reasons["8"] and "address" in reasons["9"]
     assert load_data("vist", root, "data.bad_files=skip").checked.skipped["train"] == 3
+    assert load_data("vist", root, "data.bad_files=skip").read_descriptions() == {"1": ("a dog .",)}
 
     server.files["7"], server.asked = photos[0], []
     assert "4 of 6" in cli("data", "fetch", "vist", "--root", root)[2]

@@ -51,6 +51,34 @@ def test_vist_groups_stories_by_sequence_and_counts_those_it_skips(tmp_path):
     assert len(data.load()["train"]) == 2  # as captions
 
 
+def test_described_stories_need_no_photos_and_keep_their_albums_references(tmp_path):
+    test = [("C", "56", "t"), ("C", "57", "u"), ("D", "65", "w")]
+    for split, told in {"train": [("A", "1", "x")], "val": [], "test": test}.items():
+        write(tmp_path / f"sis/{split}.story-in-sequence.json", vist(told))
+    data = dataset("vist", tmp_path)
+    with pytest.raises(UserError, match=r"(?s)no descriptions.*dii/"):
+        data.stories_of(["test"], needs_photos=False, needs_descriptions=True)
+
+    def fingerprint_with(texts, needs_descriptions):
+        entries = [[{"photo_flickr_id": photo, "text": text}] for photo, text in texts]
+        write(tmp_path / "dii/test.description-in-isolation.json", {"annotations": entries})
+        (data := dataset("vist", tmp_path)).stories_of(["test"], False, needs_descriptions)
+        return data.fingerprint()
+
+    edited, texts = [(5, "a bird"), (6, "a cat")], [(5, "a dog"), (6, "a cat"), (5, "a pup")]
+    assert fingerprint_with(edited, False) == fingerprint_with(texts, False)
+    assert fingerprint_with(edited, True) != fingerprint_with(texts, True)
+    data = dataset("vist", tmp_path)
+    first, second = data.stories_of(["test"], False, needs_descriptions=True)["test"]
+    assert [photo.captions for photo in first.photos] == [("a dog", "a pup"), ("a cat",)]
+    assert (first.album_references, second.album_references) == (("u 5 . u 7 .",), ())
+    assert data.story_protocol("test")["descriptions"] == "by people"
+
+    references, told = {"a": ["x y"], "b": ["z w"]}, {"a": "u v", "b": "z w"}
+    scores = score_stories(references, told, {"a": "C", "b": "D"}, "space", False, {"C": ["u v"]})
+    assert (scores.values["rouge_l"], scores.values["album_rouge_l"]) == (50, 100)
+
+
 def test_a_folders_stories_follow_their_order_and_an_album_stays_in_one_split(tmp_path):
     make_photos(tmp_path, [f"{n}.png" for n in range(24)])
     rows = [

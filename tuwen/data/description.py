@@ -43,10 +43,16 @@ class PhotoData(Protocol):
 @runtime_checkable
 class StoryData(PhotoData, Protocol):
     without_photos: list[PhotoSequence]  # further training stories, once `stories_of` has read them
+    descriptions: str  # who describes the photos that a model is scored on: captioner or people
 
     def stories_of(
-        self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
+        self,
+        splits: Sequence[str] = SPLITS,
+        needs_photos: bool = True,
+        needs_descriptions: bool = False,
     ) -> dict[str, list[PhotoSequence]]: ...
+
+    def with_descriptions(self, sequences: Sequence[PhotoSequence]) -> list[PhotoSequence]: ...
 
     def story_protocol(self, split: str) -> dict[str, object]: ...
 

@@ -37,9 +37,12 @@ class HeldOut:
         return self._unseen(self._data.photos_of(splits), splits, "photos")
 
     def stories_of(
-        self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
+        self,
+        splits: Sequence[str] = SPLITS,
+        needs_photos: bool = True,
+        needs_descriptions: bool = False,
     ) -> dict[str, list[PhotoSequence]]:
-        sequences = cast(StoryData, self._data).stories_of(splits, needs_photos)
+        sequences = cast(StoryData, self._data).stories_of(splits, needs_photos, needs_descriptions)
         return self._unseen(sequences, splits, "photo sequences")
 
     def protocol(self, split: str) -> dict[str, object]:

@@ -16,9 +16,15 @@ MAX_PHOTOS = 10
 @dataclass(frozen=True)
 class PhotoSequence:
     album: str
-    photos: tuple[Record, ...]
+    photos: tuple[Record, ...]  # their captions are people's descriptions, if those were asked for
     stories: tuple[tuple[str, ...], ...]  # each has a sentence for each photo
     split: str | None = None
+    # The album's stories that are left out for lack of descriptions. They count in its scores.
+    album_references: tuple[str, ...] = ()
+
+    @property
+    def is_described(self) -> bool:
+        return all(photo.captions for photo in self.photos)
 
     @property
     def id(self) -> str:

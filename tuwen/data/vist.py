@@ -1,4 +1,4 @@
-"""VIST's story-in-sequence files (Huang et al. 2016)."""
+"""VIST's files of stories in sequence and of descriptions in isolation (Huang et al. 2016)."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,3 +44,12 @@ def vist_rows(
             ids = {role: str(sentence[f]) for role, f in VIST_FIELDS.items() if role != "caption"}
             place = f"{path}, annotation {number}"
             yield Row(caption=sentence[text].strip(), place=place, split=split, **ids)
+
+
+def vist_descriptions(document: Json, path: Path, text: str = "text") -> Iterator[Row]:
+    with as_format_error(f"{path} is not a VIST description-in-isolation file"):
+        for number, (entry,) in enumerate(document["annotations"], start=1):
+            if description := entry[text].strip():
+                yield Row(
+                    str(entry["photo_flickr_id"]), description, f"{path}, annotation {number}"
+                )

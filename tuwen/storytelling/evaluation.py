@@ -52,7 +52,8 @@ def story_evaluator(
         scored = [sequences[row] for row in stories]
         references, albums = {s.id: s.references for s in scored}, {s.id: s.album for s in scored}
         candidates = {sequences[row].id: story.text for row, story in stories.items()}
-        scores = score_stories(references, candidates, albums, tokenizer, meteor)
+        further = {s.album: s.album_references for s in scored}
+        scores = score_stories(references, candidates, albums, tokenizer, meteor, further)
         scores.protocol.update(protocol, **teller.summary())
         found = StoryEvaluation(scores, scored, [*stories.values()], teller)
         if found.cut:

@@ -102,8 +102,9 @@ SOURCES = {
         "data/vist",
         "VIST: Huang et al. 2016. Each photo has its own licence on Flickr.",
         _each(
-            "https://visionandlanguage.net/VIST/json_files/story-in-sequence",
-            "SIS-with-labels.tar.gz",
+            "https://visionandlanguage.net/VIST/json_files",
+            "story-in-sequence/SIS-with-labels.tar.gz",
+            "description-in-isolation/DII-with-labels.tar.gz",
         ),
         photos=vist_photos,
     ),
