@@ -28,7 +28,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 name: run
-task: caption  # vlm, story, picture, adding, or another entry of `tasks`; the experiment sets it
+task: caption  # vlm, story, vlm_story, picture, adding, or another entry of `tasks`; the experiment sets it
 presets: null  # the name of this experiment's file in preset/demo and preset/cpu; by default _shared
 seed: 0
 run_dir: runs/${name}/${now:%Y%m%d-%H%M%S-%f}  # if this folder holds an unfinished run, it resumes
@@ -72,6 +72,7 @@ search:
   groups: 1  # diverse beam search: each group of beams avoids the words of earlier groups
   diversity: 0.5  # the penalty for such a word, in log-probability
   consensus: 0  # draw this many samples, and keep the one most similar to the others; 0 is off
+  best_of: 1  # for stories: sample each sentence this many times, and keep the best
   begin_with: null  # the caption's first words
   must_include: []  # words or phrases
   must_exclude: []

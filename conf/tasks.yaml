@@ -35,7 +35,7 @@ tasks:
     init_from: ${init_from}
     trainer_limits: ["${trainer.max_epochs}", "${trainer.max_steps}"]
     module_class: ${model._target_}
-  vlm:
+  vlm: &vlm
     <<: *shared
     _target_: tuwen.captioning.vlm.task.VLMTask
     search: ${search}
@@ -63,6 +63,12 @@ tasks:
     max_words: ${text.max_words}
     label_smoothing: ${label_smoothing}
     unsupported: *for_captioners
+  vlm_story:
+    <<: *vlm
+    _target_: tuwen.storytelling.vlm.task.VLMStoryTask
+    inputs: ${oc.select:inputs,both}
+    captioner: ${oc.select:captioner,everyday}
+    prose: ${oc.select:prose,true}
   picture:
     <<: *shared
     _target_: tuwen.painting.task.PictureTask

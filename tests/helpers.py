@@ -46,6 +46,10 @@ MODELS = {
     "dfgan_cbam": ["text_encoder.max_epochs=2", "data.batch_size=8", "model.width=4"],
     "vlm_lora": ["model.lora.dropout=0.1", "data.batch_size=8", "scoring.tokenizer=space"],
     "best_painter": ["text_encoder.max_epochs=2", "data.batch_size=8", "model.width=4"],
+    "story_lora": [
+        *("model.lora.dropout=0.1", "data.batch_size=8", "scoring.tokenizer=space"),
+        "trainer.check_val_every_n_epoch=1",
+    ],
 }
 # Captions are packed by their lengths, which the host must know. Logging and callbacks add none.
 PACKING = {

@@ -133,6 +133,12 @@ defaults:
   - optional /preset_of_story_from_concepts_at_demo: demo/story_from_concepts
   - optional /backbone_of_story_from_concepts_at_cpu: dinov2_small
   - optional /preset_of_story_from_concepts_at_cpu: cpu/story_from_concepts
+  - optional /has_experiment_story_lora: _listed
+  - optional /model_of_story_lora: story_lora
+  - optional /optimizer_of_story_lora: adamw
+  - optional /scheduler_of_story_lora: cosine
+  - optional /preset_of_story_lora_at_demo: demo/story_lora
+  - optional /preset_of_story_lora_at_cpu: cpu/story_lora
   - optional /has_experiment_transformer: _listed
   - optional /backbone_of_transformer: resnet101
   - optional /model_of_transformer: transformer_vba_rpa
@@ -194,6 +200,7 @@ defaults:
   - optional /optimizer_of_objective_self_critical: adamw
   - optional /chinese_caption_dual_att_is_global: chinese_caption_dual_att
   - optional /dfgan_cbam_is_global: dfgan_cbam
+  - optional /story_lora_is_global: story_lora
   - optional /visual_story_is_global: visual_story
   - override /_choices: null
   - override /data: ${oc.select:data_of_objective_${objective},${oc.select:data_of_study_${study},${oc.select:data_of_${experiment}_at_${preset},${oc.select:data_of_${experiment},${data_of_default}}}}}

@@ -9,7 +9,7 @@ from typer.models import OptionInfo
 Model = Annotated[  # a str, since Path drops the ./ that distinguishes a folder from a hub id
     str,
     Argument(
-        help="A run's folder, its model/, a hub id, or everyday, en, zh, vist or birds.",
+        help="A run's folder, its model/, a hub id, or everyday, en, zh, narrator, vist or birds.",
         path_type=str,
     ),
 ]
@@ -68,6 +68,7 @@ Temperature = Annotated[float | None, _search("With --sample; lower is safer.")]
 TopK = Annotated[int | None, _search("With --sample: only the k likeliest words.")]
 TopP = Annotated[float | None, _search("With --sample: nucleus sampling, up to this mass.")]
 Consensus = Annotated[int | None, _search("With --sample: the most typical of this many samples.")]
+BestOf = Annotated[int | None, _search("With --sample: keep the best of this many for a sentence.")]
 Groups = Annotated[
     int | None, _search("Split the beams into groups that avoid each other's words.")
 ]

@@ -21,10 +21,13 @@ def story(
     raw: Annotated[
         bool, Option("--raw", help="Keep VIST's tokens and placeholders, for scoring.")
     ] = False,
+    prompt: options.Prompt = None,
+    tiling: options.Tiling = None,
     concepts: options.Concepts = None,
     graphs: options.Graphs = None,
     seed: options.Seed = 0,
     sample: options.Sample = None,
+    best_of: options.BestOf = None,
     temperature: options.Temperature = None,
     top_k: options.TopK = None,
     top_p: options.TopP = None,
@@ -35,6 +38,7 @@ def story(
     repetition_penalty: options.RepetitionPenalty = None,
     device: options.Device = "auto",
     precision: options.Precision = None,
+    device_map: options.DeviceMap = None,
     allow_custom_code: options.AllowCustomCode = False,
 ) -> None:
     """Tell the story of some photos."""
@@ -42,9 +46,11 @@ def story(
     from tuwen.data.stories import sequence_id
 
     paths = story_photos(photos)
-    storyteller = tuwen.load(model, device, allow_custom_code, precision, kind="storyteller")
-    storyteller = (storyteller.without_prose() if raw else storyteller).with_files(concepts, graphs)
-    result = storyteller.story(paths, seed or 0, **options.search_settings(context))
+    teller = tuwen.load(model, device, allow_custom_code, precision, device_map, kind="storyteller")
+    teller = (teller.without_prose() if raw else teller).with_files(concepts, graphs)
+    result = teller.prompted(prompt, tiling).story(
+        paths, seed or 0, **options.search_settings(context)
+    )
     if result.cut:
         names = ", ".join(paths[number].name for number in result.cut)
         note(f"The sentence was cut before its end for: {names}. Raise --max-length.")

@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.stories import PhotoSequence
 from tuwen.data.training_photos import Identity, TrainingPhotos
+from tuwen.errors import require
 
 
 @runtime_checkable
@@ -57,3 +58,8 @@ class StoryData(PhotoData, Protocol):
     def story_protocol(self, split: str) -> dict[str, object]: ...
 
     def visual_genome(self) -> Path: ...
+
+
+def require_stories(data: object) -> None:
+    name = getattr(data, "name", data)
+    require(isinstance(data, StoryData), f"{name} has no stories. Use data=vist or data=folder.")

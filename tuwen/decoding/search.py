@@ -20,6 +20,7 @@ MAX_INCLUDED, MAX_STEERING = 20, 1000
 
 class Search(SearchSettings):
     def steering(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> Steering:
+        require(self.best_of == 1, "best_of is for stories. For captions, try consensus.")
         texts = self.begin_with or "", self.must_include, self.must_exclude
         require(len(str(texts)) <= MAX_STEERING, f"Steer with at most {MAX_STEERING:,} characters.")
         steering = Steering.from_text(*texts, vocabulary, tokenizer)

@@ -9,7 +9,7 @@ import torch
 from tuwen.errors import require, require_choice, require_counts
 
 MAX_WIDTH, MAX_LENGTH = 1000, 10_000
-_NO_SAMPLING = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "consensus": 0}
+_NO_SAMPLING = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "consensus": 0, "best_of": 1}
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class SearchSettings:
     must_include: Sequence[str] = ()
     must_exclude: Sequence[str] = ()
     repetition_penalty: float = 1.0
+    best_of: int = 1
 
     def __post_init__(self) -> None:
         for name in ("must_include", "must_exclude"):  # one word needs no list around it
@@ -46,10 +47,11 @@ class SearchSettings:
             object.__setattr__(self, "begin_with", str(self.begin_with))
         require_counts(beam_size=self.beam_size, max_length=self.max_length, n_best=self.n_best)
         require_counts(0, no_repeat_ngram=self.no_repeat_ngram, top_k=self.top_k)
-        require_counts(groups=self.groups)
+        require_counts(groups=self.groups, best_of=self.best_of)
         require_counts(max(2, self.n_best) if self.consensus else 0, consensus=self.consensus)
         require(
-            self.width <= MAX_WIDTH, f"beam_size, n_best and consensus may be at most {MAX_WIDTH}."
+            max(self.width, self.best_of) <= MAX_WIDTH,
+            f"beam_size, n_best, best_of and consensus may be at most {MAX_WIDTH}.",
         )
         require(0 <= self.diversity < torch.inf, "diversity must be at least 0.")
         require(self.beam_size % self.groups == 0, "beam_size must be a multiple of groups.")
@@ -68,7 +70,7 @@ class SearchSettings:
         )
         require(
             self.sample or all(getattr(self, name) == off for name, off in _NO_SAMPLING.items()),
-            "temperature, top_k, top_p and consensus shape sampling. Turn it on with "
+            "temperature, top_k, top_p, best_of and consensus shape sampling. Turn it on with "
             "search.sample=true (--sample in `tuwen caption` and `tuwen story`).",
         )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.console import note
@@ -31,6 +32,7 @@ from tuwen.storage.settings import flatten, read_run_settings
 from tuwen.storage.stages import fingerprint
 
 RUN_RECORDS = (run_folder.CONFIG, run_folder.METRICS, run_folder.PROVENANCE, "history.csv")
+SETTINGS = ["data", "search", "scoring", "experiment"]
 
 
 def evaluate_model(
@@ -52,17 +54,19 @@ def evaluate_model(
         _require_free(out)
     keys = [quote_override(line).partition("=")[0] for line in overrides]
     for key in keys:
-        require_choice("A setting here", key.partition(".")[0], ["data", "search", "scoring"])
-    folder, description = describe_model(model)
+        require_choice("A setting here", key.partition(".")[0], SETTINGS)
+    loader_of_configs = ConfigLoader(config_dir)
+    kind = _kind_of_experiment(loader_of_configs, overrides) if "experiment" in keys else None
+    folder, description = describe_model(model, kind)
     is_stored = (folder / DESCRIPTION).is_file()
     loaded = load_model(
-        folder if is_stored else model, device, allow_custom_code, precision, device_map=device_map
+        folder if is_stored else model, device, allow_custom_code, precision, kind, device_map
     )
     loader = loader_of(description, allow_custom_code)
     task_class: Any = import_stored("task", loader.task, allow_custom_code)
     run = run_of(folder)
     lines = [*task_class.evaluation_choices, *overrides]
-    config = _compose(ConfigLoader(config_dir), run, lines, keys, allow_custom_code)
+    config = _compose(loader_of_configs, run, lines, keys, allow_custom_code)
     data = build("data", config.data)
     if names := [key.removeprefix("search.") for key in keys if key.startswith("search.")]:
         require(hasattr(loaded, "search"), f"A {loader.kind} has no search settings.")
@@ -108,6 +112,11 @@ def evaluate_model(
         write_costs(out, task.workloads(loaded, evaluation), chosen)
         write_outputs(out, f"{name} on {data.name}", task, loaded, evaluation, metrics)
     return evaluation.scores
+
+
+def _kind_of_experiment(loader: ConfigLoader, overrides: Sequence[str]) -> str | None:
+    """A model of transformers could be of several kinds, and the experiment's task says which."""
+    return getattr(get_class(loader.compose(overrides).model.task._target_), "kind", None)
 
 
 def _require_free(out: Path) -> None:

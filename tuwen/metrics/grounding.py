@@ -33,13 +33,13 @@ class Grounding:
         stories, paths = _with_photos(list(samples))
         sentences = [text for story in stories for text in story.details.sentences]
         model = load_scoring_model(self.model, language_of(sentences), self.device)
-        require(
-            not any(
-                _same_model(model, name) for name in {s.details.concept_model for s in stories}
-            ),
-            f"{model.name} chose the concepts, so it would flatter the stories. Name another "
-            "model with scoring.clip_model.",
-        )
+        choosers = {(s.details.concept_model, "concepts") for s in stories}
+        for name, chosen in choosers | {(s.details.ranking_model, "sentences") for s in stories}:
+            require(
+                not _same_model(model, name),
+                f"{model.name} chose the {chosen}, so it would flatter the stories. Name another "
+                "model with scoring.clip_model.",
+            )
         model.require_readable(sentences)
         photos = model.cached_photos([*paths.values()], [*paths])
         own = [(story, story.details.sentences) for story in stories]

@@ -19,6 +19,7 @@ class StoryDetails(NamedTuple):
     sentences: Sequence[str]
     references: Sequence[Sequence[str]]
     concept_model: str | None = None  # the image-text model that chose its concepts
+    ranking_model: str | None = None  # and the one that chose its sentences
 
 
 class Sample(NamedTuple):

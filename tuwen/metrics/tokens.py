@@ -19,6 +19,9 @@ SCORING_TOKENIZERS = ("english", "thulac", "jieba", "char", "space", "vist")
 # Shares of non-ASCII letters: the most that English has, and the most that `vist` may drop.
 MAX_NON_ASCII_IN_ENGLISH, MAX_DROPPED = 0.005, 0.1
 _FOREIGN_LETTER = regex.compile(r"(?![\p{Latin}\p{Common}\p{Inherited}])[\p{L}\p{M}]")
+_TREEBANK_TOKEN = regex.compile(
+    r"\w+(?=n't\b)|n't\b|'(?:s|m|re|d|ll|ve)\b|\[\w+\]|\w+(?:(?:[-/]|(?<=\d)[.,:](?=\d))\w+)*|\.{3}|\S"
+)
 
 
 class Tokenized(NamedTuple):
@@ -61,6 +64,10 @@ def tokenize(references: Sequence[str], candidates: Sequence[str], name: str) ->
             if changed := sum(old != new for old, new in zip(texts, sides[side], strict=True)):
                 conversions[f"converted_{side}"] = f"{changed} {how}"
     references, candidates = sides.values()
+    if name == "vist" and _is_prose(candidates) and not _is_prose(references):
+        candidates = [*map(_as_vist_tokens, candidates)]
+        how = f"{len(candidates)} from prose to VIST's lower-case tokens"
+        conversions["converted_candidates"] = how
     protocol = _protocol(name)
     if name == "english":
         with suppress(JavaError):
@@ -80,6 +87,15 @@ def _converter(references: Sequence[str], name: str) -> tuple[Callable[[str], st
         how = f"from Traditional to Simplified Chinese, by OpenCC {version('opencc')}"
         return chinese.simplified, how
     return None
+
+
+def _is_prose(texts: Sequence[str]) -> bool:
+    return 2 * sum(text != text.lower() for text in texts) > len(texts)
+
+
+def _as_vist_tokens(text: str) -> str:
+    """As in the Penn Treebank, a word is split from its punctuation and from 's or n't."""
+    return " ".join(_TREEBANK_TOKEN.findall(text.lower()))
 
 
 def _ascii(text: str) -> str:

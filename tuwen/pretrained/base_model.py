@@ -80,8 +80,8 @@ def _stop_at_end_of_turn(settings: "GenerationConfig", end: int | None) -> None:
 
 
 def _local_folder(wanted: BaseModel) -> Path | None:
-    if wanted.name == tiny.NAME:
-        return tiny.tiny_vlm()
+    if wanted.name in tiny.NAMES:
+        return tiny.tiny_vlm(wanted.name)
     places = [Path(wanted.name).expanduser()]
     if wanted.weights_fingerprint and (seen := _location_file(wanted.weights_fingerprint)).exists():
         places.insert(0, Path(read_text(seen)))
@@ -122,8 +122,8 @@ def _needs_remote_code(name: str, config: Json) -> bool:
 
 
 def _identify(wanted: BaseModel, folder: Path, is_local: bool) -> BaseModel:
-    if wanted.name == tiny.NAME:  # its random weights may differ between processors
-        return BaseModel(tiny.NAME)
+    if wanted.name in tiny.NAMES:  # its random weights may differ between processors
+        return BaseModel(wanted.name)
     folder = folder.resolve()
     files = sorted(folder.glob("*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
     states = [json.dumps([str(f), f.stat().st_size, f.stat().st_ctime_ns]) for f in files]

@@ -57,6 +57,7 @@ def checkpoint_rules(network: "PreTrainedModel") -> dict[str, object]:
 
 
 def generate_arguments(search: Search) -> dict[str, object]:
+    require(search.best_of == 1, "best_of is for stories.")
     for name in _UNSUPPORTED:
         require(
             getattr(search, name) == getattr(Search(), name),

@@ -49,3 +49,10 @@ def model_arguments(network: "PreTrainedModel", *photos: Tensors) -> dict[str, A
         else:
             arguments[name] = joined
     return arguments
+
+
+def joined_image_tokens(photos: Sequence[Tensors]) -> Tensors:
+    """Those of several photos in one text. Listed ones may differ in length."""
+    if STACKED in photos[0]:
+        return {STACKED: torch.cat([each[STACKED] for each in photos])}
+    return {LISTED: torch.cat([each[LISTED].flatten(0, 1) for each in photos])[None]}

@@ -1,9 +1,10 @@
-"""A model's inputs for a photo and a prompt, and its tokens for a caption."""
+"""A model's inputs for photos and a prompt, and its tokens for an answer."""
 
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from PIL import Image
@@ -54,12 +55,34 @@ class Prompter:
             inputs |= {name: inputs[name][:, :-1] for name in ("input_ids", "attention_mask")}
         return inputs
 
+    def chat_inputs(self, parts: Sequence[str | Image.Image]) -> Tensors:
+        """A batch of one: a turn of these photos and texts, and then the prompt."""
+        options = {"tokenize": True, "return_dict": True, "return_tensors": "pt"}
+        return dict(
+            self.processor.apply_chat_template(
+                [self._turn(parts)],
+                add_generation_prompt=True,
+                processor_kwargs={**self.options},
+                **options,
+                **self.template_options,
+            )
+        )
+
+    @property
+    def answer_prefix(self) -> str:
+        """What the chat template puts between its request for an answer and the answer."""
+        return self._answer_prefix_and_end[0]
+
+    @property
+    def answer_end(self) -> int:
+        return self._answer_prefix_and_end[1]
+
+    def encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+
     def answers(self, captions: Sequence[str]) -> list[list[int]]:
         """Each ends with the token that ends the model's turn."""
-        prefix, end = self._answer_prefix_and_end
-        texts = [prefix + caption for caption in captions]
-        encoded = self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True)
-        return [[*tokens, end] for tokens in encoded["input_ids"]]
+        return [[*self.encode(self.answer_prefix + text), self.answer_end] for text in captions]
 
     def answer_text(self, tokens: Sequence[int]) -> str:
         """Decodes an answer, without the <think> block of a model that always reasons first."""
@@ -128,7 +151,7 @@ class Prompter:
         return prefix + END_THINK * (self._starts_reasoning and END_THINK not in prefix), end
 
     def _chat(self, *answers: Mapping[str, object], **options: bool) -> str:
-        turns = [self._turn(None), *answers]
+        turns = [self._turn([blank_photo()]), *answers]
         return self.processor.apply_chat_template(turns, **options, **self.template_options)
 
     def _opening(self, inputs: Tensors) -> list[int]:
@@ -147,20 +170,24 @@ class Prompter:
                 "A prompt does not apply: this model reads the photo alone.",
             )
             return {name: each for name, each in inputs.items() if name != "labels"}
-        options = {"tokenize": True, "return_dict": True, "return_tensors": "pt"}
-        return dict(
-            self.processor.apply_chat_template(
-                [self._turn(image)],
-                add_generation_prompt=True,
-                processor_kwargs={**self.options},
-                **options,
-                **self.template_options,
-            )
-        )
+        return self.chat_inputs([image])
 
-    def _turn(self, image: Image.Image | None) -> Mapping[str, object]:
-        parts = [{"type": "image", "image": image}, {"type": "text", "text": self.prompt}]
-        return {"role": "user", "content": parts}
+    def _turn(self, parts: Sequence[str | Image.Image]) -> Mapping[str, object]:
+        """Adjacent texts are joined, since some templates would put a line between."""
+        content: list[Mapping[str, object]] = []
+        for is_text, run in groupby([*parts, self.prompt], lambda part: isinstance(part, str)):
+            if is_text:
+                text = self._special_tokens.sub(" ", "".join(map(str, run)))
+                content.append({"type": "text", "text": text})
+            else:
+                content += [{"type": "image", "image": image} for image in run]
+        return {"role": "user", "content": content}
+
+    @cached_property
+    def _special_tokens(self) -> re.Pattern[str]:
+        """Finds them in a description, where the model would obey them."""
+        tokens = (self.tokenizer.added_tokens_decoder[n].content for n in self._control_tokens)
+        return re.compile("|".join(map(re.escape, sorted(tokens))) or "(?!)")
 
 
 def blank_photo() -> Image.Image:

@@ -26,22 +26,37 @@ def input_reader(prompter: Prompter, weights: object, records: Sequence[Record])
     network, processor = prompter.network, prompter.processor
     if not prompter.is_chat or network.config.is_encoder_decoder:
         _ = prompter.opening  # now, and not in a loader's worker or a seeded step
-    if not (takes_image_tokens(network) and _image_tokens(network, prompter.inputs(blank_photo()))):
+    if not (images := cached_image_tokens(prompter, weights, records)):
         return partial(_read_photo, prompter)
     paths = {record.fingerprint: record.path for record in records}
-    key = [weights, version("transformers"), prompter.tiling, repr(processor.image_processor)]
-    key += [network.config.to_json_string(), processor.to_json_string()]
-
-    def tokens(photo: str) -> Tensors:
-        return _image_tokens(network, prompter.inputs(paths[photo]))
 
     def text(photo: str) -> Tensors:
         return {k: v for k, v in prompter.inputs(paths[photo]).items() if not is_pixels(k)}
 
-    images = cached_tensors("image-tokens", [*key, str(network.dtype)], paths, tokens)
-    prompt_key = [*key, prompter.prompt, processor.chat_template, prompter.tokenizer.get_vocab()]
-    prompt_key += filter(None, [prompter.template_options])
-    return partial(_read_cache, [images, cached_tensors("prompts", prompt_key, paths, text)])
+    key = [*_key(prompter, weights), prompter.prompt, processor.chat_template]
+    key += [prompter.tokenizer.get_vocab(), *filter(None, [prompter.template_options])]
+    return partial(_read_cache, [images, cached_tensors("prompts", key, paths, text)])
+
+
+def cached_image_tokens(
+    prompter: Prompter, weights: object, records: Sequence[Record]
+) -> TensorFiles | None:
+    """None if the model cannot be given image tokens."""
+    network, paths = prompter.network, {record.fingerprint: record.path for record in records}
+    if not (takes_image_tokens(network) and _image_tokens(network, prompter.inputs(blank_photo()))):
+        return None
+
+    def tokens(photo: str) -> Tensors:
+        return _image_tokens(network, prompter.inputs(paths[photo]))
+
+    key = [*_key(prompter, weights), str(network.dtype)]
+    return cached_tensors("image-tokens", key, paths, tokens)
+
+
+def _key(prompter: Prompter, weights: object) -> list[object]:
+    network, processor = prompter.network, prompter.processor
+    key = [weights, version("transformers"), prompter.tiling, repr(processor.image_processor)]
+    return [*key, network.config.to_json_string(), processor.to_json_string()]
 
 
 def _read_cache(stages: Sequence[TensorFiles], record: Record) -> Tensors:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
 import safetensors.torch
 
@@ -21,6 +22,8 @@ class AdapterTask(Task[Data, Pretrained, Result]):
     exported: str | Path | None = None  # the model folder, which names the base model on a resume
     prompt: str | None = None  # this and `tiling` replace the model's own, in evaluation
     tiling: bool | None = None
+
+    kind: ClassVar[str]
 
     def __post_init__(self) -> None:
         super().__post_init__()

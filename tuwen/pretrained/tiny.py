@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import save_model
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from tuwen.data.shapes import COLOURS, SHAPES
 from tuwen.storage.hub import quiet_transformers
@@ -13,19 +13,25 @@ from tuwen.storage.stages import cached_folder
 NAME, SIZE, PATCH, WEIGHTS = "tiny_vlm", 32, 16, "model.safetensors"
 SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 WORDS = "a an the is there and of to on above below left right beside small large describe :"
+STORY_NAME = "tiny_story_vlm"  # which also reads numbered lines, and the demo's stories
+STORY_WORDS = ["\n", ".", "first", "then", "last", "came", *(f"{n}." for n in range(1, 11))]
+NAMES = (NAME, STORY_NAME)
 CHAT = (
     "{% for turn in messages %}{% for part in turn.content %}{{ part.text or '<image>' }} "
     "{% endfor %}{{ ': ' if turn.role == 'user' else '</s>' }}{% endfor %}"
 )
 
 
-def tiny_vlm() -> Path:
+def tiny_vlm(name: str = NAME) -> Path:
     words = [*SPECIAL.values(), "<image>", *WORDS.split(), *COLOURS, *SHAPES]
+    words += STORY_WORDS * (name == STORY_NAME)
 
     def build(folder: Path) -> None:
         transformers = quiet_transformers()
         tokens = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>"))
         tokens.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+        if name == STORY_NAME:
+            tokens.pre_tokenizer = pre_tokenizers.Split(Regex(r"\n|\S+"), "removed", invert=True)
         tokenizer = transformers.PreTrainedTokenizerFast(
             tokenizer_object=tokens, extra_special_tokens={"image_token": "<image>"}, **SPECIAL
         )
@@ -54,4 +60,4 @@ def tiny_vlm() -> Path:
         network.generation_config.save_pretrained(folder)
         save_model(network, str(folder / WEIGHTS))
 
-    return cached_folder(NAME, [words, CHAT, SIZE, PATCH, WEIGHTS], build)
+    return cached_folder(name, [words, CHAT, SIZE, PATCH, WEIGHTS], build)

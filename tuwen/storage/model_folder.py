@@ -22,7 +22,7 @@ FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 SHIPPED_MODELS = {
     name: Path(__file__).parents[1] / "shipped" / name
-    for name in ("en", "zh", "zh_flickr8k", "everyday", "vist", "birds")
+    for name in ("en", "zh", "zh_flickr8k", "everyday", "narrator", "vist", "birds")
 }
 # For a model that transformers stored, which names no loader, by what it is used as.
 PRETRAINED_LOADERS = {
@@ -108,5 +108,6 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     fault = f"holds no {DESCRIPTION}" if given.exists() else "does not exist"
     raise UserError(
         f"{given} {fault}. Give a run's folder, or the model/ folder in it, or a model that "
-        "comes with tuwen: everyday, en or zh for captions, vist for stories, birds for pictures."
+        "comes with tuwen: everyday, en or zh for captions, narrator for stories, birds for "
+        "pictures."
     )

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +15,8 @@ from tuwen.data.stories import PhotoSequence, require_story_length
 from tuwen.decoding.search import Search
 from tuwen.decoding.seeding import photo_key
 from tuwen.errors import require
-from tuwen.storytelling.generation import cut_sentences, generate_stories
+from tuwen.storytelling.bart_decoder import BartDecoder
+from tuwen.storytelling.generation import cut_sentences, generate_stories, validate_search
 from tuwen.storytelling.inputs import InputBuilder, StoryInputs
 from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
 from tuwen.storytelling.knowledge.perception import Perception, View
@@ -23,6 +24,8 @@ from tuwen.storytelling.knowledge.scene_files import ByPhoto, parse_concepts, pa
 from tuwen.storytelling.networks.story import StoryNetwork
 from tuwen.storytelling.pipeline import Story, Storyteller
 from tuwen.storytelling.prose import as_prose
+from tuwen.storytelling.ranking import SentenceRanker
+from tuwen.storytelling.sampling import Sentence, sample_story
 from tuwen.storytelling.scene import Scene
 from tuwen.targets import Settings
 from tuwen.vision.photos import Photo, each_photo
@@ -83,7 +86,7 @@ class BartStoryteller(Storyteller):
         scenes, vectors = self.perception.encode(views)
         if unseen := self.build_inputs.unseen(scenes):
             note(f"Warning: training never saw {', '.join(unseen)}, so the model cannot use them.")
-        [story] = self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed)
+        [story] = self.narrate([expanded(scenes, self.knowledge)], vectors, settings, seed, [given])
         if raw or not self.prose:
             return story
         return replace(story, sentences=[*map(as_prose, story.sentences)])
@@ -94,17 +97,16 @@ class BartStoryteller(Storyteller):
         vectors: Vectors,
         search: Search | None = None,
         seed: int = 0,
+        photos: Sequence[Sequence[Photo]] = (),
     ) -> list[Story]:
-        """A sequence longer than any in training is split: its later positions are untrained."""
-        cuts = []
-        for scenes in sequences:
-            count = math.ceil(len(scenes) / self.network.max_photos)
-            cuts.append(list(pairwise(len(scenes) * n // count for n in range(count + 1))))
+        """With `best_of`, sentences are ranked by the `photos`, if the model reads pixels."""
+        search, cuts = search or self.search, [*map(self._spans, sequences)]
+        if search.best_of > 1:
+            albums = zip_longest(sequences, photos if self.perception.sources.needs_photos else ())
+            return [self._ranked(own, vectors, search, seed, given or ()) for own, given in albums]
         parts = [s[a:b] for s, spans in zip(sequences, cuts, strict=True) for a, b in spans]
-        device = self.network.place.weight.device
-        inputs = StoryInputs(*(tensor.to(device) for tensor in self.build_inputs(parts, vectors)))
-        search, tokens, stories = search or self.search, self.build_inputs.tokens, []
-        generated = iter(self._generate_tokens(inputs, search, seed))
+        tokens, stories = self.build_inputs.tokens, []
+        generated = iter(self._generate_tokens(self._inputs(parts, vectors), search, seed))
         for scenes, spans in zip(sequences, cuts, strict=True):
             own_parts = list(islice(generated, len(spans)))
             sentences = [sentence for part in own_parts for sentence in tokens.decode_story(part)]
@@ -112,6 +114,39 @@ class BartStoryteller(Storyteller):
             cut = tuple(n for n, is_cut in enumerate(chain.from_iterable(marks)) if is_cut)
             stories.append(Story(sentences, scenes, cut))
         return stories
+
+    def _spans(self, scenes: Sequence[Scene]) -> list[tuple[int, int]]:
+        """A sequence longer than any in training is split: its later positions are untrained."""
+        count = math.ceil(len(scenes) / self.network.max_photos)
+        return list(pairwise(len(scenes) * n // count for n in range(count + 1)))
+
+    def _inputs(self, sequences: Sequence[Sequence[Scene]], vectors: Vectors) -> StoryInputs:
+        device = self.network.place.weight.device
+        return StoryInputs(*(tensor.to(device) for tensor in self.build_inputs(sequences, vectors)))
+
+    @torch.no_grad()
+    def _ranked(
+        self,
+        scenes: Sequence[Scene],
+        vectors: Vectors,
+        search: Search,
+        seed: int,
+        photos: Sequence[Photo],
+    ) -> Story:
+        bart, device, told = self.network.bart, self.network.place.weight.device, list[Sentence]()
+        ranker = SentenceRanker(photos, [" ".join(scene.concepts) for scene in scenes], device)
+
+        def choose(story: Sequence[str], candidates: Sequence[Sentence]) -> Sentence:
+            return ranker([*(earlier.text for earlier in told), *story], candidates)
+
+        for start, stop in self._spans(scenes):
+            validate_search(search, stop - start, bart)
+            inputs = self._inputs([scenes[start:stop]], vectors)
+            own_seed = (int(inputs.seeds) + seed) % 2**63
+            with torch.autocast(device.type, enabled=False):
+                decoder = BartDecoder(bart, self.build_inputs.tokens, *self.network.encode(inputs))
+                told += sample_story(decoder, stop - start, search, own_seed, choose)
+        return Story.of(told, scenes, ranker.model_name)
 
     def generate(self, inputs: StoryInputs) -> list[list[str]]:
         stories = self._generate_tokens(inputs, self.search, seed=0)
@@ -135,7 +170,10 @@ class BartStoryteller(Storyteller):
             has_concepts = self.perception.sources.concepts != "none"
             require(has_concepts, "This model has no concepts to swap.")
             scenes = [expanded(own, self.knowledge) for own in _swapped(sequences, scenes)]
-        return lambda rows: self.narrate([scenes[row] for row in rows], vectors)
+        paths = [[photo.path for photo in sequence.photos] for sequence in sequences]
+        return lambda rows: self.narrate(
+            [scenes[row] for row in rows], vectors, photos=[paths[row] for row in rows]
+        )
 
     def concept_model(self) -> str | None:
         tagger = self.perception.tagger

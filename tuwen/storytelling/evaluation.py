@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tuwen.console import note
@@ -10,6 +11,7 @@ from tuwen.metrics.samples import Sample, StoryDetails
 from tuwen.metrics.stories import score_stories
 from tuwen.storage.files import write_json, write_json_lines
 from tuwen.storytelling.pipeline import Story, Storyteller
+from tuwen.training.costs import Work
 from tuwen.training.evaluator import Evaluation, Evaluator
 
 
@@ -28,7 +30,8 @@ class StoryEvaluation(Evaluation):
         concept_model = self.teller.concept_model()
         for sequence, story in zip(self.sequences, self.stories, strict=True):
             paths = [photo.path for photo in sequence.photos]
-            details = StoryDetails(sequence.album, story.sentences, sequence.stories, concept_model)
+            models = concept_model, story.ranking_model
+            details = StoryDetails(sequence.album, story.sentences, sequence.stories, *models)
             yield Sample(sequence.id, story.text, sequence.references, paths, story=details)
 
     def write_predictions(self, folder: Path) -> None:
@@ -65,6 +68,11 @@ def story_evaluator(
 
     generate = teller.for_sequences(sequences)
     return Evaluator(len(sequences), generate, predict, score)
+
+
+def story_workloads(evaluation: StoryEvaluation) -> Iterator[Work]:
+    albums = ([photo.path for photo in each.photos] for each in evaluation.sequences)
+    return (Work(partial(evaluation.teller.story, paths), len(paths)) for paths in albums)
 
 
 def _prediction(sequence: PhotoSequence, story: Story) -> dict[str, object]:

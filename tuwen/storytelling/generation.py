@@ -14,6 +14,7 @@ from tuwen.errors import require
 from tuwen.storage.hub import quiet_transformers
 from tuwen.storytelling.networks.bart import BOS, EOS, PAD, SPECIAL_TOKENS
 from tuwen.storytelling.networks.own_photo import with_sentence_masks
+from tuwen.storytelling.sampling import validate_story_search
 
 if TYPE_CHECKING:
     from transformers import BartForConditionalGeneration
@@ -66,11 +67,7 @@ def cut_sentences(story: Sequence[int], separator: int, max_tokens: int) -> list
 
 
 def validate_search(search: Search, photos: int, bart: "BartForConditionalGeneration") -> None:
-    require(search.n_best == 1, "A story has no n_best. For others, sample with another seed.")
-    require(
-        not (search.is_steered or search.consensus or search.groups > 1),
-        "groups, consensus, begin_with, must_include and must_exclude are for captions.",
-    )
+    validate_story_search(search)
     most = (bart.config.max_position_embeddings - len(PREFIX) - 1) // photos - 1
     require(search.max_length <= most, f"max_length, in tokens a sentence, may be at most {most}.")
 

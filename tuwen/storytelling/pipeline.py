@@ -9,6 +9,7 @@ from tuwen.data.stories import PhotoSequence, join_sentences
 from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.storage.loading import Pipeline
+from tuwen.storytelling.sampling import Sentence
 from tuwen.storytelling.scene import Scene
 from tuwen.vision.photos import Photo
 
@@ -18,6 +19,15 @@ class Story:
     sentences: list[str]  # one for each photo
     scenes: Sequence[Scene]
     cut: Sequence[int] = ()  # the sentences that max_length ended, counted from 0
+    descriptions: Sequence[str] = ()  # of the photos, if the model read any
+    ranking_model: str | None = None  # the image-text model that chose among sampled sentences
+
+    @classmethod
+    def of(
+        cls, sentences: Sequence[Sentence], scenes: Sequence[Scene], ranking_model: str | None
+    ) -> Self:
+        cut = tuple(number for number, sentence in enumerate(sentences) if sentence.is_cut)
+        return cls([each.text for each in sentences], scenes, cut, ranking_model=ranking_model)
 
     @property
     def text(self) -> str:
@@ -30,6 +40,7 @@ class Story:
             "story": self.text,
             "concepts": [[*scene.concepts, *scene.expansions] for scene in self.scenes],
             "sentences": self.sentences,
+            **({"descriptions": [*self.descriptions]} if self.descriptions else {}),
             **({"cut": [*self.cut]} if self.cut else {}),
         }
 
@@ -45,6 +56,12 @@ class Storyteller(Pipeline, Protocol):
     def tell(self, photos: Photo | Iterable[Photo], seed: int = 0, **search: object) -> str:
         """The story of one to ten paths or Pillow images. The settings are those of `story`."""
         return self.story(photos, seed, **search).text
+
+    def prompted(self, prompt: str | None = None, tiling: bool | None = None) -> Self:
+        """The same model, asked in another way. None keeps a setting."""
+        require(prompt is None, "--prompt is for a vision-language model.")
+        require(not tiling, "--tiling is for a vision-language model.")
+        return self
 
     def with_files(
         self,
@@ -70,5 +87,9 @@ class Storyteller(Pipeline, Protocol):
         return None
 
     def summary(self) -> dict[str, str]:
-        """What it reads, for a score's protocol and a model card."""
+        """What it reads, for a score's protocol."""
         return {}
+
+    def parts(self) -> dict[str, str]:
+        """For a model card."""
+        return self.summary()

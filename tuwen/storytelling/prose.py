@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
+from tuwen.text.chinese import has_han
+
 # VIST's places and organisations are bare words, one for each word of the name.
 STAND_INS = {
     "[male]": "man",
@@ -37,6 +39,11 @@ def as_prose(sentence: str) -> str:
     text = PROPER.sub(lambda word: word[0].capitalize(), text)
     text = re.sub(r'(^|(?<!\.\.)[.!?]"? )"?[a-z]', lambda start: start[0].upper(), text)
     return text.rstrip(",;:") + "." if re.search(r"[A-Za-z0-9,;:]$", text) else text
+
+
+def as_prose_if_tokenised(text: str) -> str:
+    """Text that has a capital is prose already."""
+    return as_prose(text) if text.islower() and not has_han(text) else text
 
 
 def _respelled(bracketed: re.Match[str]) -> str:

@@ -42,7 +42,7 @@ def write_story_report(
 
 def story_card(name: str, model: Storyteller, metrics: Json, folder: str = "THIS_FOLDER") -> str:
     about = {"what": "A visual storyteller", "command": f"tuwen story {folder} a.jpg b.jpg"}
-    return render("model_card.md", name=name, parts=model.summary(), metrics=metrics, **about)
+    return render("model_card.md", name=name, parts=model.parts(), metrics=metrics, **about)
 
 
 def _card(evaluation: StoryEvaluation, row: int) -> dict[str, object]:
@@ -57,6 +57,7 @@ def _card(evaluation: StoryEvaluation, row: int) -> dict[str, object]:
                 "picture": (picture := scene_picture(photo.path, scene)) and data_url(picture),
                 "scene": scene,
                 "sentence": sentence,
+                "description": story.descriptions and story.descriptions[number],
                 "is_cut": number in story.cut,
             }
             for number, (photo, scene, sentence) in enumerate(steps)

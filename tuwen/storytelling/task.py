@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, cast
 
 import torch
 
 from tuwen.console import note
-from tuwen.data.description import StoryData
+from tuwen.data.description import StoryData, require_stories
 from tuwen.data.records import SPLITS
 from tuwen.data.stories import PhotoSequence, stories_in
 from tuwen.decoding.search import Search
@@ -17,7 +16,7 @@ from tuwen.errors import require, require_counts, require_fractions
 from tuwen.storage.model_folder import Stored
 from tuwen.storytelling import stages
 from tuwen.storytelling.bart_storyteller import BartStoryteller
-from tuwen.storytelling.evaluation import StoryEvaluation, story_evaluator
+from tuwen.storytelling.evaluation import StoryEvaluation, story_evaluator, story_workloads
 from tuwen.storytelling.generation import validate_search
 from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph, read_triples
 from tuwen.storytelling.knowledge.detectors import Detector
@@ -94,10 +93,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         )
 
     def require_data(self, data: object) -> None:
-        name = getattr(data, "name", data)
-        require(
-            isinstance(data, StoryData), f"{name} has no stories. Use data=vist or data=folder."
-        )
+        require_stories(data)
 
     def plan(self, data: StoryData, monitor: str) -> Plan:
         sequences = self.sequences(data)
@@ -141,8 +137,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
     examples = staticmethod(story_examples)
 
     def workloads(self, model: Storyteller, evaluation: StoryEvaluation) -> Iterator[Work]:
-        albums = ([photo.path for photo in each.photos] for each in evaluation.sequences)
-        return (Work(partial(evaluation.teller.story, paths), len(paths)) for paths in albums)
+        return story_workloads(evaluation)
 
     def _files(self, sources: Sources, data: StoryData) -> tuple[Path | None, Path | None]:
         """The files of concepts and of scene graphs, whose paths a stored model does not hold."""

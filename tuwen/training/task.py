@@ -51,7 +51,7 @@ class Task(ABC, Generic[Data, Model, Result]):
     unsupported: Settings = field(default_factory=dict)  # other tasks' settings, which must be off
 
     data_type: ClassVar[type]  # what the datamodule must offer
-    kind: ClassVar[str] = "captioner"  # what it takes a model of transformers for
+    kind: ClassVar[str | None] = None  # of its models, where a model of transformers could be one
     learns_from_sentences: ClassVar[bool] = False  # those of data.sentences
     accumulates_by_itself: ClassVar[bool] = False  # the module, not the trainer, sums gradients
     evaluation_choices: ClassVar[tuple[str, ...]] = ()  # of conf/, which bring its scoring settings

@@ -31,7 +31,7 @@ class VLMTask(AdapterTask[PhotoData, VLMCaptioner, CaptionEvaluation]):
     search: Settings = field(default_factory=GREEDY.copy)
     compares_untuned: bool = True
 
-    data_type = PhotoData
+    data_type, kind = PhotoData, "captioner"
 
     @classmethod
     def for_evaluation(

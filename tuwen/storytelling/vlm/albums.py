@@ -1,0 +1,42 @@
+"""An album as a chat model's inputs. Each photo is its pixels, its description, or both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from PIL import Image
+
+from tuwen.data.records import Record
+from tuwen.pretrained.inputs import is_pixels, joined_image_tokens
+from tuwen.pretrained.prompter import Prompter
+from tuwen.storage.tensor_cache import TensorFiles, Tensors
+from tuwen.vision.photos import Photo, load_photo
+
+INPUTS = ("pixels", "descriptions", "both")
+
+
+class AlbumPhoto(NamedTuple):
+    """What the model reads of a photo."""
+
+    pixels: Photo | Record | None
+    description: str
+
+
+@dataclass(frozen=True)
+class AlbumReader:
+    prompter: Prompter
+    image_tokens: TensorFiles | None = None  # of the photos that are given as records
+
+    def __call__(self, album: Sequence[AlbumPhoto]) -> Tensors:
+        parts: list[str | Image.Image] = []
+        for number, (pixels, description) in enumerate(album, start=1):
+            parts.append(f"Photo {number}:")
+            if pixels is not None:
+                parts.append(load_photo(pixels.path if isinstance(pixels, Record) else pixels))
+            parts.append(f" {description}\n" if description else "\n")
+        inputs = self.prompter.chat_inputs(parts)
+        records = [pixels for pixels, _ in album if isinstance(pixels, Record)]
+        if not (self.image_tokens and records):
+            return inputs
+        tokens = joined_image_tokens([self.image_tokens.read(r.fingerprint) for r in records])
+        return {name: each for name, each in inputs.items() if not is_pixels(name)} | tokens
