@@ -52,6 +52,7 @@ nav:
       - Make tables and figures: papers.md
       - Improve captions: better_captions.md
       - Fine-tune a pretrained model: pretrained.md
+      - Tell stories with a pretrained model: narrator.md
       - Train a GAN on a CPU: better_pictures.md
       - Use a cluster: clusters.md
       - Use plain Lightning: lightning.md

@@ -44,9 +44,9 @@ def main() -> None:
             tuwen.load("everyday", kind="captioner").caption(paths),
         ),
         row(
-            "tuwen story vist",
+            "tuwen story narrator",
             photos,
-            tuwen.load("vist", kind="storyteller").story(paths).sentences,
+            tuwen.load("narrator", kind="storyteller").story(paths).sentences,
         ),
         row("tuwen draw birds", birds, PROMPTS),
     ]
