@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 from tuwen.data.records import SPLITS, Record
 from tuwen.data.stories import PhotoSequence
 from tuwen.data.training_photos import Identity, TrainingPhotos
+from tuwen.errors import require
 
 
 @runtime_checkable
@@ -43,11 +44,22 @@ class PhotoData(Protocol):
 @runtime_checkable
 class StoryData(PhotoData, Protocol):
     without_photos: list[PhotoSequence]  # further training stories, once `stories_of` has read them
+    descriptions: str  # who describes the photos that a model is scored on: captioner or people
 
     def stories_of(
-        self, splits: Sequence[str] = SPLITS, needs_photos: bool = True
+        self,
+        splits: Sequence[str] = SPLITS,
+        needs_photos: bool = True,
+        needs_descriptions: bool = False,
     ) -> dict[str, list[PhotoSequence]]: ...
+
+    def with_descriptions(self, sequences: Sequence[PhotoSequence]) -> list[PhotoSequence]: ...
 
     def story_protocol(self, split: str) -> dict[str, object]: ...
 
     def visual_genome(self) -> Path: ...
+
+
+def require_stories(data: object) -> None:
+    name = getattr(data, "name", data)
+    require(isinstance(data, StoryData), f"{name} has no stories. Use data=vist or data=folder.")
