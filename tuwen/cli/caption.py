@@ -66,7 +66,8 @@ def caption(
     from tuwen.captioning.journal import journal_of
     from tuwen.captioning.outputs import Sidecars, caption_line, require_writable
     from tuwen.data.photo_files import list_photos, readable
-    from tuwen.hardware import has_fast_bfloat16, pick_device
+    from tuwen.hardware import pick_device
+    from tuwen.pretrained.placement import auto_precision_key
     from tuwen.storage.fingerprints import model_fingerprint
 
     require(check or not clip_model, "--clip-model needs --check.")
@@ -93,7 +94,7 @@ def caption(
     with ExitStack() as stack:
         if out:
             require_writable(out, listed)
-            dtype = precision or ["auto", has_fast_bfloat16(pick_device(device))]
+            dtype = precision or auto_precision_key(model, pick_device(device), device_map)
             inputs: dict[str, object] = {"prompt": prompt, "tiling": tiling}
             inputs |= {"explain": bool(explain), "regions": regions and str(regions.absolute())}
             identity = model_fingerprint(

@@ -23,7 +23,7 @@ Precision = Annotated[
     str | None,
     Option(
         help="For the frozen network: float32 or bfloat16; for a vision-language model, also "
-        "float16 or 4bit."
+        "float16, 4bit or int8."
     ),
 ]
 DeviceMap = Annotated[

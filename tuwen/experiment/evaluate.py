@@ -24,7 +24,7 @@ from tuwen.metrics.scores import Scores
 from tuwen.own_code import search_working_folder
 from tuwen.reports.tables.runs import TRAINING
 from tuwen.storage.files import read_text, require_folder, write_text
-from tuwen.storage.fingerprints import conversion_of, input_fingerprints, model_fingerprint
+from tuwen.storage.fingerprints import input_fingerprints, model_fingerprint
 from tuwen.storage.loading import import_stored, load_model, loader_of, require_trusted
 from tuwen.storage.migrations import stored_data_settings
 from tuwen.storage.model_folder import DESCRIPTION, describe_model
@@ -65,10 +65,12 @@ def evaluate_model(
     loader = loader_of(description, allow_custom_code)
     task_class: Any = import_stored("task", loader.task, allow_custom_code)
     run = run_of(folder)
-    if (converted := conversion_of(loaded)) and "trainer" in run:
+    fast_path = getattr(loaded, "fast_path", None)
+    converted = {"fast_path": fast_path} if fast_path else {}
+    if fast_path and "trainer" in run:
         note(
-            f"With the {converted['fast_path']}, scores may differ a little from the run's own, "
-            "which are of the exact network. For those, pass --precision float32."
+            f"With the {fast_path}, scores may differ a little from the run's own, which are of "
+            "the exact network. For those, pass --precision float32."
         )
     lines = [*task_class.evaluation_choices, *overrides]
     config = _compose(loader_of_configs, run, lines, keys, allow_custom_code)

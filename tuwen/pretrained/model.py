@@ -54,6 +54,7 @@ class PretrainedModel:
         return [weights, self.image_side] if self.image_side else weights
 
     def adapted(self, lora: Lora) -> Self:
+        require(not self.fast_path, "To add an adapter, load the model with precision='float32'.")
         lora = lora.for_network(self.network)
         return replace(self, lora=lora, adapter=lora.adapt(self.network))
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
 from tuwen.errors import require, require_choice, require_extra
 from tuwen.hardware import has_fast_bfloat16
-from tuwen.pretrained.fast_cpu import is_supported, is_wide
+from tuwen.pretrained.fast_cpu import UNHARMED_BY_INT8, is_supported, is_wide
 from tuwen.pretrained.packing import can_pack
 from tuwen.storage.files import Json
 from tuwen.storage.hub import quiet_transformers
+from tuwen.storage.model_folder import PRETRAINED_LOADERS, describe_model
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8", "4bit")
 DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
@@ -49,13 +51,25 @@ class Placement:
     def arguments(self) -> dict[str, object]:
         """transformers knows which layers and buffers of a model must stay in float32."""
         automatic = "bfloat16" if has_fast_bfloat16(self.device) else "float32"
-        dtype = getattr(torch, automatic if self.precision in ("auto", "4bit") else self.precision)
+        is_automatic = self.precision in ("auto", "int8", "4bit")
+        dtype = getattr(torch, automatic if is_automatic else self.precision)
         arguments = {"dtype": dtype, "device_map": self.device_map or {"": self.device}}
         if self.precision == "4bit":  # as in QLoRA, Dettmers et al. 2023
             arguments["quantization_config"] = quiet_transformers().BitsAndBytesConfig(
                 load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
             )
         return arguments
+
+
+def auto_precision_key(
+    model: str | Path, device: torch.device, device_map: object = None
+) -> object:
+    """All that decides what `auto` means for a stored model, for a fingerprint before it loads."""
+    has_bfloat16 = has_fast_bfloat16(device)
+    is_pretrained = describe_model(model)[1].get("loader") in PRETRAINED_LOADERS.values()
+    if is_pretrained and device.type == "cpu" and can_pack() and not (has_bfloat16 or device_map):
+        return ["auto", "fast path", *UNHARMED_BY_INT8]
+    return ["auto", has_bfloat16]
 
 
 def keep_differentiable(network: torch.nn.Module) -> None:

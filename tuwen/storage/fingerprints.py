@@ -62,12 +62,6 @@ def model_fingerprint(path: str | os.PathLike[str], **settings: object) -> str:
     return fingerprint([_hash_folder(folder, *_MODEL_FILES), settings, inputs])
 
 
-def conversion_of(loaded: object) -> dict[str, str]:
-    """A setting for `model_fingerprint`, if loading converted the model to suit this machine."""
-    fast_path = getattr(loaded, "fast_path", None)
-    return {"fast_path": fast_path} if fast_path else {}
-
-
 def _classes(settings: object) -> Iterator[str]:
     """The dotted paths of code in a config or a model's description, at any depth."""
     if isinstance(settings, list | tuple):
