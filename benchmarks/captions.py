@@ -17,25 +17,25 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 import requests
 import torch
 
 import tuwen
-from tuwen.pretrained.prompter import DEFAULT_PROMPT
 
-MAX_TOKENS = 64
+PROMPT, MAX_TOKENS = "Describe this photo in one short sentence.", 64  # the prompt of `everyday`
 Engine = Callable[[Sequence[Path]], list[str]]
 
 
 def question(image: dict[str, object]) -> list[dict[str, object]]:
-    return [{"role": "user", "content": [image, {"type": "text", "text": DEFAULT_PROMPT}]}]
+    return [{"role": "user", "content": [image, {"type": "text", "text": PROMPT}]}]
 
 
 @contextmanager
 def in_tuwen(options: argparse.Namespace) -> Iterator[Engine]:
-    model = tuwen.load(options.model, "cpu", precision=options.precision, kind="captioner")
+    model: Any = tuwen.load(options.model, "cpu", precision=options.precision)
     yield lambda photos: [
         found[0].text for found in model.candidates(photos, max_length=MAX_TOKENS)
     ]
@@ -67,7 +67,7 @@ def in_llama_cpp(options: argparse.Namespace) -> Iterator[Engine]:
         port = free.getsockname()[1]
     address, slots = f"http://127.0.0.1:{port}", options.photos
     command = ["llama-server", "--model", options.model, "--mmproj", options.mmproj]
-    command += f"--port {port} --threads 1 --threads-batch 1 --flash-attn {options.flash}".split()
+    command += f"--port {port} --threads 1 --threads-batch 1".split()
     command += f"--parallel {slots} --ctx-size {256 * slots} --cache-ram 0 --log-disable".split()
 
     def ask(photo: Path) -> str:
@@ -109,7 +109,6 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=8)
     parser.add_argument("--precision")
     parser.add_argument("--mmproj", help="for llama.cpp: the image side")
-    parser.add_argument("--flash", default="auto", help="for llama.cpp: its --flash-attn")
     options = parser.parse_args()
     torch.set_num_threads(1)
     first, *photos = sorted(options.folder.glob("*.jpg"))[: 1 + options.photos]
