@@ -138,7 +138,8 @@ class StoryDataModule(CaptionDataModule):
         chosen = self.choose(described, splits)
         for split, sequences in chosen.items():
             require(sequences, f"The {split} split has no story with all its descriptions.")
-        ids, others = {s.id for found in chosen.values() for s in found}, defaultdict(list)
+        ids = {sequence.id for found in chosen.values() for sequence in found}
+        others = defaultdict[str, list[str]](list)
         for sequence in every:
             if sequence.id not in ids:
                 others[sequence.album] += sequence.references

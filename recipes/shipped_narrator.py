@@ -77,7 +77,7 @@ def chosen_splits(root: Path) -> dict[str, list[PhotoSequence]]:
 
 def write_as_vist(splits: dict[str, list[PhotoSequence]], folder: Path) -> None:
     for split, sequences in splits.items():
-        sentences, descriptions = [], {}
+        sentences, descriptions = [], dict[str, object]()
         for number, sequence in enumerate(sequences):
             story = {"story_id": f"{split}{number}", "album_id": sequence.album}
             [told] = sequence.stories

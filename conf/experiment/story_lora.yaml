@@ -27,6 +27,6 @@ search:
   no_repeat_ngram: 4
   best_of: 8
   sample: true
-  temperature: 0.7
+  temperature: 0.5
   top_k: 50
   top_p: 0.9

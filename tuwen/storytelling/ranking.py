@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from tuwen.storytelling.sampling import Sentence
-from tuwen.text.chinese import language_of
+from tuwen.text.chinese import has_han, language_of
 from tuwen.vision.photos import Photo
 from tuwen.vision.text_matching import MULTILINGUAL_SIGLIP, SIGLIP, ImageTextModel
 
 MODELS = {"en": SIGLIP, "zh": MULTILINGUAL_SIGLIP}
-# Weights of the terms of a sentence's score, each of which spans about 1.
-FIT, REPETITION, COPYING, FLUENCY, LENGTH = 1.0, 1.0, 1.0, 0.5, 0.7
-COSINE_SPAN, FULL_LENGTH, SHARED_WORDS = 0.1, 14, 3
+# The weights of the terms of a sentence's score, beside its mean log-probability.
+PHOTO_FIT, DESCRIPTION_FIT, REPETITION, COPYING, EXTRA_WORD = 15, 0.3, 2, 2, 0.04
+FREE_WORDS, SHARED_WORDS = 10, 3
 _WORD = regex.compile(r"\p{Han}|[[\p{L}\p{M}\p{N}']--\p{Han}]+", regex.V1)
 _FUNCTION_WORD = regex.compile(
     "about|after|also|been|being|from|have|into|that|their|them|then|there|these|they|this|very|"
@@ -44,14 +44,14 @@ class SentenceRanker:
         fits = (
             self._fit_to_photo(texts, len(story))
             if self.photos
-            else [fit_to_description(text, description) for text in texts]
+            else [DESCRIPTION_FIT * fit_to_description(text, description) for text in texts]
         )
         scores = [
-            FIT * fit
+            sentence.log_prob
+            + fit
             - REPETITION * repetition(sentence.text, story)
             - COPYING * copying(sentence.text, description)
-            + FLUENCY * sentence.log_prob
-            + LENGTH * min(1, len(_words(sentence.text)) / FULL_LENGTH)
+            - EXTRA_WORD * max(0, _length(sentence.text) - FREE_WORDS)
             for sentence, fit in zip(distinct, fits, strict=True)
         ]
         return distinct[scores.index(max(scores))]
@@ -63,7 +63,7 @@ class SentenceRanker:
         if self._vectors is None:
             self._vectors = model.encode_photos(self.photos)
         cosines = model.encode_texts(texts) @ self._vectors.T  # [texts, photos]
-        return ((cosines[:, number] - cosines.mean(1) / 2) / COSINE_SPAN).tolist()
+        return (PHOTO_FIT * (cosines[:, number] - cosines.mean(1) / 2)).tolist()
 
 
 def repetition(sentence: str, story: Sequence[str]) -> float:
@@ -87,6 +87,11 @@ def fit_to_description(sentence: str, description: str) -> float:
 def _words(text: str) -> list[str]:
     """Each Chinese character counts as one."""
     return _WORD.findall(text.lower())
+
+
+def _length(text: str) -> float:
+    """In words, of which a Chinese one has about two characters."""
+    return sum(0.5 if has_han(word) else 1 for word in _words(text))
 
 
 def _stems(text: str) -> list[str]:

@@ -30,8 +30,10 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 STORY_PROMPT = "Tell the story of these photos, with one sentence for each."
-STORY_SEARCH = {"max_length": 60, "beam_size": 1, "no_repeat_ngram": 4, "best_of": 8}
-STORY_SEARCH |= {"sample": True, "temperature": 0.7, "top_k": 50, "top_p": 0.9}
+STORY_SEARCH = {
+    **{"max_length": 60, "beam_size": 1, "no_repeat_ngram": 4, "best_of": 8},
+    **{"sample": True, "temperature": 0.5, "top_k": 50, "top_p": 0.9},
+}
 OPENING_TOKENS = 8  # at most, of a line's number
 
 
