@@ -5,88 +5,122 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
-import numpy as np
-from PIL import Image
 
 from tuwen.captioning.attention_picture import draw_explanation
-from tuwen.captioning.pipeline import Captioner
+from tuwen.captioning.pipeline import Captioner, Explanation
 from tuwen.console import note
 from tuwen.data.stories import MAX_PHOTOS
 from tuwen.errors import UserError
 from tuwen.painting.outputs import NAME_CHARACTERS, save_picture
 from tuwen.painting.pipeline import MAX_SEED, Painter
+from tuwen.reports.rendering import data_url
 from tuwen.storage.files import DISK_FULL
 from tuwen.storage.model_hub import download_listener
 from tuwen.storage.pictures import save_new_png
 from tuwen.storytelling.pipeline import Storyteller
 from tuwen.ui.registry import ModelRegistry
 from tuwen.ui.results import ResultFolders
-from tuwen.vision.photos import BadPhotoError, load_thumbnail
+from tuwen.ui.views import View, attention_view, pictures_view, scenes_view
+from tuwen.vision.photos import MISSING, BadPhotoError, load_thumbnail
 
-PREVIEW, THUMBNAIL = 512, 128
-Gallery = list[tuple[Path, str]]
+PREVIEW = 512
 
 
 @dataclass
 class Actions:
+    """A photo is the path of an upload, and an empty prompt keeps the model's own."""
+
     registry: ModelRegistry
     words: dict[str, str]
+    uploads: Path
     results: ResultFolders
 
-    def caption(self, names: list[str], photo: str | None) -> tuple[Path, str, gr.Image]:
-        with self._explained(), self.results.new() as folder:
-            self._require(names, "no model")
-            self._require(photo, "no photo")
-            preview, lines, sheets = _preview(str(photo), PREVIEW, folder), [], []
-            for name in names:
-                captioner: Captioner = self.registry.open("captioner", name)
-                found = captioner.explain(str(photo))
-                text = found.caption.text + " [cut]" * found.caption.is_cut
-                lines.append(f"{name}: " * (len(names) > 1) + text)
-                if found.has_weights:
-                    sheets.append(draw_explanation(str(photo), found, name))
-            stem = f"{preview.stem}-attention"
-            attention = save_new_png(_stacked(sheets), folder, stem) if sheets else None
-            return preview, "\n".join(lines), gr.Image(attention, visible=bool(sheets))
+    def preview(self, photo: str) -> dict[str, str]:
+        """A picture that any browser shows, or why the file is no photo."""
+        try:
+            return {"picture": data_url(load_thumbnail(self._uploaded(photo), PREVIEW))}
+        except BadPhotoError as error:
+            return {"reason": self._reason(error)}
 
-    def arrange(self, album: list[str] | None) -> gr.Gallery:
+    def caption(self, names: list[str], photos: list[str], prompt: str) -> tuple[str, View]:
         with self._explained(), self.results.new() as folder:
-            photos = enumerate(self._album(album or []), start=1)
-            shown = [(_preview(photo, THUMBNAIL, folder), str(number)) for number, photo in photos]
-            return gr.Gallery(shown, visible=bool(shown))
+            (photo,) = self._album(photos, most=1)
+            found, stem = self._explanations(names, photo, prompt), photo.stem[:NAME_CHARACTERS]
+            sheets = {
+                name: save_new_png(draw_explanation(photo, why, name), folder, f"{stem}-attention")
+                for name, why in found.items()
+                if why.has_weights
+            }
+            return self._captions(found), attention_view(self.words, photo, found, sheets)
 
-    def tell(self, name: str, album: list[str] | None, seed: int | None) -> tuple[str, Gallery]:
-        with self._explained(), self.results.new() as folder:
-            self._require(photos := self._album(album or []), "no photo")
-            previews = [_preview(photo, PREVIEW, folder) for photo in photos]
-            teller: Storyteller = self.registry.open("storyteller", name)
-            story = teller.story(photos, self._seed(seed))
-            told = [text + " [cut]" * (n in story.cut) for n, text in enumerate(story.sentences)]
-            return story.text + " [cut]" * bool(story.cut), list(zip(previews, told, strict=True))
+    def caption_upload(self, names: list[str], photo: dict[str, object]) -> tuple[str, str]:
+        """For programs: the photo's name and its caption."""
+        with self._explained():
+            path = self._uploaded(str(photo["path"]))
+            return path.name, self._captions(self._explanations(names, path, ""))
 
-    def draw(self, name: str, prompt: str, count: int, seed: int | None) -> Gallery:
+    def tell(self, name: str, album: list[str], seed: int | None, prompt: str) -> tuple[str, View]:
+        with self._explained():
+            photos, seed = self._album(album, MAX_PHOTOS), self._seed(seed)
+            previews = [load_thumbnail(photo, PREVIEW) for photo in photos]
+            teller: Storyteller = self._open("storyteller", name, prompt)
+            story = teller.story(photos, seed)
+            told = [self._marked(text, n in story.cut) for n, text in enumerate(story.sentences)]
+            scenes = scenes_view(self.words, previews, told)
+            return self._marked(story.text, bool(story.cut)), scenes
+
+    def draw(self, name: str, prompt: str, count: int, seed: int | None) -> View:
         with self._explained(), self.results.new() as folder:
             self._require((prompt or "").strip(), "no prompt")
-            painter: Painter = self.registry.open("painter", name)
+            painter: Painter = self._open("painter", name)
             words = dict(painter.words(prompt))
             self._require(any(words.values()), "no known word")
             pictures = painter.draw(prompt, seed=self._seed(seed, count), count=count)
-            self._warn("unknown words", [word for word, is_known in words.items() if not is_known])
-            self._warn("unread words", painter.unread_words(prompt))
-            return [
-                (save_picture(each, folder), f"{self.words['seed']} {each.info['seed']}")
-                for each in pictures
-            ]
+            unknown = [word for word, is_known in words.items() if not is_known]
+            self._warn({"unknown words": unknown, "unread words": painter.unread_words(prompt)})
+            files = [save_picture(each, folder) for each in pictures]
+            return pictures_view(self.words, pictures, files)
 
-    def _warn(self, message: str, words: list[str]) -> None:
-        if words:
-            gr.Warning(html.escape(self.words[message].format(words=", ".join(words))))
+    def _open(self, kind: str, name: str, prompt: str = "") -> Any:
+        model = self.registry.open(kind, name, prompt)
+        gr.Success(html.escape(name))  # which takes the notice of a download off the page
+        return model
 
-    def _album(self, photos: list[str]) -> list[str]:
-        self._require(len(photos) <= MAX_PHOTOS, "many photos", most=MAX_PHOTOS)
-        return photos
+    def _explanations(self, names: list[str], photo: Path, prompt: str) -> dict[str, Explanation]:
+        self._require(names, "no model")
+        found = {}
+        for name in names:
+            captioner: Captioner = self._open("captioner", name, prompt)
+            found[name] = captioner.explain(photo)
+        return found
+
+    def _captions(self, found: dict[str, Explanation]) -> str:
+        return "\n".join(
+            f"{name}: " * (len(found) > 1) + self._marked(why.caption.text, why.caption.is_cut)
+            for name, why in found.items()
+        )
+
+    def _marked(self, text: str, is_cut: bool) -> str:
+        return text + self.words["cut"] * is_cut
+
+    def _warn(self, lists: dict[str, list[str]]) -> None:
+        lines = [self.words[key].format(words=", ".join(w)) for key, w in lists.items() if w]
+        if lines:
+            gr.Warning(html.escape("\n".join(lines)))
+
+    def _album(self, photos: list[str], most: int) -> list[Path]:
+        self._require(photos, "no photo")
+        self._require(len(photos) <= most, "many photos", most=most)
+        return [*map(self._uploaded, photos)]
+
+    def _uploaded(self, photo: str) -> Path:
+        """The browser names the file, so any other on this machine counts as missing."""
+        if not (path := Path(photo).resolve()).is_relative_to(self.uploads.resolve()):
+            raise BadPhotoError(photo, MISSING)
+        return path
 
     def _seed(self, seed: int | None, count: int = 1) -> int:
         most = MAX_SEED - count + 1
@@ -99,38 +133,31 @@ class Actions:
 
     def _error(self, message: str, **values: object) -> Exception:
         text = html.escape(self.words[message].format(**values))  # Gradio shows it as HTML
-        return gr.Error(text, print_exception=False)
+        return gr.Error(text, print_exception=message == "unexpected")
+
+    def _reason(self, error: BadPhotoError) -> str:
+        return self.words.get(error.kind, error.reason)
 
     def _announce(self, name: str, megabytes: int) -> None:
-        text = self.words["download"].format(name=name, megabytes=megabytes)
-        gr.Info(html.escape(text), duration=None)
+        gr.Info(html.escape(self.words["download"].format(name=name, megabytes=megabytes)))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         before = download_listener.set(self._announce)
         try:
             yield
+        except gr.Error:
+            raise
         except BadPhotoError as error:
-            name, reason = Path(str(error.path)).name, self.words.get(error.kind, error.reason)
-            raise self._error("bad photo", name=name, reason=reason) from None
+            name = Path(str(error.path)).name
+            raise self._error("bad photo", name=name, reason=self._reason(error)) from None
         except UserError as error:
             note(str(error))
             raise self._error("failure", reason=error) from None
-        except OSError as error:
-            if error.errno not in DISK_FULL:
-                raise
+        except Exception as error:
+            if not (isinstance(error, OSError) and error.errno in DISK_FULL):
+                raise self._error("unexpected") from error
             note(str(error))
             raise self._error("full disk") from None
         finally:
             download_listener.reset(before)
-
-
-def _preview(photo: str, size: int, folder: Path) -> Path:
-    thumbnail = load_thumbnail(photo, size)
-    thumbnail.info.clear()  # the camera's, which is not text
-    return save_new_png(thumbnail, folder, Path(photo).stem[:NAME_CHARACTERS])
-
-
-def _stacked(sheets: list[Image.Image]) -> Image.Image:
-    """They are equally wide. A gallery would crop them to squares."""
-    return Image.fromarray(np.vstack([np.asarray(each) for each in sheets]))

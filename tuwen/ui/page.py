@@ -8,28 +8,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import gradio as gr
-from gradio.components import Component
-from gradio.events import Dependency
 from starlette.middleware import Middleware
 
 from tuwen.console import note
-from tuwen.data.stories import MAX_PHOTOS
 from tuwen.errors import UserError, require, require_choice
-from tuwen.painting.pipeline import MAX_PROMPT_CHARACTERS
 from tuwen.ui.actions import Actions
+from tuwen.ui.offers import offers
 from tuwen.ui.password import USER, RequirePassword, is_loopback, new_password
 from tuwen.ui.registry import ModelRegistry
 from tuwen.ui.results import ResultFolders
+from tuwen.ui.tabs import MAX_MEGABYTES, caption_tab, picture_tab, story_tab
 from tuwen.ui.wording import LANGUAGES, wording
 
-MAX_MEGABYTES, MAX_PICTURES, KEEP_SECONDS, LAYOUT_MS = 25, 16, 3600, 200
-RESULT = {"interactive": False, "format": "png", "buttons": ["download", "fullscreen"]}
-TEXT = {"interactive": False, "max_lines": 200, "autoscroll": False}
-WHOLE = RESULT | {"object_fit": "contain", "allow_preview": False}
-# In the order asked, so that the last request's result is the one that stays.
-IN_TURN = {"concurrency_id": "models", "concurrency_limit": 1, "trigger_mode": "multiple"}
-PRIVATE = {"api_visibility": "private"}
-Choices = list[tuple[str, str]]  # each model's label and name
+KEEP_SECONDS = 3600
+TABS = {"captioner": caption_tab, "storyteller": story_tab, "painter": picture_tab}
 
 
 @contextmanager
@@ -57,7 +49,8 @@ def serving(
         # Gradio calls itself at the start, which a proxy would not pass on.
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         os.environ["no_proxy"] = ",".join(filter(None, [direct, "localhost", host.strip("[]")]))
-        page = _page(Actions(registry, words, ResultFolders(Path(uploads, "results"))), language)
+        results = ResultFolders(Path(uploads, "results"))
+        page = _page(Actions(registry, words, Path(uploads), results), language)
         try:
             _, local, shared = page.launch(
                 server_name=host,
@@ -67,8 +60,9 @@ def serving(
                 max_file_size=f"{MAX_MEGABYTES}mb",
                 theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
                 css_paths=Path(__file__).with_suffix(".css"),
-                head=_script(words=words, megabytes=MAX_MEGABYTES),
+                head=_script(words=words, language=language, megabytes=MAX_MEGABYTES),
                 footer_links=[],
+                run_history=False,  # or the browser would keep every result
                 ssr_mode=False,
                 prevent_thread_lock=True,
                 quiet=True,
@@ -90,86 +84,11 @@ def _script(**settings: object) -> str:
 
 
 def _page(actions: Actions, language: str) -> gr.Blocks:
-    tabs = {"captioner": _captions, "storyteller": _stories, "painter": _pictures}
     lifetime = (KEEP_SECONDS, KEEP_SECONDS)
     with gr.Blocks(title="tuwen 图文", analytics_enabled=False, delete_cache=lifetime) as page:
         gr.Markdown("# tuwen 图文")
-        for kind, fill in tabs.items():
-            # The first is chosen: en or zh, whichever the page speaks.
-            if names := sorted(actions.registry.folders[kind], key=lambda name: name != language):
-                with gr.Tab(actions.words[kind]), gr.Row():
-                    fill(actions, actions.words, [_choice(actions, kind, name) for name in names])
+        for kind, fill in TABS.items():
+            if offered := offers(actions.registry, kind, language):
+                with gr.Tab(actions.words[kind]), gr.Row(elem_id=kind):
+                    fill(actions, actions.words, offered)
     return page
-
-
-def _choice(actions: Actions, kind: str, name: str) -> tuple[str, str]:
-    is_english = actions.registry.is_english_only(kind, name)
-    return name + actions.words["english only"] * is_english, name
-
-
-def _captions(actions: Actions, words: dict[str, str], names: Choices) -> None:
-    with gr.Column(scale=1):
-        models = gr.Dropdown(names, value=[names[0][1]], multiselect=True, label=words["models"])
-        # A file, not an image: our loader reads more formats, and says what is wrong. A full
-        # one ignores a drop, so the visible one hands its photo on at once.
-        drop = gr.File(label=words["photo"].format(megabytes=MAX_MEGABYTES), height=160)
-        photo = gr.File(visible=False)
-        button = gr.Button(words["caption it"], variant="primary")
-    with gr.Column(scale=2):
-        captions = gr.Textbox(label=words["captions"], elem_id="captions", **TEXT)
-        shown = gr.Image(show_label=False, elem_id="photo", height=280, **RESULT)
-        sheets = gr.Image(label=words["attention"], elem_id="attention", visible=False, **RESULT)
-    taken = drop.upload(
-        lambda file: (None, file), drop, [drop, photo], trigger_mode="multiple", **PRIVATE
-    )
-    work = actions.caption, [models, photo], [shown, captions, sheets]
-    _reveal(button.click(*work, **IN_TURN), captions, shown, sheets)
-    _reveal(taken.success(*work, **IN_TURN, **PRIVATE), captions, shown, sheets)
-
-
-def _stories(actions: Actions, words: dict[str, str], names: Choices) -> None:
-    with gr.Column(scale=1):
-        model = gr.Dropdown(names, value=names[0][1], label=words["model"])
-        label = words["album"].format(most=MAX_PHOTOS)
-        album = gr.File(label=label, file_count="multiple", allow_reordering=True)
-        order = gr.Gallery(label=words["order"], elem_id="order", visible=False, **WHOLE)
-        seed, button = _seed(words), gr.Button(words["tell it"], variant="primary")
-    with gr.Column(scale=2):
-        story = gr.Textbox(label=words["story"], elem_id="story", **TEXT)
-        scenes = gr.Gallery(label=words["scenes"], elem_id="scenes", **WHOLE)
-    _clear_on_failure(album.change(actions.arrange, album, order, **PRIVATE), order)
-    told = button.click(actions.tell, [model, album, seed], [story, scenes], **IN_TURN)
-    _reveal(told, story, scenes)
-
-
-def _pictures(actions: Actions, words: dict[str, str], names: Choices) -> None:
-    with gr.Column(scale=1):
-        model = gr.Dropdown(names, value=names[0][1], label=words["model"])
-        prompt = gr.Textbox(label=words["prompt"], max_length=MAX_PROMPT_CHARACTERS)
-        if "birds" in dict(names).values():
-            examples = words["bird prompts"].split("|")
-            gr.Examples(examples, prompt, label=words["examples"], api_visibility="private")
-        count = gr.Slider(1, MAX_PICTURES, value=4, step=1, precision=0, label=words["count"])
-        seed, button = _seed(words), gr.Button(words["draw it"], variant="primary")
-    with gr.Column(scale=2):
-        pictures = gr.Gallery(label=words["pictures"], elem_id="pictures", **RESULT)
-    triggers = [button.click, prompt.submit]
-    drawn = gr.on(triggers, actions.draw, [model, prompt, count, seed], pictures, **IN_TURN)
-    _reveal(drawn, pictures)
-
-
-def _clear_on_failure(work: Dependency, *results: Component) -> None:
-    """An earlier request's results would pass for those of this one."""
-    nothing = json.dumps([None] * len(results))
-    work.failure(None, outputs=results, js=f"() => {nothing}", **PRIVATE)
-
-
-def _reveal(work: Dependency, result: Component, *others: Component) -> None:
-    """On a phone, results are below the controls."""
-    _clear_on_failure(work, result, *others)
-    scroll = f"document.getElementById('{result.elem_id}').scrollIntoView({{block: 'nearest'}})"
-    work.success(None, js=f"() => {{ setTimeout(() => {scroll}, {LAYOUT_MS}) }}", **PRIVATE)
-
-
-def _seed(words: dict[str, str]) -> gr.Number:
-    return gr.Number(0, label=words["seed"], precision=0)

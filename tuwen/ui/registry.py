@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from tuwen.errors import UserError, require, require_choice
-from tuwen.storage.files import read_json
+from tuwen.storage.files import Json, read_json
 from tuwen.storage.loading import load_model, loader_of
-from tuwen.storage.model_folder import DESCRIPTION, SHIPPED_MODELS, describe_model, find_model
+from tuwen.storage.model_folder import (
+    DESCRIPTION,
+    PRETRAINED_LOADER,
+    SHIPPED_MODELS,
+    describe_model,
+    find_model,
+)
 from tuwen.storage.model_hub import is_repository_id
 
 KINDS, KEPT_IN_MEMORY = ("captioner", "storyteller", "painter"), 4
@@ -25,6 +31,7 @@ class ModelRegistry:
         self, root: Path | None = None, device: str = "auto", more: Sequence[str] = ()
     ) -> None:
         self.folders: dict[str, dict[str, Path | str]] = {kind: {} for kind in KINDS}
+        self._describe = cache(describe_model)  # which may ask the hub
         for name, folder in () if root else SHIPPED_MODELS.items():
             self.folders[read_json(folder / DESCRIPTION)["kind"]][name] = folder
         root = (root or Path("runs")).expanduser().resolve()
@@ -36,7 +43,7 @@ class ModelRegistry:
                 self.folders[loader_of(read_json(folder / DESCRIPTION)).kind][name] = folder
         for model in more:
             name = model if is_repository_id(model) else Path(model).resolve().name
-            offered = self.folders[loader_of(describe_model(model)[1]).kind]
+            offered = self.folders[loader_of(self._describe(model)[1]).kind]
             offered[model if name in offered else name] = model  # every run has a model/
         require(
             any(self.folders.values()),
@@ -44,16 +51,19 @@ class ModelRegistry:
         )
         self._load = lru_cache(KEPT_IN_MEMORY)(lambda model, version: load_model(model, device))
 
-    def is_english_only(self, kind: str, name: str) -> bool:
-        """As far as its folder says, without loading it."""
-        model = self.folders[kind][name]
-        about = {} if is_repository_id(model) else describe_model(model)[1]
-        return about.get("language") == "en" and "prompt_map" not in about
+    def describe(self, kind: str, name: str) -> tuple[Path, Json]:
+        return self._describe(self.folders[kind][name])
 
-    def open(self, kind: str, name: str) -> Any:
+    def takes_prompt(self, kind: str, name: str) -> bool:
+        return self.describe(kind, name)[1].get("loader") == PRETRAINED_LOADER
+
+    def open(self, kind: str, name: str, prompt: str = "") -> Any:
+        """The `prompt` is for a model that takes one, and an empty one keeps the model's own."""
         require_choice("The model", name, self.folders[kind])
         model = self.folders[kind][name]
-        return self._load(model, None if is_repository_id(model) else _version(find_model(model)))
+        loaded = self._load(model, None if is_repository_id(model) else _version(find_model(model)))
+        is_prompted = (prompt or "").strip() and self.takes_prompt(kind, name)
+        return loaded.prompted(prompt.strip()) if is_prompted else loaded
 
 
 def _version(folder: Path) -> tuple[int, ...]:
