@@ -22,6 +22,15 @@ def test_the_widest_model_of_the_pages_language_is_first(language, order):
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+def test_narrator_comes_before_the_papers_storyteller(language):
+    found = offers(ModelRegistry(), "storyteller", language)
+    assert [(each.name, each.takes_prompt) for each in found] == [
+        ("narrator", True),
+        ("vist", False),
+    ]
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_each_shipped_model_has_a_line(language):
     assert all(wording(language)[f"about {name}"] for name in SHIPPED_MODELS)
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import requests
-from browsing import open_tab, thumbnails, upload
+from browsing import open_tab, press, thumbnails, upload
 from helpers import make_photos, write
 from playwright.sync_api import expect
 
@@ -137,7 +137,7 @@ def test_a_photo_must_be_an_upload(address, tmp_path):
     assert [[*each.json()] for each in answers] == [["picture"], ["reason"], ["reason"]]
     data = {"data": [["english"], {"path": str(photo)}]}
     event = requests.post(f"{api}/call/caption", json=data).json()["event_id"]
-    assert "event: error" in requests.get(f"{api}/call/caption/{event}").text
+    assert "private.png cannot be used" in requests.get(f"{api}/call/caption/{event}").text
 
 
 @pytest.mark.parametrize(("megabytes", "status"), [(1, 200), (MAX_MEGABYTES + 2, 413)])
@@ -175,6 +175,39 @@ def test_the_shelf_lists_whole_models_and_opens_no_other(english_run, tmp_path):
     assert list(ModelRegistry(english_run / "model").folders["captioner"]) == [english_run.name]
     with pytest.raises(UserError, match="Choose from: both"):
         ModelRegistry(tmp_path).open("captioner", str(english_run))
+
+
+def test_a_chat_model_captions_and_tells_with_the_prompt_in_its_box(page, runs, tmp_path):
+    album, prompt = make_photos(tmp_path, ["a.png", "b.png"]), "What colour is it?"
+    captioner, teller = (tuwen.load(tiny_vlm(), kind=k) for k in ("captioner", "storyteller"))
+    caption, story = (
+        captioner.prompted(prompt).caption(album[0]),
+        teller.prompted(prompt).tell(album),
+    )
+    assert caption != captioner.caption(album[0]) and story != teller.tell(album)
+    with serving(runs, more=[str(tiny_vlm())]) as address:
+        panel = open_tab(page, address).get_by_role("tabpanel")
+        expect(panel.get_by_label("Prompt")).to_be_hidden()
+        page.get_by_role("checkbox", name="english").uncheck()
+        page.get_by_role("checkbox", name=tiny_vlm().name).check()
+        panel.get_by_label("Prompt").fill(prompt)
+        upload(page, album[0])
+        expect(page.get_by_label("Captions")).to_have_value(caption)
+        page.get_by_role("tab", name="Tell a story").click()
+        page.get_by_role("radio", name=tiny_vlm().name).check()
+        panel.get_by_label("Prompt").fill(prompt)
+        upload(page, album)
+        expect(thumbnails(page)).to_have_count(2)
+        press(page)
+        expect(page.get_by_role("textbox", name="Story")).to_have_value(story)
+
+
+def test_a_chat_model_is_loaded_once_for_both_tabs(tmp_path):
+    registry = ModelRegistry(tmp_path, more=[str(tiny_vlm())])
+    teller, captioner = (registry.open(k, tiny_vlm().name) for k in ("storyteller", "captioner"))
+    assert teller.network is captioner.network
+    alone, album = tuwen.load(tiny_vlm(), kind="storyteller"), make_photos(tmp_path, ["a.png"])
+    assert teller.search == alone.search and teller.tell(album) == alone.tell(album)
 
 
 def test_a_pretrained_model_captions_over_http(runs, tmp_path):

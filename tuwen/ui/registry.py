@@ -11,12 +11,13 @@ from tuwen.storage.files import Json, read_json
 from tuwen.storage.loading import load_model, loader_of
 from tuwen.storage.model_folder import (
     DESCRIPTION,
-    PRETRAINED_LOADER,
+    PRETRAINED_LOADERS,
     SHIPPED_MODELS,
     describe_model,
     find_model,
 )
 from tuwen.storage.model_hub import is_repository_id
+from tuwen.storytelling.vlm.sharing import as_storyteller
 
 KINDS, KEPT_IN_MEMORY = ("captioner", "storyteller", "painter"), 4
 
@@ -43,8 +44,9 @@ class ModelRegistry:
                 self.folders[loader_of(read_json(folder / DESCRIPTION)).kind][name] = folder
         for model in more:
             name = model if is_repository_id(model) else Path(model).resolve().name
-            offered = self.folders[loader_of(self._describe(model)[1]).kind]
-            offered[model if name in offered else name] = model  # every run has a model/
+            for kind in _kinds(*self._describe(model)):
+                offered = self.folders[kind]
+                offered[model if name in offered else name] = model  # every run has a model/
         require(
             any(self.folders.values()),
             f"{root} holds no model. Give the folder of your runs, or none to try tuwen's own.",
@@ -55,15 +57,24 @@ class ModelRegistry:
         return self._describe(self.folders[kind][name])
 
     def takes_prompt(self, kind: str, name: str) -> bool:
-        return self.describe(kind, name)[1].get("loader") == PRETRAINED_LOADER
+        return self.describe(kind, name)[1].get("loader") in PRETRAINED_LOADERS.values()
 
     def open(self, kind: str, name: str, prompt: str = "") -> Any:
         """The `prompt` is for a model that takes one, and an empty one keeps the model's own."""
         require_choice("The model", name, self.folders[kind])
         model = self.folders[kind][name]
         loaded = self._load(model, None if is_repository_id(model) else _version(find_model(model)))
+        if kind == "storyteller" and self.describe(kind, name)[1]["kind"] == "captioner":
+            loaded = as_storyteller(loaded)
         is_prompted = (prompt or "").strip() and self.takes_prompt(kind, name)
         return loaded.prompted(prompt.strip()) if is_prompted else loaded
+
+
+def _kinds(folder: Path, about: Json) -> list[str]:
+    """A captioner that transformers or peft stored may tell stories too."""
+    kind = loader_of(about).kind
+    is_general = kind == "captioner" and not (folder / DESCRIPTION).is_file()
+    return [kind, "storyteller"] if is_general else [kind]
 
 
 def _version(folder: Path) -> tuple[int, ...]:

@@ -30,9 +30,9 @@ def caption_tab(actions: Actions, words: dict[str, str], offers: Sequence[Offer]
     with gr.Column(scale=2):
         results = [gr.Textbox(label=words["captions"], elem_id="captions", **TEXT)]
         results.append(view_component("attention"))
+    gr.api(actions.caption_upload, api_name="caption", **IN_TURN)  # first, to get the name
     triggers = [button.click, prompt.submit, photo.upload]
     _work("captioner", triggers, actions.caption, [models, photo, prompt], results, **PRIVATE)
-    gr.api(actions.caption_upload, api_name="caption", **IN_TURN)
 
 
 def story_tab(actions: Actions, words: dict[str, str], offers: Sequence[Offer]) -> None:

@@ -98,7 +98,8 @@ _TEXTS = {
     ),
     "failure": (
         "{reason}",
-        "模型无法运行：其文件可能不完整，或所需的预训练模型下载失败。详情见运行 tuwen ui 的终端。",
+        "模型无法运行：可能是文件不完整、下载失败，或它不支持这项任务或这个提示词。"
+        "详情见运行 tuwen ui 的终端。",
     ),
     "unexpected": (
         "Something went wrong. Try again, or see the terminal that runs tuwen ui.",
