@@ -65,6 +65,13 @@ def evaluate_model(
     loader = loader_of(description, allow_custom_code)
     task_class: Any = import_stored("task", loader.task, allow_custom_code)
     run = run_of(folder)
+    fast_path = getattr(loaded, "fast_path", None)
+    converted = {"fast_path": fast_path} if fast_path else {}
+    if fast_path and "trainer" in run:
+        note(
+            f"With the {fast_path}, scores may differ a little from the run's own, which are of "
+            "the exact network. For those, pass --precision float32."
+        )
     lines = [*task_class.evaluation_choices, *overrides]
     config = _compose(loader_of_configs, run, lines, keys, allow_custom_code)
     data = build("data", config.data)
@@ -94,7 +101,7 @@ def evaluate_model(
         }
         # With this, `tuwen table` gives the model a row of its own.
         bfloat16 = has_fast_bfloat16(chosen)
-        identity = model_fingerprint(model, bfloat16=bfloat16, **asked)
+        identity = model_fingerprint(model, bfloat16=bfloat16, **asked, **converted)
         settings = {"format_version": run_folder.FORMAT_VERSION, "run_dir": str(out.absolute())}
         settings |= {"name": name, "model": identity[:8], "seed": 0}
         settings |= {key: metrics[key] for key in ("search", "base_model") if key in metrics}
@@ -103,7 +110,9 @@ def evaluate_model(
         if is_of_run := is_finished_run and folder.resolve().name == "model":
             # With this it joins the run's other seeds instead, if they were evaluated alike.
             inputs = input_fingerprints({**asked, "model": description})
-            settings["evaluation"] = fingerprint([bfloat16, inputs, run.get("search")])[:8]
+            settings["evaluation"] = fingerprint(
+                [bfloat16, inputs, run.get("search"), *converted.values()]
+            )[:8]
         write_text(out / run_folder.CONFIG, yaml.safe_dump(settings, allow_unicode=True))
         shutil.rmtree(out / TRAINING, ignore_errors=True)  # of an interrupted evaluation
         for record in (source / file for file in RUN_RECORDS if is_of_run):
