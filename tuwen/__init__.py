@@ -54,8 +54,9 @@ def load(
     The captioners "everyday", "en" and "zh", the storyteller "vist" and the painter "birds" come
     with tuwen, and "owner/name" is a repository on the Hugging Face hub. Any image-to-text model
     of transformers is a captioner, and so is a peft adapter on one; `device_map` spreads it over
-    several GPUs, as in transformers. `precision` replaces that of the frozen network. `kind`, such
-    as "captioner", refuses any other model, and tells a type checker what it gets.
+    several GPUs, as in transformers. Any text-to-image pipeline of diffusers is a painter.
+    `precision` replaces that of the frozen network. `kind`, such as "captioner", refuses any other
+    model, and tells a type checker what it gets.
     """
     from tuwen.storage.loading import load_model
 

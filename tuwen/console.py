@@ -33,6 +33,11 @@ def byte_progress(chunks: Iterable[bytes], description: str, total: int | None) 
             bar.update(len(chunk))
 
 
+def step_progress() -> dict[str, object]:
+    """tqdm's settings for a bar within another, which a log file leaves out."""
+    return {"desc": "steps", "leave": False, "disable": None, **_timing()}
+
+
 def _timing() -> dict[str, float]:
     """Show a bar once the work has proved slow; in a log file, refresh it rarely."""
     return {"delay": 2, "mininterval": 0.2 if sys.stderr.isatty() else 30}

@@ -60,5 +60,6 @@ scoring:
   weights: null  # Inception's, as a file; by default they are downloaded
   samples: 30000  # pictures drawn for the test scores, at most one for each caption
   val_samples: 5000
+  image_size: null  # the side at which pictures and photos are compared in the final scores; by default the model's
   r_precision: google/siglip-base-patch16-224  # null is off
   r_precision_samples: 30000

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import math
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from diffusion_families import save_pipeline
 from helpers import PROJECT, make_photos, run_python
 from vlm_families import save_peft_adapter
 
@@ -20,7 +23,7 @@ STORED = PROJECT / "tests/fixtures/format_1/deep_nic/model"
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         path, files = urlsplit(self.path).path, self.server.files
-        name = path.rpartition("/")[2]
+        name = path.partition("/resolve/")[2].partition("/")[2]
         if "/tree/" in path:
             tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": n} for n in files]
             body = json.dumps(tree).encode()
@@ -84,7 +87,7 @@ def test_another_programs_repository_is_not_downloaded(hub, tmp_path):
     del hub.files["model.json"]
     refused = caption_from_hub(make_photos(tmp_path, ["a.png"])[0])
     assert "no tuwen model" in refused.stderr and "Traceback" not in refused.stderr
-    assert hub.asked == {"model.json", "adapter_config.json", "config.json"}
+    assert hub.asked == {"model.json", "adapter_config.json", "model_index.json", "config.json"}
 
 
 @pytest.mark.slow
@@ -133,6 +136,40 @@ def test_a_peft_adapter_comes_from_the_hub(hub, tmp_path):
     found = caption_from_hub(photo)
     assert found.returncode == 0, found.stderr
     assert json.loads(found.stdout)["caption"] == tuwen.load(tmp_path / "adapter").caption(photo)
+
+
+def draw_from_hub(tmp_path):
+    arguments = "lab/shapes", "a red circle", "--steps", 2, "--out", tmp_path / "out"
+    return run_python("-m", "tuwen", "draw", *arguments)
+
+
+@pytest.mark.slow
+def test_a_pipeline_is_announced_in_one_set_of_weights_and_works_offline(
+    hub, tmp_path, monkeypatch
+):
+    folder = save_pipeline("stable_diffusion", tmp_path / "pipeline")
+    own = {f.relative_to(folder).as_posix(): f.read_bytes() for f in folder.rglob("*.*")}
+    unet = "unet/diffusion_pytorch_model"
+    others = [f"{unet}.bin", f"{unet}.fp16.safetensors", "all.safetensors", "config.json", "a.py"]
+    hub.files = own | dict.fromkeys(others, b"0" * 2_000_000)
+    online = draw_from_hub(tmp_path)
+    megabytes = math.ceil(sum(map(len, own.values())) / 1e6)
+    assert f"Downloading lab/shapes once: {megabytes} MB" in online.stderr, online.stderr
+    assert hub.asked == {"model.json", "adapter_config.json", *own}
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    offline = draw_from_hub(tmp_path)
+    assert "Downloading" not in offline.stderr and offline.returncode == 0, offline.stderr
+    first, second = (Path(each.stdout.strip()) for each in (online, offline))
+    assert first != second and first.read_bytes() == second.read_bytes()
+
+
+@pytest.mark.slow
+def test_pickles_are_refused_before_they_are_downloaded(hub, tmp_path):
+    index = {"_class_name": "FluxPipeline", "vae": ["diffusers", "AutoencoderKL"]}
+    hub.files = {"model_index.json": json.dumps(index).encode()}
+    hub.files["vae/diffusion_pytorch_model.bin"] = b"large"
+    assert "only as pickles" in draw_from_hub(tmp_path).stderr
+    assert hub.asked == {"model.json", "adapter_config.json", "model_index.json"}
 
 
 @pytest.mark.parametrize("typed", ["runs/mien", "runs/a/b", "mine", "./lab/mine", "我的/模型"])

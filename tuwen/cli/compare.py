@@ -1,16 +1,21 @@
 """`tuwen compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tuwen.cli.options import Json, Subset, Tokenizer
+from tuwen.cli.options import Fields, Json, Subset, Tokenizer, fields_by_role
 from tuwen.console import note
 from tuwen.errors import require
 from tuwen.storage.files import json_line, json_text, require_new, require_suffix, write_text
 
-Outputs = Annotated[Path, Argument(help="A run's folder, or a file of captions or stories.")]
+if TYPE_CHECKING:
+    from tuwen.metrics.judging import Pair
+
+Outputs = Annotated[
+    Path, Argument(help="A run's folder, a file of captions or stories, or a folder of pictures.")
+]
 
 
 def compare(
@@ -36,19 +41,39 @@ def compare(
     photos: Annotated[
         Path | None, Option(help="For a ballot: their folder, if the files give no paths.")
     ] = None,
+    images: Annotated[
+        bool, Option("--images", help="For a ballot and its tally: the systems drew pictures.")
+    ] = False,
+    candidate_field: Fields = None,
 ) -> None:
-    """Test whether two systems' scores differ, or have people judge their captions or stories."""
+    """Test whether two systems' scores differ, or have people judge their outputs."""
+
+    def pairs() -> list["Pair"]:
+        from tuwen.metrics.judging import read_pairs
+        from tuwen.metrics.picture_pairs import read_picture_pairs
+
+        if images:
+            return read_picture_pairs(
+                a, b, encoding, fields_by_role(candidate_field), subset or tally
+            )
+        return read_pairs(a, b, photos if ballot else None, encoding)
+
     require(
         not (ballot and tally) and tally == bool(answers),
         "Compare two systems: alone, with --ballot, or with --tally and the ballot's answers.",
     )
+    require(
+        not images or ((ballot or tally) and not photos),
+        "--images goes with --ballot or --tally, and needs no --photos. `tuwen table` compares "
+        "the scores of pictures.",
+    )
+    require(images or not candidate_field, "--candidate-field needs --images.")
     if ballot:
-        from tuwen.metrics.judging import read_pairs
         from tuwen.reports.ballot import write_ballot
 
         require_suffix(out := out or Path("ballot.html"), "With --ballot, --out", [".html", ".htm"])
         require_new(out, "--out")
-        written = write_ballot(read_pairs(a, b, photos, encoding), out, count, seed, subset)
+        written = write_ballot(pairs(), out, count, seed, subset)
         note(f"{written} pairs to judge:")
         return print(out)
     if out:
@@ -58,7 +83,7 @@ def compare(
         from tuwen.metrics import judging
         from tuwen.reports.ballot import tally_sheet
 
-        result = judging.tally(judging.read_pairs(a, b, encoding=encoding), answers or [])
+        result = judging.tally(pairs(), answers or [])
         sheet = tally_sheet(result)
     else:
         from tuwen.metrics.comparison import compare_outputs

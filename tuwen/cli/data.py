@@ -1,4 +1,4 @@
-"""`tuwen data fetch` and `tuwen data check`."""
+"""`tuwen data fetch`, `check` and `prompts`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,11 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from tuwen.cli.options import ConfigDir, Json
+from tuwen.cli.options import AllowCustomCode, ConfigDir, Json, Like
 from tuwen.data.fetching.sources import SOURCES
 from tuwen.storage.files import json_line
 
-data = Typer(no_args_is_help=True, help="Download a public dataset, or check any.")
+data = Typer(
+    no_args_is_help=True, help="Download a public dataset, check any, or list its prompts."
+)
 
 
 @data.command()
@@ -49,3 +51,23 @@ def check(
     survey = check_data(settings, sheet, config_dir, page)
     print(json_line(asdict(survey)) if json else survey_text(survey))
     raise Exit(int(survey.has_faults))
+
+
+@data.command()
+def prompts(
+    settings: Annotated[
+        list[str] | None, Argument(help="Such as data=cub data.root=PATH scoring.samples=1000")
+    ] = None,
+    like: Like = None,
+    split: Annotated[str, Option(help="train, val, test or all.")] = "test",
+    allow_custom_code: AllowCustomCode = False,
+    config_dir: ConfigDir = None,
+) -> None:
+    """List the prompts that a painter is scored on, for another system to draw."""
+    from tuwen.experiment.evaluate import task_and_data
+    from tuwen.painting.task import PictureTask
+
+    task, dataset, _ = task_and_data(
+        PictureTask, settings or [], split, allow_custom_code, config_dir, like
+    )
+    print(*task.prompts(dataset, split), sep="\n")

@@ -35,6 +35,10 @@ def draw(
     json: options.Json = False,
     device: options.Device = "auto",
     allow_custom_code: options.AllowCustomCode = False,
+    precision: options.Precision = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    size: options.Size = None,
 ) -> None:
     """Draw pictures from text."""
     from tuwen.painting.outputs import picture_line, read_prompts, save_picture
@@ -45,7 +49,8 @@ def draw(
     texts = [*(prompts or []), *(read_prompts(file, encoding) if file else [])]
     total, kept = count * (interpolate or len(texts)), []
     require(not sheet or total <= MAX_SHEET_SIZE, f"A sheet holds up to {MAX_SHEET_SIZE} pictures.")
-    painter = tuwen.load(model, device, allow_custom_code, kind="painter")
+    painter = tuwen.load(model, device, allow_custom_code, precision, kind="painter")
+    painter = painter.with_sampling(steps, guidance, size)
     pictures = painter.pictures(texts, seed, count, truncation, interpolate)
     for picture in progress(pictures, "pictures", total, unit="picture"):
         path = save_picture(picture, out)

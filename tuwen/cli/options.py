@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 from typer.models import OptionInfo
 
+from tuwen.errors import require
+
 Model = Annotated[  # a str, since Path drops the ./ that distinguishes a folder from a hub id
     str,
     Argument(
@@ -22,8 +24,8 @@ AllowCustomCode = Annotated[
 Precision = Annotated[
     str | None,
     Option(
-        help="For the frozen network: float32 or bfloat16; for a vision-language model, also "
-        "float16 or 4bit."
+        help="For the frozen network: float32 or bfloat16; for a diffusers pipeline, also "
+        "float16; for a vision-language model, also that or 4bit."
     ),
 ]
 DeviceMap = Annotated[
@@ -47,6 +49,25 @@ Tokenizer = Annotated[
 ]
 Subset = Annotated[bool, Option("--subset", help="Score only photos with a candidate.")]
 Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, help="The random seed for sampling.")]
+Fields = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=NAME",
+        help="The file's field for image, caption, id, keep, drop or ignore; repeat it for more.",
+    ),
+]
+Like = Annotated[
+    Path | None, Option(help="A painter's run, whose data, scoring and picture size to take.")
+]
+
+_SAMPLING_PANEL = "For a diffusers pipeline (by default its own)"
+Steps = Annotated[int | None, Option(help="Denoising steps.", rich_help_panel=_SAMPLING_PANEL)]
+Guidance = Annotated[
+    float | None, Option(help="The guidance scale.", rich_help_panel=_SAMPLING_PANEL)
+]
+Size = Annotated[
+    str | None, Option(help="To draw at, such as 512 or 768x512.", rich_help_panel=_SAMPLING_PANEL)
+]
 
 _SEARCH_PANEL = "Search (by default the model's own)"
 
@@ -75,6 +96,14 @@ Diversity = Annotated[float | None, _search("With --groups: how strongly they av
 BeginWith = Annotated[str | None, _search("The caption's first words.")]
 MustInclude = Annotated[list[str] | None, _search("A word or phrase; repeat it for more.")]
 MustExclude = Annotated[list[str] | None, _search("A word or phrase; repeat it for more.")]
+
+
+def fields_by_role(pairs: list[str] | None) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
+    for role, is_paired, name in (pair.partition("=") for pair in pairs or ()):
+        require(is_paired, f"Give a field with its role, as in caption={role}.")
+        named.setdefault(role, []).append(name)
+    return named
 
 
 def search_settings(context: Context) -> dict[str, Any]:

@@ -12,13 +12,6 @@ from tuwen.storage.files import json_line, require_new, require_suffix
 if TYPE_CHECKING:
     from tuwen.metrics.scores import Scores
 
-Fields = Annotated[
-    list[str] | None,
-    Option(
-        metavar="ROLE=NAME",
-        help="The file's field for image, caption, id, keep, drop or ignore; repeat it for more.",
-    ),
-]
 PerPhoto = Annotated[Path | None, Option(help="A new file, for each photo's scores as JSON lines.")]
 
 
@@ -47,8 +40,8 @@ def score(
         int | None, Option(min=8, max=4096, help="With --images: the side at which to compare.")
     ] = None,
     json: options.Json = False,
-    reference_field: Fields = None,
-    candidate_field: Fields = None,
+    reference_field: options.Fields = None,
+    candidate_field: options.Fields = None,
     candidate_encoding: Annotated[str | None, Option(help="If it is not --encoding.")] = None,
     question: Annotated[
         list[str] | None,
@@ -56,10 +49,14 @@ def score(
     ] = None,
     scores: Annotated[
         str | None,
-        Option(help="A list such as bleu,meteor,rouge_l,cider,clipscore,refclipscore,chair."),
+        Option(
+            help="A list such as bleu,meteor,rouge_l,cider,clipscore,refclipscore,chair; with "
+            "--images, r_precision,clipscore."
+        ),
     ] = None,
     photos: Annotated[Path | None, Option(help="For CLIPScore: the photos' folder.")] = None,
     clip_model: Annotated[str | None, Option(help="For CLIPScore: any CLIP or SigLIP.")] = None,
+    r_precision_model: Annotated[str | None, Option(help="For R-precision: a SigLIP.")] = None,
     instances: Annotated[
         list[Path] | None, Option(help="For CHAIR: COCO's instance file; repeat it for more.")
     ] = None,
@@ -71,23 +68,36 @@ def score(
 ) -> None:
     """Score captions or stories against references, or pictures against real ones.
 
-    With `--scores clipscore`, one file is enough: the candidates.
+    With `--scores clipscore`, one file or folder is enough: the candidates.
     """
+    _validate_per_photo(per_photo)
     if images:
         from tuwen.metrics.picture_folders import score_folders
 
         require(
-            not (subset or stories or scores or by or per_photo),
-            "--subset, --stories, --scores, --by and --per-photo are for texts, not --images.",
+            not (subset or stories or by or photos or instances or question or reference_field),
+            "--subset, --stories, --by, --photos, --instances, --question and --reference-field "
+            "are for texts, not --images.",
         )
-        if not candidates:
-            raise UserError("Give two folders of pictures: the real, then the generated.")
-        return _print(score_folders(references, candidates, network, weights, size), json)
+        require(not per_photo or "clip" in (scores or "").lower(), "--per-photo needs CLIPScore.")
+        found = score_folders(
+            references if candidates else None,
+            candidates or references,
+            network,
+            weights,
+            size,
+            scores=scores.split(",") if scores else (),
+            clip_model=clip_model,
+            r_precision_model=r_precision_model,
+            encoding=candidate_encoding or encoding,
+            fields=options.fields_by_role(candidate_field),
+            device=device,
+        )
+        return _print(found, json, per_photo)
     require(
-        network == "inception" and not (weights or size),
-        "--network, --weights and --size need --images.",
+        network == "inception" and not (weights or size or r_precision_model),
+        "--network, --weights, --size and --r-precision-model need --images.",
     )
-    _validate_per_photo(per_photo)
     from tuwen.metrics.score_files import score_files
 
     found = score_files(
@@ -98,8 +108,8 @@ def score(
         encoding,
         meteor,
         stories,
-        reference_fields=_fields_by_role(reference_field),
-        candidate_fields=_fields_by_role(candidate_field),
+        reference_fields=options.fields_by_role(reference_field),
+        candidate_fields=options.fields_by_role(candidate_field),
         candidate_encoding=candidate_encoding,
         question=question or None,
         scores=scores.split(",") if scores else (),
@@ -138,24 +148,46 @@ def evaluate(
     per_photo: PerPhoto = None,
     precision: options.Precision = None,
     device_map: options.DeviceMap = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    size: options.Size = None,
+    like: options.Like = None,
+    images: Annotated[
+        bool, Option("--images", help="MODEL is a folder of pictures with their prompts.")
+    ] = False,
+    subset: Annotated[
+        bool, Option("--subset", help="With --images: they may be of any of the split's captions.")
+    ] = False,
+    encoding: Annotated[str, Option(help="With --images: that of the prompts.")] = "utf-8",
+    candidate_field: options.Fields = None,
 ) -> None:
-    """Run a model over a dataset, and score it."""
-    from tuwen.experiment.evaluate import evaluate_model
+    """Run a model over a dataset, and score it; or score another system's pictures likewise."""
+    from tuwen.experiment.evaluate import evaluate_model, evaluate_outputs
 
     _validate_per_photo(per_photo)
     given: dict[str, Any] = {"concepts": concepts, "graphs": graphs, "regions": regions}
     given |= {"swap_concepts": swap_concepts, "prompt": prompt, "tiling": tiling}
-    arguments = model, settings or [], split, out, device, allow_custom_code, config_dir
-    found = evaluate_model(*arguments, precision=precision, device_map=device_map, **given)
+    given |= {"precision": precision, "device_map": device_map}
+    asked = {"steps": steps, "guidance": guidance, "size": size}
+    sampling = {name: value for name, value in asked.items() if value is not None}
+    arguments = settings or [], split, out, device, allow_custom_code, config_dir
+    if images:
+        from tuwen.metrics.picture_prompts import read_prompted_pictures
+        from tuwen.painting.given import GivenPictures, GivenPicturesTask
+
+        for name in [*sampling, *filter(given.get, given)]:
+            raise UserError(f"--{name.replace('_', '-')} is for a model, not for --images.")
+        fields = options.fields_by_role(candidate_field)
+        read = read_prompted_pictures(path := Path(model).expanduser(), encoding, fields)
+        pictures = GivenPictures(path, read, subset)
+        found = evaluate_outputs(pictures, GivenPicturesTask, *arguments, like=like)
+    else:
+        require(
+            encoding == "utf-8" and not (subset or candidate_field),
+            "--subset, --encoding and --candidate-field need --images.",
+        )
+        found = evaluate_model(model, *arguments, like=like, sampling=sampling, **given)
     _print(found, json, per_photo)
-
-
-def _fields_by_role(pairs: list[str] | None) -> dict[str, list[str]]:
-    named: dict[str, list[str]] = {}
-    for role, is_paired, name in (pair.partition("=") for pair in pairs or ()):
-        require(is_paired, f"Give a field with its role, as in caption={role}.")
-        named.setdefault(role, []).append(name)
-    return named
 
 
 def _validate_per_photo(file: Path | None) -> None:

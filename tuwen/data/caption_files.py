@@ -128,9 +128,13 @@ def read_caption_file(
     skip_bad_rows: bool = False,
     question: str | Sequence[str] | None = None,
     unpack: bool = False,
+    texts: Sequence[str] = (),
 ) -> Reading:
-    """`unpack` writes embedded photos to the cache, at the path in `Row.stored`."""
-    reader, reading = FieldReader(fields, unpack), Reading(path)
+    """`unpack` writes embedded photos to the cache, at the path in `Row.stored`.
+
+    `texts` are further names that the text's field may have.
+    """
+    reader, reading = FieldReader(fields, unpack, texts), Reading(path)
     try:
         for entry in _entries(path, encoding, reader, reading.faults.append):
             if isinstance(entry, Row):

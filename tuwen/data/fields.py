@@ -70,8 +70,11 @@ class Layout(NamedTuple):
 class FieldReader:
     """Turns entries into rows, and records which fields it used."""
 
-    def __init__(self, named: Named | None = None, unpack: bool = False) -> None:
-        """`unpack` writes embedded photos to the cache."""
+    def __init__(
+        self, named: Named | None = None, unpack: bool = False, texts: Sequence[str] = ()
+    ) -> None:
+        """`unpack` writes embedded photos to the cache. `texts` go before a caption's names."""
+        self.usual = COLUMNS.names | {"caption": [*texts, *COLUMNS.names["caption"]]}
         self.named: dict[str, list[str]] = {}
         self.add_names(named or {})
         self.flags = RowFlags(self.named.get("keep", ()), self.named.get("drop", ()))
@@ -91,7 +94,7 @@ class FieldReader:
         self.ignored = self.named.get("ignore", [])
         known = {
             role: [name for name in self.named.get(role, usual) if name not in self.ignored]
-            for role, usual in COLUMNS.names.items()
+            for role, usual in self.usual.items()
         }
         numbered = None if "caption" in self.named else "caption"
         self.columns = replace(COLUMNS, names=known, numbered=numbered)

@@ -1,10 +1,10 @@
 """`tuwen evaluate`: a stored model on any dataset that conf/data can name."""
 
 import shutil
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
@@ -22,7 +22,7 @@ from tuwen.hardware import has_fast_bfloat16, pick_device
 from tuwen.metrics.scores import Scores
 from tuwen.own_code import search_working_folder
 from tuwen.reports.tables.runs import TRAINING
-from tuwen.storage.files import read_text, require_folder, write_text
+from tuwen.storage.files import Json, read_text, require_folder, write_text
 from tuwen.storage.fingerprints import input_fingerprints, model_fingerprint
 from tuwen.storage.loading import import_stored, load_model, loader_of, require_trusted
 from tuwen.storage.migrations import stored_data_settings
@@ -31,6 +31,16 @@ from tuwen.storage.settings import flatten, read_run_settings
 from tuwen.storage.stages import fingerprint
 
 RUN_RECORDS = (run_folder.CONFIG, run_folder.METRICS, run_folder.PROVENANCE, "history.csv")
+
+
+class Outputs(Protocol):
+    """What another system made, in place of a model."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def fingerprint(self) -> str: ...
 
 
 def evaluate_model(
@@ -43,16 +53,12 @@ def evaluate_model(
     config_dir: Path | None = None,
     precision: str | None = None,
     device_map: str | None = None,
+    like: Path | None = None,
+    sampling: Mapping[str, object] | None = None,
     **options: object,
 ) -> Scores:
     """The `options` go to the model's task, such as a storyteller's `concepts`."""
-    require_choice("--split", split, [*SPLITS, "all"])
-    if out:
-        require_folder(out, "--out", "predictions, metrics.json and a report")
-        _require_free(out)
-    keys = [quote_override(line).partition("=")[0] for line in overrides]
-    for key in keys:
-        require_choice("A setting here", key.partition(".")[0], ["data", "search", "scoring"])
+    keys, other_run = _checked_keys(overrides, split, out), _painters_run(like)
     folder, description = describe_model(model)
     is_stored = (folder / DESCRIPTION).is_file()
     loaded = load_model(
@@ -60,9 +66,14 @@ def evaluate_model(
     )
     loader = loader_of(description, allow_custom_code)
     task_class: Any = import_stored("task", loader.task, allow_custom_code)
+    require(
+        loader.kind == "painter" or not (like or sampling),
+        f"--like, --steps, --guidance and --size are for a painter, not a {loader.kind}.",
+    )
+    loaded = loaded.with_sampling(**sampling) if sampling else loaded
     run = run_of(folder)
     lines = [*task_class.evaluation_choices, *overrides]
-    config = _compose(ConfigLoader(config_dir), run, lines, keys, allow_custom_code)
+    config = _compose(ConfigLoader(config_dir), other_run or run, lines, keys, allow_custom_code)
     data = build("data", config.data)
     if names := [key.removeprefix("search.") for key in keys if key.startswith("search.")]:
         require(hasattr(loaded, "search"), f"A {loader.kind} has no search settings.")
@@ -70,15 +81,15 @@ def evaluate_model(
             loaded.search = loaded.search.changed(**{name: config.search[name] for name in names})
 
     # The files that describe the run's photos say nothing of other data.
-    known = {k: v for k, v in flatten(run) if not ("data" in keys and k.endswith(".file"))}
+    known = {
+        k: v for k, v in flatten(other_run or run) if not ("data" in keys and k.endswith(".file"))
+    }
     task = task_class.for_evaluation(plain(config.scoring), known, **options)
     chosen, trained_on = pick_device(device), training_photos_of(model, allow_custom_code)
     evaluator = task.full_evaluator(loaded, data, split, chosen, trained_on)
     if not trained_on.is_complete:
         note(f"What {model} trained on is unknown, so it may have seen these photos.")
-    with run_folder.locked(out) if out else nullcontext():
-        if out:
-            _require_free(out)  # another process may have come first
+    with _reserved(out) if out else nullcontext():
         evaluation = evaluator.run()
         if not out:
             return evaluation.scores
@@ -91,10 +102,7 @@ def evaluate_model(
         # With this, `tuwen table` gives the model a row of its own.
         bfloat16 = has_fast_bfloat16(chosen)
         identity = model_fingerprint(model, bfloat16=bfloat16, **asked)
-        settings = {"format_version": run_folder.FORMAT_VERSION, "run_dir": str(out.absolute())}
-        settings |= {"name": name, "model": identity[:8], "seed": 0}
-        settings |= {key: metrics[key] for key in ("search", "base_model") if key in metrics}
-        settings |= {"data": plain(config.data), **asked}
+        settings = _row_settings(out, name, identity, metrics, config) | asked
         is_finished_run = "trainer" in run and (source / run_folder.METRICS).exists()
         if is_of_run := is_finished_run and folder.resolve().name == "model":
             # With this it joins the run's other seeds instead, if they were evaluated alike.
@@ -108,6 +116,98 @@ def evaluate_model(
         write_costs(out, task.workloads(loaded, evaluation), chosen)
         write_outputs(out, f"{name} on {data.name}", task, loaded, evaluation, metrics)
     return evaluation.scores
+
+
+def evaluate_outputs(
+    outputs: Outputs,
+    task_class: Any,
+    overrides: Sequence[str] = (),
+    split: str = "test",
+    out: Path | None = None,
+    device: str = "auto",
+    allow_custom_code: bool = False,
+    config_dir: Path | None = None,
+    like: Path | None = None,
+) -> Scores:
+    """Scores them as `evaluate_model` scores a model's, and gives them a row in the same way."""
+    _checked_keys(overrides, split, out)
+    task, data, config = task_and_data(
+        task_class, overrides, split, allow_custom_code, config_dir, like
+    )
+    evaluator = task.full_evaluator(outputs, data, split, pick_device(device))
+    note(f"What made {outputs.name} is unknown, so it may have trained on these photos.")
+    with _reserved(out) if out else nullcontext():
+        evaluation = evaluator.run()
+        if out:
+            facts = task.facts(outputs, {split: evaluation})
+            metrics = metrics_of({split: evaluation.scores}, **facts)
+            settings = _row_settings(out, outputs.name, outputs.fingerprint, metrics, config)
+            write_text(out / run_folder.CONFIG, yaml.safe_dump(settings, allow_unicode=True))
+            write_outputs(out, f"{outputs.name} on {data.name}", task, outputs, evaluation, metrics)
+    return evaluation.scores
+
+
+def task_and_data(
+    task_class: Any,
+    overrides: Sequence[str],
+    split: str,
+    allow_custom_code: bool,
+    config_dir: Path | None,
+    like: Path | None,
+) -> tuple[Any, Any, DictConfig]:
+    """For an evaluation with no model, and their config."""
+    keys, run = _checked_keys(overrides, split, groups=["data", "scoring"]), _painters_run(like)
+    lines = [*task_class.evaluation_choices, *overrides]
+    config = _compose(ConfigLoader(config_dir), run, lines, keys, allow_custom_code)
+    task = task_class.for_evaluation(plain(config.scoring), dict(flatten(run)))
+    return task, build("data", config.data), config
+
+
+def _checked_keys(
+    overrides: Sequence[str],
+    split: str,
+    out: Path | None = None,
+    groups: Sequence[str] = ("data", "search", "scoring"),
+) -> list[str]:
+    require_choice("--split", split, [*SPLITS, "all"])
+    if out:
+        require_folder(out, "--out", "predictions, metrics.json and a report")
+        _require_free(out)
+    keys = [quote_override(line).partition("=")[0] for line in overrides]
+    for key in keys:
+        require_choice("A setting here", key.partition(".")[0], groups)
+    return keys
+
+
+def _painters_run(like: Path | None) -> dict[str, Any]:
+    if not like:
+        return {}
+    files = (folder / run_folder.CONFIG for folder in (like, like.resolve().parent))
+    run = next((read_run_settings(file) for file in files if file.is_file()), None) or {}
+    require(
+        run.get("task") == "picture",
+        f"--like takes the folder of a run that trained a painter, and {like} is none. Without "
+        "one, give settings: data=cub data.root=PATH scoring.samples=1000 scoring.image_size=64",
+    )
+    return run
+
+
+def _row_settings(
+    out: Path, name: str, identity: str, metrics: Json, config: DictConfig
+) -> dict[str, Any]:
+    settings = {"format_version": run_folder.FORMAT_VERSION, "run_dir": str(out.absolute())}
+    settings |= {"name": name, "model": identity[:8], "seed": 0}
+    settings |= {
+        key: metrics[key] for key in ("search", "base_model", "sampling") if key in metrics
+    }
+    return settings | {"data": plain(config.data)}
+
+
+@contextmanager
+def _reserved(out: Path) -> Iterator[None]:
+    with run_folder.locked(out):
+        _require_free(out)  # another process may have come first
+        yield
 
 
 def _require_free(out: Path) -> None:

@@ -1,14 +1,19 @@
-"""CLIPScore and RefCLIPScore (Hessel et al. 2021), x100: how well a caption fits its photo."""
+"""CLIPScore and RefCLIPScore (Hessel et al. 2021), x100: how well a text and a picture fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
+from statistics import fmean
 from typing import ClassVar, cast
 
 import torch
+from PIL import Image
 from torch import Tensor
 
+from tuwen.console import progress
 from tuwen.errors import UserError, listing, require
+from tuwen.hardware import inference_batch_size
 from tuwen.metrics.samples import Figures, Sample, captions_only
 from tuwen.metrics.scores import counted
 from tuwen.text.chinese import language_of
@@ -18,6 +23,7 @@ from tuwen.vision.text_matching import MULTILINGUAL_SIGLIP, SIGLIP, ImageTextMod
 DEFAULT_MODELS = {"en": "openai/clip-vit-base-patch32", "zh": MULTILINGUAL_SIGLIP}
 PROMPTS = {"en": "A photo depicts ", "zh": "一张照片描绘了"}
 WEIGHT = 2.5
+LANGUAGE_SAMPLES = 32  # the first prompts, which choose the default model
 # SigLIP's cosines lie about this far below CLIP's. Half are negative, and a clamp would tie them.
 SIGLIP_OFFSET = 0.2
 
@@ -50,7 +56,10 @@ class CLIPScore:
     reads_references: ClassVar[bool] = False
 
     def __call__(self, samples: Iterable[Sample]) -> Figures:
-        samples = captions_only(samples)
+        first = [*islice(samples := iter(samples), 1)]
+        if first and isinstance(first[0].output, Image.Image) and not self.reads_references:
+            return self._of_pictures(first[0], samples)
+        samples = captions_only(chain(first, samples))
         language = language_of(str(sample.output) for sample in samples)
         paths = [cast(Path, sample.sources[0]) for sample in samples]
         found = inspect_photos(paths)
@@ -71,20 +80,54 @@ class CLIPScore:
             nearest = [(own @ text).max() for own, text in zip(by_photo, captions, strict=True)]
             scores = ref_clip_scores(scores, torch.stack(nearest))
         each = (100 * scores).tolist()
-        cosine = f"(cosine + {SIGLIP_OFFSET})" if model.is_siglip else "max(cosine, 0)"
         return Figures(
             {self.key: round(sum(each) / len(each), 4)},
             {
                 sample.name: {self.key: round(value, 4)} | ({"clip_cut": True} if is_cut else {})
                 for sample, value, is_cut in zip(samples, each, cut, strict=True)
             },
-            {
-                "clip_model": model.name,
-                "clip_weights": model.weights_key,
-                "clip_formula": f"{WEIGHT} x {cosine}, with the prompt {prompt.strip()!r}",
-                **counted(clip_cut_candidates=sum(cut), clip_cut_references=cut_references),
-            },
+            _protocol(model, f"with the prompt {prompt.strip()!r}")
+            | counted(clip_cut_candidates=sum(cut), clip_cut_references=cut_references),
         )
+
+    def _of_pictures(self, first: Sample, others: Iterator[Sample]) -> Figures:
+        """Of each picture and its prompt. The pictures may be too many to keep."""
+        head = [first, *islice(others, LANGUAGE_SAMPLES)]
+        language = language_of(sample.references[0] for sample in head)
+        model = load_scoring_model(self.model, language, self.device)
+        require(
+            Path(model.name).name not in first.teachers,
+            f"{Path(model.name).name} took part in training",
+        )
+        names, texts, vectors = [], [], []
+        shown = progress(chain(head, others), "CLIPScore", None, unit="picture")
+        while batch := [*islice(shown, inference_batch_size(model.device))]:
+            names += [sample.name for sample in batch]
+            texts += [sample.references[0] for sample in batch]
+            vectors.append(model.encode_photos([cast(Image.Image, s.output) for s in batch]))
+        model.require_readable(texts)
+        cosines = (model.cached_texts(texts) * torch.cat(vectors)).sum(1)
+        each = (100 * clip_scores(cosines, model.is_siglip)).tolist()
+        cut = counted(clip_cut_references=sum(model.are_cut(texts, "prompts")))
+        return Figures(
+            {self.key: round(fmean(each), 4)},
+            {name: {self.key: round(mean, 4)} for name, mean in _means(names, each).items()},
+            _protocol(model, "of the prompt alone") | cut,
+        )
+
+
+def _protocol(model: ImageTextModel, text: str) -> dict[str, object]:
+    cosine = f"(cosine + {SIGLIP_OFFSET})" if model.is_siglip else "max(cosine, 0)"
+    formula = f"{WEIGHT} x {cosine}, {text}"
+    return {"clip_model": model.name, "clip_weights": model.weights_key, "clip_formula": formula}
+
+
+def _means(names: Sequence[str], values: Sequence[float]) -> dict[str, float]:
+    """A photo has a picture for each of its captions."""
+    groups: dict[str, list[float]] = {}
+    for name, value in zip(names, values, strict=True):
+        groups.setdefault(name, []).append(value)
+    return {name: fmean(own) for name, own in groups.items()}
 
 
 class RefCLIPScore(CLIPScore):

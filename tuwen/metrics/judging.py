@@ -25,12 +25,21 @@ CRITERIA = {
     "logic": "Which makes more sense, and hangs together better?",
     "richness": "Which is more vivid and varied?",
 }
+PICTURE_CRITERIA = {
+    "relevance": "Which fits the prompt better?",
+    "quality": "Which is more convincing, with fewer flaws?",
+}
 
 
 class Pair(NamedTuple):
     id: str
     images: list[Path]
-    texts: tuple[str, str]  # the first system's, and the second's
+    texts: tuple[str, str]  # the first system's, and the second's; for pictures, fingerprints
+    prompt: str | None = None  # if `images` are the two systems' pictures of it
+
+    @property
+    def criteria(self) -> dict[str, str]:
+        return PICTURE_CRITERIA if self.prompt else CRITERIA
 
     @property
     def is_identical(self) -> bool:
@@ -98,6 +107,8 @@ def _read_stories(file: Path, encoding: str) -> Iterator[tuple[list[str], Row]]:
         match parse_json(line, place):
             case {"images": [_, *_] as images, "story": str(story)}:
                 yield [*map(str, images)], Row("", story, place)
+            case {"image": _, "prompt": _, "seed": _} as own if "caption" not in own:
+                raise UserError(f"{file} lists drawn pictures. Add --images to compare those.")
             case _ if number:
                 raise UserError(f'{place} needs "images" and "story", as the first line has.')
             case _:
@@ -127,7 +138,7 @@ def tally(pairs: Sequence[Pair], files: Sequence[Path]) -> Json:
                 )
             earlier.append(answer)
     require(votes, "These files hold no answers.")
-    counts = {criterion: {"a": 0, "b": 0, NEITHER: 0} for criterion in CRITERIA}
+    counts = {criterion: {"a": 0, "b": 0, NEITHER: 0} for criterion in pairs[0].criteria}
     repeats = Counter[str]()
     for first, *others in votes.values():
         if any(other.side != first.side for other in others):
@@ -163,7 +174,7 @@ def _read_answers(file: Path, pairs: Mapping[str, Pair]) -> Iterator[_Answer]:
             a, b = map(fingerprint, pair.texts)
             sides = {NEITHER: NEITHER, a: "a", b: "b"}
             for criterion, choice in answer["choices"].items() if a != b else ():
-                require(criterion in CRITERIA, not_answers)
+                require(criterion in pair.criteria, not_answers)
                 yield _Answer(file, judge, ballot, pair.id, criterion, sides[choice])
     except (KeyError, TypeError, AttributeError):
         raise UserError(not_answers) from None

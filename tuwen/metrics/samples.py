@@ -28,6 +28,7 @@ class Sample(NamedTuple):
     sources: Sequence[Path | Crop]
     columns: PhotoColumns = MappingProxyType({})
     story: StoryDetails | None = None
+    teachers: Sequence[str] = ()  # the pretrained networks that a painter learned from
 
     def photos(self) -> list[Image.Image]:
         """Load the photos. Nothing is read until a score calls this."""

@@ -12,6 +12,7 @@ from tuwen.storage.files import Json, write_json_lines
 CANDIDATE_KEYS = (
     *("converted_candidates", "empty_candidates"),
     *("clip_cut_candidates", "grounding_cut_candidates"),
+    *("cut_prompts", "partly_cut_prompts", "blanked_pictures", "unused_pictures"),
 )
 
 

@@ -1,6 +1,7 @@
 """A painter on a split of captioned photos, beside real photos and chance."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,11 +12,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from tuwen.console import progress
+from tuwen.console import note, progress
 from tuwen.data.records import Record
 from tuwen.errors import require, require_counts
 from tuwen.metrics.distances import score_features
-from tuwen.metrics.picture_networks import BackboneNetwork, PictureNetwork, picture_network
+from tuwen.metrics.picture_matching import Matcher, why_unreadable
+from tuwen.metrics.picture_networks import PictureNetwork, picture_network
 from tuwen.metrics.retrieval import r_precision
 from tuwen.metrics.samples import Sample
 from tuwen.metrics.scores import Scores, counted
@@ -24,14 +26,18 @@ from tuwen.painting.outputs import picture_line, save_picture
 from tuwen.painting.pipeline import Painter
 from tuwen.storage.files import write_json_lines
 from tuwen.storage.stages import fingerprint
-from tuwen.text.chinese import language_of
 from tuwen.training.evaluator import Evaluation, Evaluator, batches_of
-from tuwen.vision.backbone import Backbone
 from tuwen.vision.pixel_cache import cache_pixels, middle_square
-from tuwen.vision.text_matching import require_siglip, text_model
 
 KEPT_PICTURES, NOISE_PICTURES = 48, 256
 COARSE_SIZE, SHORTLIST, DISTANCE_BATCH = 16, 12, 1000
+MAX_IMAGE_SIZE = 4096
+# For each mark in a picture's `info`: the protocol's count of it, and what that counts.
+MARKS = {
+    "cut": ("cut_prompts", "have a prompt that was too long for the model"),
+    "partly_cut": ("partly_cut_prompts", "have a prompt that was too long for one text encoder"),
+    "blanked": ("blanked_pictures", "are blank, and are scored as they are"),
+}
 
 
 @dataclass(frozen=True)
@@ -42,18 +48,30 @@ class PictureEvaluation(Evaluation):
     nearest: Callable[[Image.Image], Record] | None = None  # of the training photos
     distances: Sequence[float] = ()  # from each picture to the nearest photo of the split
 
+    @property
+    def size(self) -> int:
+        """At which it was scored."""
+        return self.scores.protocol["image_size"]
+
     def samples(self) -> Iterator[Sample]:
         """Drawn again, since they may be too many to keep."""
+        teachers = self.painter.teachers()
         for rows in batches_of(len(self.prompts)):
             drawn = self.painter.sample([self.prompts[row].text for row in rows], rows)
-            for (text, record), picture in zip(self.prompts[rows[0] :], drawn, strict=False):
-                yield Sample(record.name, picture, [text], [record.picture])
+            for row, picture in zip(rows, at_size(drawn, self.size), strict=True):
+                text, record = self.prompts[row]
+                yield Sample(record.name, picture, [text], [record.picture], teachers=teachers)
 
     def write_predictions(self, folder: Path) -> None:
         lines = [
             picture_line(p, save_picture(p, folder.absolute() / "pictures")) for p in self.pictures
         ]
         write_json_lines(folder / "predictions.jsonl", lines)
+
+
+def at_size(pictures: Iterable[Image.Image], size: int) -> Iterator[Image.Image]:
+    """Cropped and resized as the real photos are."""
+    return (each if each.size == (size, size) else middle_square(each, size) for each in pictures)
 
 
 class PictureScorer:
@@ -68,10 +86,15 @@ class PictureScorer:
         val_samples: int = 5000,
         r_precision: str | None = "google/siglip-base-patch16-224",
         r_precision_samples: int = 30_000,
+        image_size: int | None = None,
         **_for_captions: object,
     ) -> None:
         require_counts(2, samples=samples, val_samples=val_samples)
         require_counts(2, r_precision_samples=r_precision_samples)
+        if image_size is not None:
+            require_counts(8, image_size=image_size)
+            require(image_size <= MAX_IMAGE_SIZE, f"image_size goes up to {MAX_IMAGE_SIZE:,}.")
+        self.image_size = image_size
         self.samples, self.val_samples, self.device = samples, val_samples, device
         self.matcher, self.matched_samples = r_precision, r_precision_samples
         self._network = network, weights
@@ -87,7 +110,7 @@ class PictureScorer:
     def real_features(
         self, records: Sequence[Record], size: int, network: PictureNetwork | None = None
     ) -> Tensor:
-        """Of the photos at the size that the painter draws."""
+        """Of each photo's middle square, at this size."""
         pictures = {record.key: record.picture for record in records}
         return (network or self.network).cached_features(
             [record.key for record in records], lambda key: middle_square(pictures[key], size), size
@@ -98,7 +121,7 @@ class PictureScorer:
         self._require_impartial(painter)
         prompts = self.prompts(records, split)[: self.matched_samples]
         if not self._why_no_r_precision(painter, prompts):
-            self._matched(prompts, painter.image_size)
+            self._matched(prompts, self.image_size or painter.image_size)
 
     def evaluator(
         self,
@@ -106,13 +129,21 @@ class PictureScorer:
         records: Sequence[Record],
         training: Sequence[Record],
         protocol: Mapping[str, Any],
+        chosen: Sequence[Prompt] = (),
     ) -> Evaluator[Tensor, PictureEvaluation]:
         """A prompt's seed is its number. `training` photos show how near real photos come."""
         self._require_impartial(painter)
-        prompts = self.prompts(records, protocol["split"])
+        prompts, marks = chosen or self.prompts(records, protocol["split"]), dict[int, set[str]]()
+        size = self.image_size or painter.image_size
 
         def draw(rows: Sequence[int]) -> Iterator[Image.Image]:
-            return painter.sample([prompts[row].text for row in rows], rows)
+            drawn = painter.sample([prompts[row].text for row in rows], rows)
+            for row, picture in zip(rows, drawn, strict=True):
+                marks[row] = MARKS.keys() & picture.info.keys()
+                yield picture
+
+        def generate(rows: Sequence[int]) -> list[Tensor]:
+            return [*self.network.features(at_size(draw(rows), size))]
 
         def predict(rows: Sequence[int]) -> list[dict[str, object]]:
             pairs = zip(rows, draw(rows), strict=True)
@@ -120,9 +151,10 @@ class PictureScorer:
 
         def score(features: Mapping[int, Tensor]) -> PictureEvaluation:
             drawn, fake = [prompts[row] for row in features], torch.stack([*features.values()])
-            return self._scored(painter, drawn, fake, records, training, protocol)
+            facts = {**protocol, "image_size": size, **_count_marks([*marks.values()])}
+            return self._scored(painter, drawn, fake, records, training, facts)
 
-        return Evaluator(len(prompts), lambda r: [*self.network.features(draw(r))], predict, score)
+        return Evaluator(len(prompts), generate, predict, score)
 
     def _scored(
         self,
@@ -133,7 +165,7 @@ class PictureScorer:
         training: Sequence[Record],
         protocol: Mapping[str, Any],
     ) -> PictureEvaluation:
-        real = self.real_features(records, size := painter.image_size)
+        real = self.real_features(records, size := protocol["image_size"])
         scores = score_features(self.network, real, fake)
         others = [prompt.record for prompt in choose_prompts(training, len(training))]
         stand_ins = {"chance": self._noise_features(min(NOISE_PICTURES, len(prompts)), size)}
@@ -142,14 +174,15 @@ class PictureScorer:
         for name, features in stand_ins.items():
             values = score_features(self.network, real, features).values
             scores.baselines[name] = {**values, "samples": len(features)}
-        self._add_r_precision(scores, painter, prompts[: self.matched_samples])
+        self._add_r_precision(scores, painter, prompts[: self.matched_samples], size)
         references = fingerprint(sorted([record.key, *record.captions] for record in records))
-        scores.protocol.update(protocol, image_size=size, references_fingerprint=references)
+        scores.protocol.update(protocol, references_fingerprint=references)
 
         pictures = list[Image.Image]()
         for seed, (text, _) in enumerate(prompts[:KEPT_PICTURES]):
             pictures += painter.sample([text], [seed])  # alone, as `draw` would give it
-            pictures[-1].info.update(prompt=text, seed=seed)
+            if "prompt" not in pictures[-1].info:
+                pictures[-1].info.update(prompt=text, seed=seed)
         nearest = partial(self.nearest, training=training) if training else None
         vectors = real[:, : self.network.size].float()
         parts = fake[:, : self.network.size].float().split(DISTANCE_BATCH)
@@ -182,26 +215,26 @@ class PictureScorer:
 
         return self.network.cached_features([str(n) for n in range(count)], noise, ["noise", size])
 
-    def _add_r_precision(self, scores: Scores, painter: Painter, prompts: Sequence[Prompt]) -> None:
+    def _add_r_precision(
+        self, scores: Scores, painter: Painter, prompts: Sequence[Prompt], size: int
+    ) -> None:
         texts, groups = [p.text for p in prompts], group_numbers([p.record for p in prompts])
         absent = scores.protocol["absent"]
         if reason := self._why_no_r_precision(painter, prompts):
             absent["r_precision"] = reason
             return
-        matcher, embedded, real, cut = self._matched(prompts, painter.image_size)
-        of_real, candidates = r_precision(real, embedded, groups, texts)
+        matcher, real = self._matched(prompts, size)
+        of_real, candidates = r_precision(real, matcher.texts, groups, texts)
         if candidates < 2:
             absent["r_precision"] = "it needs captions that differ, of photos of two classes"
             return
         count = len(texts)
-        drawn = painter.sample(texts, range(count))
-        fake = matcher.features(progress(drawn, "R-precision", count))
-        scores.values["r_precision"] = r_precision(fake, embedded, groups, texts)[0]
+        drawn = at_size(painter.sample(texts, range(count)), size)
+        fake = matcher.network.features(progress(drawn, "R-precision", count))
+        scores.values["r_precision"] = r_precision(fake, matcher.texts, groups, texts)[0]
         scores.baselines.setdefault("real", {})["r_precision"] = of_real
         scores.baselines["chance"]["r_precision"] = round(100 / candidates, 4)
-        facts = {"model": matcher.backbone.name, "samples": count, "candidates": candidates}
-        facts |= counted(cut_texts=cut)
-        scores.protocol.update({f"r_precision_{key}": value for key, value in facts.items()})
+        scores.protocol.update(matcher.protocol(candidates))
 
     def _why_no_r_precision(self, painter: Painter, prompts: Sequence[Prompt]) -> str | None:
         if not self.matcher:
@@ -210,16 +243,16 @@ class PictureScorer:
             return f"{name} took part in training"
         if "siglip" in (painter.adversary() or "").lower():
             return "SigLIP took part in training"
-        return None if language_of(p.text for p in prompts) == "en" else "SigLIP reads English only"
+        return why_unreadable(prompt.text for prompt in prompts)
 
-    def _matched(
-        self, prompts: Sequence[Prompt], size: int
-    ) -> tuple[BackboneNetwork, Tensor, Tensor, int]:
-        """SigLIP's image network, its vectors of the prompts and photos, and the prompts it cut."""
-        name = str(self.matcher)
-        require_siglip("scoring.r_precision", name)
-        matcher = BackboneNetwork("", Backbone("transformers", name, grid_size=1).to(self.device))
-        texts, key = [prompt.text for prompt in prompts], matcher.protocol["network_weights"]
-        real = self.real_features([prompt.record for prompt in prompts], size, matcher)
-        model = text_model(name, key, self.device)
-        return matcher, model.cached_texts(texts), real, sum(model.are_cut(texts, "prompts"))
+    def _matched(self, prompts: Sequence[Prompt], size: int) -> tuple[Matcher, Tensor]:
+        """SigLIP with its vectors of the prompts, and its vectors of their photos."""
+        matcher = Matcher(str(self.matcher), [prompt.text for prompt in prompts], self.device)
+        return matcher, self.real_features([p.record for p in prompts], size, matcher.network)
+
+
+def _count_marks(marks: Sequence[set[str]]) -> dict[str, int]:
+    counts = Counter(mark for own in marks for mark in own)
+    for mark in filter(counts.get, MARKS):
+        note(f"Warning: {counts[mark]:,} of {len(marks):,} pictures {MARKS[mark][1]}.")
+    return counted(**{key: counts[mark] for mark, (key, _) in MARKS.items()})

@@ -24,7 +24,8 @@ def save_picture(picture: Image.Image, folder: Path) -> Path:
     info = picture.info
     words = "-".join(re.findall(r"[^\W_]+", info["prompt"].lower()))[:NAME_CHARACTERS]
     step = f"-at{1000 * float(info['share']):04.0f}" if "share" in info else ""
-    return save_new_png(picture, folder, f"{words or 'picture'}-seed{info['seed']}{step}")
+    seed = f"-seed{info['seed']}" if "seed" in info else ""  # another system's may have none
+    return save_new_png(picture, folder, f"{words or 'picture'}{seed}{step}")
 
 
 def picture_line(picture: Image.Image, path: Path) -> dict[str, Any]:

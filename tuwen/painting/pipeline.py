@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 from PIL import Image
 
@@ -58,6 +58,17 @@ class Painter(Pipeline, Protocol):
     ) -> list[Image.Image]:
         """From one prompt's picture to the other's, with the same noise."""
         return _kept(lambda: self.pictures([first, last], seed, 1, truncation, steps), out)
+
+    def with_sampling(
+        self, steps: int | None = None, guidance: float | None = None, size: int | str | None = None
+    ) -> Self:
+        """A pipeline of diffusers with other settings. `size` is a side, or such as "768x512"."""
+        require(
+            steps is None and guidance is None and size is None,
+            "Steps, guidance and size are for a pipeline of diffusers. This model draws at "
+            f"{self.image_size} px, in one step.",
+        )
+        return self
 
     def sample(self, prompts: Sequence[str], seeds: Sequence[int]) -> Iterator[Image.Image]:
         """A picture for each pair, for evaluation, where no prompt is refused."""

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, cast
+from pathlib import Path
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor
 
 from tuwen.data.description import PhotoData
+from tuwen.data.records import Record
 from tuwen.errors import require, require_choice
 from tuwen.hardware import keep_all_kernels
 from tuwen.painting.evaluation import PictureEvaluation, PictureScorer
@@ -18,6 +20,7 @@ from tuwen.painting.report import TEMPLATES, write_picture_report
 from tuwen.painting.storage import store_painter
 from tuwen.reports.examples import COUNT, Example
 from tuwen.reports.rendering import render
+from tuwen.storage.files import Json
 from tuwen.storage.model_folder import Stored
 from tuwen.targets import Settings, make
 from tuwen.training.costs import Work
@@ -42,11 +45,19 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
     crop_room: float = CROP_ROOM
 
     data_type, evaluation_choices, accumulates_by_itself = PhotoData, ("model=dfgan_cbam",), True
+    shown_seeds: ClassVar[int] = 5  # of a prompt, in the report
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(1 <= self.crop_room <= 2, "crop_room is from 1, for whole photos, to 2.")
         keep_all_kernels()
+
+    @classmethod
+    def for_evaluation(cls, scoring: Settings, run: Settings, **options: object) -> Self:
+        """At the size that the run draws, which with `--like` is another model's."""
+        size = scoring.get("image_size")
+        sized = {**scoring, "image_size": run.get("model.image_size") if size is None else size}
+        return super().for_evaluation(sized, run, **options)
 
     def scorer(self, device: torch.device) -> PictureScorer:
         scorer: PictureScorer = make("scoring", self.standard_scoring, PictureScorer, device=device)
@@ -71,13 +82,27 @@ class PictureTask(Task[PhotoData, Painter, PictureEvaluation]):
     def evaluator(
         self, model: Painter, data: PhotoData, split: str, device: torch.device
     ) -> Evaluator[Tensor, PictureEvaluation]:
+        records, training = self.photos(data, split)
+        model.require_language(data.language, data.name)
+        return self.scorer(device).evaluator(model, records, training, data.protocol(split))
+
+    def prompts(self, data: PhotoData, split: str) -> list[str]:
+        """Those that an evaluation draws, in the order of their seeds."""
+        self.require_data(data)
+        chosen = self.scorer(torch.device("cpu")).prompts(self.photos(data, split)[0], split)
+        return [" ".join(prompt.text.split()) for prompt in chosen]
+
+    @staticmethod
+    def photos(data: PhotoData, split: str) -> tuple[list[Record], list[Record]]:
+        """The split's and, if it is held out, the training photos."""
         is_held_out = split in ("val", "test")
         photos = data.photos_of(["train", split] if is_held_out else [split])
-        model.require_language(data.language, data.name)
-        training = photos["train"] if is_held_out else []
-        return self.scorer(device).evaluator(model, photos[split], training, data.protocol(split))
+        return photos[split], photos["train"] if is_held_out else []
 
-    write_report = staticmethod(write_picture_report)
+    def write_report(
+        self, folder: Path, title: str, model: Painter, evaluation: PictureEvaluation, metrics: Json
+    ) -> None:
+        write_picture_report(folder, title, evaluation, metrics, self.shown_seeds)
 
     def model_card(self, name: str, model: Painter, metrics: dict[str, Any]) -> str:
         return render(TEMPLATES / "card.md", name=name, folder="THIS_FOLDER", metrics=metrics)

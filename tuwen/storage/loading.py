@@ -19,6 +19,7 @@ from tuwen.own_code import search_working_folder
 from tuwen.storage.files import Json, write_text
 from tuwen.storage.migrations import LOADERS, current_path
 from tuwen.storage.model_folder import (
+    DIFFUSERS_LOADER,
     FORMAT_VERSION,
     PRETRAINED_LOADER,
     Stored,
@@ -56,6 +57,8 @@ def load_model(
     require(is_pretrained or not device_map, "--device-map is for a vision-language model.")
     require(device == "auto" or not device_map, "Give --device or --device-map, not both.")
     devices = {"device": chosen, "device_map": device_map} if is_pretrained else {}
+    if description.get("loader") == DIFFUSERS_LOADER:  # whose precision suits its device
+        devices = {"device": chosen}
     try:
         require(
             description["format_version"] <= FORMAT_VERSION,

@@ -13,6 +13,7 @@ from tuwen.storage.files import Json, atomically, json_text, read_json, write_te
 from tuwen.storage.model_hub import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
+    DIFFUSERS_INDEX,
     TRANSFORMERS_CONFIG,
     download_model,
     is_repository_id,
@@ -26,6 +27,7 @@ SHIPPED_MODELS = {
 }
 # For a model that transformers stored, which names no loader.
 PRETRAINED_LOADER = "tuwen.captioning.vlm.storage.LOADER"
+DIFFUSERS_LOADER = "tuwen.painting.diffusion.storage.LOADER"
 
 
 class Stored(NamedTuple):
@@ -60,7 +62,7 @@ def weights_file(folder: Path, description: Json) -> Path:
 
 
 def describe_model(path: str | os.PathLike[str]) -> tuple[Path, Json]:
-    """Its folder and its model.json, or an equivalent for a transformers or peft model."""
+    """Its folder and its model.json, or an equivalent for another library's model."""
     folder = find_model(path)
     if (folder / DESCRIPTION).is_file():
         return folder, read_json(folder / DESCRIPTION)
@@ -68,6 +70,8 @@ def describe_model(path: str | os.PathLike[str]) -> tuple[Path, Json]:
         {"name": path, "revision": folder.name} if is_repository_id(path) else {"name": str(folder)}
     )
     own = {"format_version": FORMAT_VERSION, "kind": "captioner", "loader": PRETRAINED_LOADER}
+    if (folder / DIFFUSERS_INDEX).is_file():
+        return folder, own | {"kind": "painter", "loader": DIFFUSERS_LOADER, "base": base}
     return folder, own | (_peft_adapter(folder) or {"base": base})
 
 
@@ -94,7 +98,8 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     for folder in (given, given / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder
-    if any((given / name).is_file() for name in (TRANSFORMERS_CONFIG, ADAPTER_CONFIG)):
+    markers = TRANSFORMERS_CONFIG, ADAPTER_CONFIG, DIFFUSERS_INDEX
+    if any((given / name).is_file() for name in markers):
         return given
     if path in SHIPPED_MODELS:  # after the user's own model of that name
         return SHIPPED_MODELS[str(path)]
@@ -102,4 +107,6 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     raise UserError(
         f"{given} {fault}. Give a run's folder, or the model/ folder in it, or a model that "
         "comes with tuwen: everyday, en or zh for captions, vist for stories, birds for pictures."
+        + " `tuwen evaluate --images` takes a folder of pictures."
+        * any(given.glob("*.png"))
     )

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import ContextVar
 from fnmatch import fnmatch
 from pathlib import Path
@@ -13,7 +14,7 @@ from tuwen.console import note
 from tuwen.errors import UserError, first_line
 from tuwen.storage.hub import hub_remedy
 
-TRANSFORMERS_CONFIG = "config.json"
+TRANSFORMERS_CONFIG, DIFFUSERS_INDEX = "config.json", "model_index.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"  # peft's
 _STORED_FILES = ["*.json", "*.safetensors"]
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
@@ -32,7 +33,7 @@ def is_repository_id(given: object) -> bool:
 def download_model(repository: str, marker: str) -> Path:
     """`marker` comes first, so that another program's weights are never downloaded.
 
-    Of a transformers model, the folder has only its config so far.
+    Of a transformers or diffusers model, the folder has only its config so far.
     """
     from huggingface_hub.errors import EntryNotFoundError
 
@@ -45,11 +46,13 @@ def download_model(repository: str, marker: str) -> Path:
             except EntryNotFoundError:  # on the hub or, offline, in the cache
                 continue
             return Path(hub.snapshot_download(repository, revision=commit, allow_patterns=wanted))
+        with suppress(EntryNotFoundError):  # first, since a pipeline may have a config.json too
+            return download_file(repository, DIFFUSERS_INDEX).parent
         return download_file(repository, TRANSFORMERS_CONFIG).parent
     except Exception as error:  # the hub and its HTTP client raise many types
         cause = hub_remedy(error) or (
-            f"The hub gave no tuwen model, peft adapter or transformers model of that name: "
-            f"{first_line(error)}\nGive a run's folder, or check the name."
+            f"The hub gave no tuwen model, peft adapter, transformers model or diffusers pipeline "
+            f"of that name: {first_line(error)}\nGive a run's folder, or check the name."
         )
         raise UserError(f"Cannot get {repository} from the Hugging Face hub. {cause}") from None
 
@@ -83,8 +86,12 @@ def _announce_weights(repository: str, commit: str | None = None) -> str:
         files = []
     pattern = next((p for p in _WEIGHTS if any(fnmatch(f.filename, p) for f in files)), _WEIGHTS[0])
     new = [file for file in files if file.will_download and fnmatch(file.filename, pattern)]
-    if megabytes := math.ceil(sum(file.file_size or 0 for file in new) / 1e6):
+    announce_files(repository, (file.file_size or 0 for file in new))
+    return pattern
+
+
+def announce_files(repository: str, sizes: Iterable[int]) -> None:
+    if megabytes := math.ceil(sum(sizes) / 1e6):
         note(f"Downloading {repository} once: {megabytes:,} MB.")
         if listener := download_listener.get():
             listener(repository, megabytes)
-    return pattern
