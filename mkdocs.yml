@@ -53,6 +53,7 @@ nav:
       - Improve captions: better_captions.md
       - Fine-tune a pretrained model: pretrained.md
       - Train a GAN on a CPU: better_pictures.md
+      - Compare other painters: other_painters.md
       - Use a cluster: clusters.md
       - Use plain Lightning: lightning.md
   - The papers:
