@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import yaml
+from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from tuwen.console import note
@@ -31,6 +32,7 @@ from tuwen.storage.settings import flatten, read_run_settings
 from tuwen.storage.stages import fingerprint
 
 RUN_RECORDS = (run_folder.CONFIG, run_folder.METRICS, run_folder.PROVENANCE, "history.csv")
+SETTINGS = ["data", "search", "scoring", "experiment"]
 
 
 class Outputs(Protocol):
@@ -59,10 +61,12 @@ def evaluate_model(
 ) -> Scores:
     """The `options` go to the model's task, such as a storyteller's `concepts`."""
     keys, other_run = _checked_keys(overrides, split, out), _painters_run(like)
-    folder, description = describe_model(model)
+    loader_of_configs = ConfigLoader(config_dir)
+    kind = _kind_of_experiment(loader_of_configs, overrides) if "experiment" in keys else None
+    folder, description = describe_model(model, kind)
     is_stored = (folder / DESCRIPTION).is_file()
     loaded = load_model(
-        folder if is_stored else model, device, allow_custom_code, precision, device_map=device_map
+        folder if is_stored else model, device, allow_custom_code, precision, kind, device_map
     )
     loader = loader_of(description, allow_custom_code)
     task_class: Any = import_stored("task", loader.task, allow_custom_code)
@@ -73,7 +77,7 @@ def evaluate_model(
     loaded = loaded.with_sampling(**sampling) if sampling else loaded
     run = run_of(folder)
     lines = [*task_class.evaluation_choices, *overrides]
-    config = _compose(ConfigLoader(config_dir), other_run or run, lines, keys, allow_custom_code)
+    config = _compose(loader_of_configs, other_run or run, lines, keys, allow_custom_code)
     data = build("data", config.data)
     if names := [key.removeprefix("search.") for key in keys if key.startswith("search.")]:
         require(hasattr(loaded, "search"), f"A {loader.kind} has no search settings.")
@@ -167,7 +171,7 @@ def _checked_keys(
     overrides: Sequence[str],
     split: str,
     out: Path | None = None,
-    groups: Sequence[str] = ("data", "search", "scoring"),
+    groups: Sequence[str] = SETTINGS,
 ) -> list[str]:
     require_choice("--split", split, [*SPLITS, "all"])
     if out:
@@ -208,6 +212,11 @@ def _reserved(out: Path) -> Iterator[None]:
     with run_folder.locked(out):
         _require_free(out)  # another process may have come first
         yield
+
+
+def _kind_of_experiment(loader: ConfigLoader, overrides: Sequence[str]) -> str | None:
+    """A model of transformers could be of several kinds, and the experiment's task says which."""
+    return getattr(get_class(loader.compose(overrides).model.task._target_), "kind", None)
 
 
 def _require_free(out: Path) -> None:

@@ -21,7 +21,7 @@ from tuwen.storage.migrations import LOADERS, current_path
 from tuwen.storage.model_folder import (
     DIFFUSERS_LOADER,
     FORMAT_VERSION,
-    PRETRAINED_LOADER,
+    PRETRAINED_LOADERS,
     Stored,
     describe_model,
     weights_file,
@@ -50,15 +50,18 @@ def load_model(
     precision: str | None = None,
     kind: str | None = None,
     device_map: str | Mapping[str, str | int] | None = None,
+    trainable: bool = False,
 ) -> Any:
-    """With `kind`, a model of any other is refused."""
-    (folder, description), chosen = describe_model(path), pick_device(device)
-    is_pretrained = description.get("loader") == PRETRAINED_LOADER
+    """With `kind`, a model of any other is refused.
+
+    Unless it is `trainable`, a pretrained model may be merged and packed for inference.
+    """
+    (folder, description), chosen = describe_model(path, kind), pick_device(device)
+    is_pretrained = description.get("loader") in PRETRAINED_LOADERS.values()
     require(is_pretrained or not device_map, "--device-map is for a vision-language model.")
     require(device == "auto" or not device_map, "Give --device or --device-map, not both.")
-    devices = {"device": chosen, "device_map": device_map} if is_pretrained else {}
-    if description.get("loader") == DIFFUSERS_LOADER:  # whose precision suits its device
-        devices = {"device": chosen}
+    placement = {"device": chosen, "device_map": device_map, "for_inference": not trainable}
+    is_placed = is_pretrained or description.get("loader") == DIFFUSERS_LOADER
     try:
         require(
             description["format_version"] <= FORMAT_VERSION,
@@ -73,9 +76,8 @@ def load_model(
         file = weights_file(folder, description)
         weights = safetensors.torch.load_file(file) if file.exists() else {}
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
-            model = loader.build(
-                description | devices, weights, folder, allow_custom_code, precision
-            )
+            placed = description | placement if is_placed else description
+            model = loader.build(placed, weights, folder, allow_custom_code, precision)
             return model.to(chosen)
     except torch.OutOfMemoryError:
         smaller = "--precision float16, --precision 4bit, --device-map auto, " * is_pretrained

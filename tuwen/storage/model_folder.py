@@ -23,10 +23,13 @@ FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 SHIPPED_MODELS = {
     name: Path(__file__).parents[1] / "shipped" / name
-    for name in ("en", "zh", "zh_flickr8k", "everyday", "vist", "birds")
+    for name in ("en", "zh", "zh_flickr8k", "everyday", "narrator", "vist", "birds")
 }
-# For a model that transformers stored, which names no loader.
-PRETRAINED_LOADER = "tuwen.captioning.vlm.storage.LOADER"
+# For a model that transformers stored, which names no loader, by what it is used as.
+PRETRAINED_LOADERS = {
+    "captioner": "tuwen.captioning.vlm.storage.LOADER",
+    "storyteller": "tuwen.storytelling.vlm.storage.LOADER",
+}
 DIFFUSERS_LOADER = "tuwen.painting.diffusion.storage.LOADER"
 
 
@@ -61,15 +64,19 @@ def weights_file(folder: Path, description: Json) -> Path:
     return folder / Path(description.get("weights", WEIGHTS)).name
 
 
-def describe_model(path: str | os.PathLike[str]) -> tuple[Path, Json]:
-    """Its folder and its model.json, or an equivalent for another library's model."""
+def describe_model(path: str | os.PathLike[str], kind: str | None = None) -> tuple[Path, Json]:
+    """Its folder and its model.json, or an equivalent for another library's model.
+
+    One of transformers or peft is a captioner, unless `kind` asks for another that it can be.
+    """
     folder = find_model(path)
     if (folder / DESCRIPTION).is_file():
         return folder, read_json(folder / DESCRIPTION)
     base = (
         {"name": path, "revision": folder.name} if is_repository_id(path) else {"name": str(folder)}
     )
-    own = {"format_version": FORMAT_VERSION, "kind": "captioner", "loader": PRETRAINED_LOADER}
+    kind = kind if kind and kind in PRETRAINED_LOADERS else "captioner"
+    own = {"format_version": FORMAT_VERSION, "kind": kind, "loader": PRETRAINED_LOADERS[kind]}
     if (folder / DIFFUSERS_INDEX).is_file():
         return folder, own | {"kind": "painter", "loader": DIFFUSERS_LOADER, "base": base}
     return folder, own | (_peft_adapter(folder) or {"base": base})
@@ -106,7 +113,8 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     fault = f"holds no {DESCRIPTION}" if given.exists() else "does not exist"
     raise UserError(
         f"{given} {fault}. Give a run's folder, or the model/ folder in it, or a model that "
-        "comes with tuwen: everyday, en or zh for captions, vist for stories, birds for pictures."
+        "comes with tuwen: everyday, en or zh for captions, narrator for stories, birds for "
+        "pictures."
         + " `tuwen evaluate --images` takes a folder of pictures."
         * any(given.glob("*.png"))
     )
