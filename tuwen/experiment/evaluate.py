@@ -25,7 +25,7 @@ from tuwen.own_code import search_working_folder
 from tuwen.reports.tables.runs import TRAINING
 from tuwen.storage.files import Json, read_text, require_folder, write_text
 from tuwen.storage.fingerprints import input_fingerprints, model_fingerprint
-from tuwen.storage.loading import import_stored, load_model, loader_of, require_trusted
+from tuwen.storage.loading import Pipeline, import_stored, load_model, loader_of, require_trusted
 from tuwen.storage.migrations import stored_data_settings
 from tuwen.storage.model_folder import DESCRIPTION, describe_model
 from tuwen.storage.settings import flatten, read_run_settings
@@ -35,7 +35,7 @@ RUN_RECORDS = (run_folder.CONFIG, run_folder.METRICS, run_folder.PROVENANCE, "hi
 SETTINGS = ["data", "search", "scoring", "experiment"]
 
 
-class Outputs(Protocol):
+class Outputs(Pipeline, Protocol):
     """What another system made, in place of a model."""
 
     @property

@@ -58,7 +58,8 @@ class GivenPictures(Painter):
         for own in (self.given[seed] for seed in seeds):
             picture = load_photo(own.path)
             blanked = {} if picture.getbbox() else {"blanked": "it is black"}
-            picture.info = {"prompt": own.prompt, **blanked, **own.facts}
+            picture.info.clear()
+            picture.info.update({"prompt": own.prompt, **blanked, **own.facts}.items())
             yield picture
 
     def match(self, prompts: Sequence[Prompt]) -> list[PromptedPicture | None]:

@@ -92,6 +92,7 @@ class Painter(Pipeline, Protocol):
 
     def require_language(self, language: str, dataset: str) -> None:
         """Refuses prompts that it could not read."""
+        return None
 
 
 def require_prompt(prompt: str) -> None:

@@ -23,10 +23,8 @@ def write_picture_report(
             sheets[int(file.stem.removeprefix("epoch-"))] = data_url(sheet)
     rows = [_row(evaluation, n, seeds) for n in range(min(PROMPTS, len(evaluation.pictures)))]
     values = {"title": title, "score_titles": TITLES, "sheets": sheets, "rows": rows}
-    values |= {"seeds": seeds, "marks": dict(MARKS.values())}
-    write_run_page(
-        folder, TEMPLATES / "report.html", metrics, extremes=_extremes(evaluation), **values
-    )
+    values |= {"marks": dict(MARKS.values()), "extremes": _extremes(evaluation)}
+    write_run_page(folder, TEMPLATES / "report.html", metrics, seeds=seeds, **values)
 
 
 def _extremes(evaluation: PictureEvaluation) -> dict[str, list[dict[str, Any]]]:
@@ -59,4 +57,4 @@ def _label(picture: Image.Image, seed: int) -> str:
 
 def _url(evaluation: PictureEvaluation, picture: Image.Image) -> str:
     """As it was scored, and small enough for a page of many."""
-    return data_url(*at_size([picture], min(evaluation.size, MAX_SIDE)), "png")
+    return data_url(next(at_size([picture], min(evaluation.size, MAX_SIDE))), "png")

@@ -79,7 +79,7 @@ class DiffusionPainter(Painter):
         for prompt, seed in zip(prompts, seeds, strict=True):
             facts = {"prompt": prompt, "seed": seed, **self.settings, **self._cuts(prompt)}
             picture = self._paint(prompt, seed)
-            picture.info = {**facts, **picture.info}
+            picture.info.update(facts.items())
             yield picture
 
     def words(self, prompt: str) -> list[tuple[str, bool]]:
