@@ -25,7 +25,7 @@ Precision = Annotated[
     str | None,
     Option(
         help="For the frozen network: float32 or bfloat16; for a diffusers pipeline, also "
-        "float16; for a vision-language model, also that or 4bit."
+        "float16; for a vision-language model, also float16, 4bit or int8."
     ),
 ]
 DeviceMap = Annotated[
