@@ -54,6 +54,7 @@ nav:
       - Fine-tune a pretrained model: pretrained.md
       - Tell stories with a pretrained model: narrator.md
       - Train a GAN on a CPU: better_pictures.md
+      - Compare other painters: other_painters.md
       - Use a cluster: clusters.md
       - Use plain Lightning: lightning.md
   - The papers:

@@ -13,6 +13,7 @@ from tuwen.storage.files import Json, atomically, json_text, read_json, write_te
 from tuwen.storage.model_hub import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
+    DIFFUSERS_INDEX,
     TRANSFORMERS_CONFIG,
     download_model,
     is_repository_id,
@@ -29,6 +30,7 @@ PRETRAINED_LOADERS = {
     "captioner": "tuwen.captioning.vlm.storage.LOADER",
     "storyteller": "tuwen.storytelling.vlm.storage.LOADER",
 }
+DIFFUSERS_LOADER = "tuwen.painting.diffusion.storage.LOADER"
 
 
 class Stored(NamedTuple):
@@ -63,9 +65,9 @@ def weights_file(folder: Path, description: Json) -> Path:
 
 
 def describe_model(path: str | os.PathLike[str], kind: str | None = None) -> tuple[Path, Json]:
-    """Its folder and its model.json, or an equivalent for a transformers or peft model.
+    """Its folder and its model.json, or an equivalent for another library's model.
 
-    Such a model is a captioner, unless `kind` asks for another that it can be.
+    One of transformers or peft is a captioner, unless `kind` asks for another that it can be.
     """
     folder = find_model(path)
     if (folder / DESCRIPTION).is_file():
@@ -75,6 +77,8 @@ def describe_model(path: str | os.PathLike[str], kind: str | None = None) -> tup
     )
     kind = kind if kind and kind in PRETRAINED_LOADERS else "captioner"
     own = {"format_version": FORMAT_VERSION, "kind": kind, "loader": PRETRAINED_LOADERS[kind]}
+    if (folder / DIFFUSERS_INDEX).is_file():
+        return folder, own | {"kind": "painter", "loader": DIFFUSERS_LOADER, "base": base}
     return folder, own | (_peft_adapter(folder) or {"base": base})
 
 
@@ -101,7 +105,8 @@ def find_model(path: str | os.PathLike[str]) -> Path:
     for folder in (given, given / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder
-    if any((given / name).is_file() for name in (TRANSFORMERS_CONFIG, ADAPTER_CONFIG)):
+    markers = TRANSFORMERS_CONFIG, ADAPTER_CONFIG, DIFFUSERS_INDEX
+    if any((given / name).is_file() for name in markers):
         return given
     if path in SHIPPED_MODELS:  # after the user's own model of that name
         return SHIPPED_MODELS[str(path)]
@@ -110,4 +115,6 @@ def find_model(path: str | os.PathLike[str]) -> Path:
         f"{given} {fault}. Give a run's folder, or the model/ folder in it, or a model that "
         "comes with tuwen: everyday, en or zh for captions, narrator for stories, birds for "
         "pictures."
+        + " `tuwen evaluate --images` takes a folder of pictures."
+        * any(given.glob("*.png"))
     )
