@@ -20,7 +20,7 @@ from tuwen.decoding.attention import replay
 from tuwen.decoding.decoder import Decoder
 from tuwen.decoding.search import Search
 from tuwen.decoding.seeding import EVALUATION_SEED, photo_seeds
-from tuwen.errors import require_counts
+from tuwen.errors import require_counts, require_extra
 from tuwen.text.chinese import has_han, language_of, require_language
 from tuwen.text.tokenizers import Tokenizer
 from tuwen.text.vocabulary import Vocabulary
@@ -168,6 +168,13 @@ class DecoderCaptioner(Captioner):
                 else {}
             )
         )
+
+    def write_export(self, folder: Path) -> None:
+        require_extra("export", "onnxscript")
+        require_extra("export", "onnxruntime")
+        from tuwen.captioning.export import export_captioner
+
+        export_captioner(self, folder)
 
     def _samples_apart(self, search: Search) -> bool:
         """In bfloat16 a batch rounds otherwise than one photo does, and that can change a draw."""

@@ -115,4 +115,8 @@ def _build(
     return Ensemble(members, Search(**description["search"]))
 
 
-LOADER = CAPTIONER._replace(build=_build)
+LOADER = CAPTIONER._replace(
+    build=_build,
+    why_no_export="it is an ensemble, and an export holds one decoder. Export one of the "
+    f"captioners in its {MEMBERS}/ folder.",
+)

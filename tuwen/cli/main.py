@@ -11,6 +11,7 @@ from tuwen.cli.data import data
 from tuwen.cli.doctor import doctor
 from tuwen.cli.draw import draw
 from tuwen.cli.ensemble import ensemble
+from tuwen.cli.export import export
 from tuwen.cli.paper import paper
 from tuwen.cli.plot import plot
 from tuwen.cli.scores import evaluate, score
@@ -50,7 +51,7 @@ def train(context: typer.Context) -> None:
 
 
 COMMANDS = caption, story, draw, score, evaluate, table, paper, compare, ensemble, ui, doctor
-for command in COMMANDS:
+for command in (*COMMANDS, export):
     app.command()(command)
 app.add_typer(plot, name="plot")
 app.add_typer(data, name="data")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -10,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from tuwen.console import note, progress
-from tuwen.errors import require
+from tuwen.errors import require, require_extra
 from tuwen.hardware import inference_batch_size
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder, TextEncoder
@@ -142,6 +143,13 @@ class GanPainter(Painter):
                 f"Warning: the model reads {most} words, and {prompt[:30]!r}... has {len(unread)} "
                 "more. Its pictures' metadata lists them as `cut`."
             )
+
+    def write_export(self, folder: Path) -> None:
+        require_extra("export", "onnxscript")
+        require_extra("export", "onnxruntime")
+        from tuwen.painting.export import export_painter
+
+        export_painter(self, folder)
 
     def _map_for(self, prompt: str) -> PromptMap | None:
         is_needed = self.prompt_map and is_foreign(self.text_encoder.words(prompt))

@@ -40,6 +40,7 @@ class Loader(NamedTuple):
     task: str  # the path of the class that evaluates it
     # From its description, weights and folder, allow_custom_code, and the backbone's precision.
     build: Callable[[Json, dict[str, Tensor], Path, bool, str | None], Pipeline]
+    why_no_export: str | None = None  # known here, so that it is said before any download
 
 
 def load_model(

@@ -107,5 +107,10 @@ def _perception_parts(perception: Perception) -> nn.ModuleDict:
 
 
 LOADER = Loader(
-    "storyteller", "tuwen story", "tuwen.storytelling.task.StoryTask", build_storyteller
+    "storyteller",
+    "tuwen story",
+    "tuwen.storytelling.task.StoryTask",
+    build_storyteller,
+    why_no_export="Python code builds its scene graphs and concepts between its networks, and "
+    "ONNX cannot hold that. Use `tuwen serve`.",
 )

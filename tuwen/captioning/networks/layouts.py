@@ -21,9 +21,10 @@ class TimeMajor:
 class CaptionMajor:
     """The real tokens caption by caption, padded again only where they attend to each other."""
 
-    def __init__(self, is_real: Tensor) -> None:
-        self.shape = is_real.shape
-        self.places = is_real.flatten().nonzero()[:, 0]
+    def __init__(self, is_real: Tensor, has_padding: bool = True) -> None:
+        """With no padding, no shape depends on a tensor's values, which an export requires."""
+        self.shape, flat = is_real.shape, is_real.flatten()
+        self.places = flat.nonzero()[:, 0] if has_padding else flat.cumsum(0) - 1
 
     def pad(self, tokens: Tensor) -> Tensor:
         if len(tokens) < self.shape.numel():

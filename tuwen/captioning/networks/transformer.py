@@ -191,7 +191,7 @@ class TransformerDecoder(Decoder):
         return {"position": photo.new_zeros(len(photo), dtype=torch.long)}
 
     def step(self, memory: Rows, state: Rows, words: Tensor) -> Step:
-        layout = CaptionMajor(torch.ones_like(words, dtype=torch.bool)[:, None])
+        layout = CaptionMajor(torch.ones_like(words, dtype=torch.bool)[:, None], has_padding=False)
         cache = state | {"position": state["position"] + 1}
         logits, weights = self._decode(memory, cache, words, state["position"], layout)
         on_grid = torch.stack(weights).mean((0, 2, 3))[:, : -1 if self.whole_photo else None]

@@ -52,7 +52,8 @@ def word_to_word(word_to_region: Tensor, earlier: Tensor) -> Tensor:
     """
     words = word_to_region.shape[2]
     is_later = distances(words, earlier.shape[2], earlier.device) < 0
-    if earlier.device.type in RUNNING_SUM_ON and earlier.abs().max() < LARGEST_AFFINITY:
+    may_check_range = earlier.device.type in RUNNING_SUM_ON and not torch.compiler.is_exporting()
+    if may_check_range and earlier.abs().max() < LARGEST_AFFINITY:
         odds = earlier.double().exp()  # its denominators are then a running sum
         weights = word_to_region / odds.cumsum(2)[:, :, -words:] @ odds.mT
         return weights.masked_fill(is_later, 0).to(earlier.dtype)
