@@ -7,15 +7,18 @@ decoder's state may grow, and may have other entries after its first step than b
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from tuwen.captioning import standalone
+from tuwen.captioning.networks.sentence_memory import Queries
 from tuwen.console import note
 from tuwen.decoding.attention import replay
 from tuwen.decoding.decoder import Decoder, Rows
@@ -123,7 +126,10 @@ def _encoder(captioner: "DecoderCaptioner") -> Callable[[Named], Features]:
             name: Features(*(part.half().float() for part in backbone(pixels[name])[:2]))
             for name, backbone in _backbones(captioner).items()
         }
-        features = memory.of_photos(found["pixels"]) if memory else found["pixels"]
+        features = found["pixels"]
+        if memory:  # with a key that only pads, since ONNX gets `any` of no keys wrong
+            padding = torch.zeros(1, 1, dtype=torch.long)
+            features = memory(Queries(features.vector, torch.ones(1, dtype=torch.bool), padding))
         if not tagger:
             return features
         is_sure = tagger(found.get("tagger_pixels", found["pixels"])).sigmoid() > tagger.threshold
@@ -147,7 +153,7 @@ def _growing_axes(states: list[Rows]) -> dict[str, list[int]]:
         "first step. Keep what grows in one tensor.",
     )
     return {
-        STATE + name: [axis for axis, size in enumerate(each.shape) if size != last[name].size(axis)]
+        STATE + name: [n for n in range(each.ndim) if each.size(n) != last[name].size(n)]
         for name, each in first.items()
     }
 
@@ -166,7 +172,7 @@ def _check(captioner: "DecoderCaptioner", exported: standalone.Captioner) -> Non
     for seed in range(PROBES):
         photo, random = probe_photo(seed), np.random.default_rng(seed)
         words = random.integers(UNKNOWN + 1, len(captioner.vocabulary), length).tolist()
-        features, _ = captioner.encode(lambda b, p=photo: b.encode(b.preprocessing(p)[None]))  # type: ignore[misc]
+        features, _ = captioner.encode(partial(_features_of, photo))
         expected = torch.cat([each.logits for each in replay(captioner.decoder, features, words)])
         arrays = exported.start(photo)
         found = [arrays] + [arrays := exported.step(arrays, word) for word in words[:-1]]
@@ -176,3 +182,7 @@ def _check(captioner: "DecoderCaptioner", exported: standalone.Captioner) -> Non
     # Rounding may still tip one probe's label over the tagger's threshold, or change a neighbour.
     require_agreement("log-probabilities", median(differences), TOLERANCE)
     note(f"Checked against PyTorch: log-probabilities differ by {median(differences):.1g}.")
+
+
+def _features_of(photo: Image.Image, backbone: Backbone) -> Features:
+    return backbone.encode(backbone.preprocessing(photo)[None])

@@ -50,7 +50,7 @@ class Prompter:
     def inputs(self, photo: Photo) -> Tensors:
         """A batch of one."""
         inputs = self._processed(load_photo(photo))
-        if self.prompt and not self.is_chat and self._appends_end_token:
+        if self.drops_end_token:
             inputs |= {name: inputs[name][:, :-1] for name in ("input_ids", "attention_mask")}
         return inputs
 
@@ -81,6 +81,15 @@ class Prompter:
             "turn tiling off, or shrink the photo.",
         )
         return room
+
+    @property
+    def takes_text(self) -> bool:
+        """Even with no prompt, a processor may need a text to put its image token into."""
+        return bool(self.prompt) or hasattr(self.processor, "image_token")
+
+    @property
+    def drops_end_token(self) -> bool:
+        return bool(self.prompt) and not self.is_chat and self._appends_end_token
 
     @cached_property
     def ends(self) -> list[int]:
@@ -139,8 +148,7 @@ class Prompter:
 
     def _processed(self, image: Image.Image) -> Tensors:
         if not self.is_chat:
-            has_text = self.prompt or hasattr(self.processor, "image_token")  # which goes into it
-            text = {"text": self.prompt} if has_text else {}
+            text = {"text": self.prompt} if self.takes_text else {}
             inputs = self.processor(images=image, return_tensors="pt", **text, **self.options)
             require(
                 "input_ids" in inputs or not self.prompt,

@@ -39,9 +39,12 @@ class Unit(nn.Module):
         """The state is [rows, parts, size]: an LSTM's has two parts, the other cells' one."""
         parts = [None] if state is None else state.transpose(0, 1).contiguous().split(1)
         before = parts if len(parts) > 1 else parts[0]
-        hidden, after = self._recur(PackedSequence(x, torch.tensor([len(x)])), before)
+        if torch.compiler.is_exporting() and not isinstance(self.cell, IndRNN):
+            (hidden,), after = self.cell(x[None], before)  # ONNX has no packed sequences
+        else:
+            (hidden, *_), after = self._recur(PackedSequence(x, torch.tensor([len(x)])), before)
         after = torch.cat(after) if isinstance(after, tuple) else after
-        return self._output(x, hidden.data), after.transpose(0, 1)
+        return self._output(x, hidden), after.transpose(0, 1)
 
     def _recur(self, inputs: PackedSequence, state: Any = None) -> Any:
         is_own = isinstance(self.cell, IndRNN)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from tuwen.captioning.pipeline import Caption, Captioner
 from tuwen.data.records import Record
@@ -13,6 +14,8 @@ from tuwen.pretrained.model import PretrainedModel
 from tuwen.pretrained.stages import InputReader, input_reader
 from tuwen.text.chinese import language_of
 from tuwen.vision.photos import Photo, each_photo
+
+EXPORT_CARD = Path(__file__).parents[1] / "templates" / "adapter_export_card.md"
 
 
 @dataclass
@@ -57,6 +60,11 @@ class VLMCaptioner(PretrainedModel, Captioner):
 
     def summary(self) -> dict[str, str]:
         return self.parts()
+
+    def write_export(self, folder: Path) -> None:
+        from tuwen.pretrained.export import export_pretrained
+
+        export_pretrained(self, folder, self.search, EXPORT_CARD)
 
 
 def _captions(answers: Sequence[Answer]) -> list[Caption]:
