@@ -56,7 +56,9 @@ def compare(name: str, folder: Path, python: str, photos: list[Path]) -> None:
     if isinstance(model, GanPainter):
         pictures = model.draw(prompts)
         own_seconds = time.process_time() - started
-        agreement = f"{len(found)} pictures differ by up to {_levels(found, pictures)} of 255 levels"
+        agreement = (
+            f"{len(found)} pictures differ by up to {_levels(found, pictures)} of 255 levels"
+        )
     else:
         captions = model.caption(photos, beam_size=1)  # type: ignore[union-attr]
         own_seconds = time.process_time() - started

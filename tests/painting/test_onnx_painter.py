@@ -39,7 +39,9 @@ def test_a_seed_gives_torchs_noise(size, truncation):
 @pytest.mark.parametrize("name", ["english", "space", "attngan", "char"])
 def test_a_prompt_has_tuwens_words(name):
     is_attngan = name == "attngan"
-    encoder = LSTMTextEncoder(["鸟"], "english" if is_attngan else name, reads_as_attngan=is_attngan)
+    encoder = LSTMTextEncoder(
+        ["鸟"], "english" if is_attngan else name, reads_as_attngan=is_attngan
+    )
     for prompt in ["一只 红鸟，在玩iPhone 15。"] if name == "char" else PROMPTS:
         expected = [word for word, _ in encoder.words(prompt)]
         assert standalone.split(prompt, name, encoder.vocabulary.numbers) == expected

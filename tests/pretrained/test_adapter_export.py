@@ -99,7 +99,9 @@ def test_the_folder_has_tuwens_settings_and_no_path(tmp_path):
     assert {name: settings[name] for name in wanted} == wanted
     assert "PROMPT = 'describe the left'" in (out / "README.md").read_text()
     assert (out / "MODEL_CARD.md").read_text() == "For research only."
-    assert load_file(out / "model.safetensors").keys() == load_file(base / "model.safetensors").keys()
+    assert (
+        load_file(out / "model.safetensors").keys() == load_file(base / "model.safetensors").keys()
+    )
     assert not any(str(tmp_path).encode() in file.read_bytes() for file in out.iterdir())
     assert len({file.stat().st_mode for file in out.iterdir()}) == 1  # a server can read them all
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
 from tuwen.data.records import Record
-from tuwen.data.stories import PhotoSequence, require_story_length
+from tuwen.data.stories import MAX_PHOTOS, PhotoSequence, require_story_length
 from tuwen.decoding.search import Search
+from tuwen.decoding.search_settings import MAX_LENGTH
 from tuwen.decoding.seeding import EVALUATION_SEED, photo_key
 from tuwen.errors import require, require_choice
 from tuwen.hardware import fast_float32
@@ -33,6 +35,7 @@ STORY_PROMPT = "Tell the story of these photos, with one sentence for each."
 STORY_SEARCH = {"max_length": 60, "beam_size": 1, "no_repeat_ngram": 4, "best_of": 8}
 STORY_SEARCH |= {"sample": True, "temperature": 0.7, "top_k": 50, "top_p": 0.9}
 OPENING_TOKENS = 8  # at most, of a line's number
+EXPORT_CARD = Path(__file__).parents[1] / "templates" / "adapter_export_card.md"
 
 
 @dataclass
@@ -141,6 +144,14 @@ class VLMStoryteller(PretrainedModel, Storyteller):
     def parts(self) -> dict[str, str]:
         captioner = {"captioner": f"`{self.describer.name}`"} if self.describer else {}
         return super().parts() | {"inputs": self.inputs} | captioner
+
+    def write_export(self, folder: Path) -> None:
+        from tuwen.pretrained.export import export_pretrained
+
+        whole = min(MAX_PHOTOS * (self.search.max_length + OPENING_TOKENS), MAX_LENGTH)
+        search = self.search.changed(max_length=whole)  # tuwen's limit is for each sentence
+        captioner = self.describer and self.describer.name
+        export_pretrained(self, folder, search, EXPORT_CARD, reads=self.inputs, captioner=captioner)
 
 
 def validate_search(search: Search) -> None:
