@@ -47,6 +47,7 @@ nav:
       - Prepare data: data.md
       - Train: training.md
       - Use a model: using.md
+      - Export a model: export.md
       - Score outputs: scores.md
       - Run sweeps and compare: sweeps.md
       - Make tables and figures: papers.md

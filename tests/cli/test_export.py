@@ -38,6 +38,11 @@ def test_a_refusal_gives_its_reason(cli, arguments, message, tmp_path, monkeypat
     assert sorted(tmp_path.rglob("*")) == [kept.parent, kept] and kept.read_text() == "kept"
 
 
+def test_the_working_folder_is_not_replaced(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "cannot be the working folder" in cli("export", "en", "--out", ".")[2]
+
+
 def test_a_model_of_regions_is_refused(cli, tmp_path):
     backbone = RegionBackbone(region_size=4, max_regions=3)
     decoder = DeepNICDecoder(5, backbone.shape, depth=1, hidden_size=4)

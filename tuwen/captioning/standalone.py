@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 
 PAD, START, END, UNKNOWN = range(4)  # the vocabulary's words follow
 FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF"]
+DAMAGE = (OSError, EOFError, RuntimeError, SyntaxError, ValueError)
 LATIN = re.compile("[0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f]")
 Photo = str | os.PathLike[str] | Image.Image
 Arrays = dict[str, np.ndarray]
@@ -125,7 +126,7 @@ def main() -> None:
     for photo in options.photos:
         try:
             text, is_cut = captioner.caption(photo, options.beam_size)
-        except (OSError, EOFError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        except (*DAMAGE, Image.DecompressionBombError) as error:
             print(f"{photo}: {error}", file=sys.stderr)
             status = 1
         else:

@@ -69,6 +69,8 @@ def _require_unused(folder: Path) -> None:
         not any(folder.glob("*")),
         f"{folder} is in use, and nothing is written over. Choose a new folder.",
     )
-    require(  # a shell would be left in a folder that no longer exists
-        folder.resolve() != Path.cwd(), "--out cannot be the working folder. Name a new one."
+    require(  # since another folder takes its place
+        folder.resolve() != Path.cwd() and not os.path.ismount(folder),
+        f"--out cannot be the working folder or a mount point. Name one inside it, such as "
+        f"{folder / 'exported'}.",
     )
