@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import PROJECT, make_scenes, read_json, run_python, write
+from helpers import PROJECT, make_scenes, read_json, run_without_torch, write
 from PIL import Image
 
 from examples.own_project.gru import GRUDecoder
@@ -37,10 +37,6 @@ FORMS = {
     "vba_rpa": (TransformerDecoder, LAYERS | {"encoder_depth": 1}),
     "own": (GRUDecoder, {"hidden_size": 16}),
 }
-WITHOUT_TORCH = (
-    "import runpy, sys; sys.modules.update(torch=None, tuwen=None); sys.argv.pop(0); "
-    "runpy.run_path(sys.argv[0], run_name='__main__')"
-)
 
 
 def tiny_backbone(size=32):
@@ -164,7 +160,7 @@ def test_the_copied_script_runs_without_torch_and_passes_over_bad_photos(photos,
     half = tmp_path / "half.jpg"
     half.write_bytes(photos[0].read_bytes()[:2000])
     bad = [half, write(tmp_path / "page.jpg", "<html>"), tmp_path / "absent.jpg"]
-    done = run_python("-c", WITHOUT_TORCH, out / "caption.py", *bad, *photos, cwd=tmp_path)
+    done = run_without_torch(out / "caption.py", *bad, *photos, cwd=tmp_path)
     found = load_model(source, "cpu", precision="float32").candidates(photos, beam_size=1)
     lines = [f"{p}\t{c.text}" + "\tcut" * c.is_cut for p, (c,) in zip(photos, found, strict=True)]
     assert (done.returncode, done.stdout.splitlines()) == (1, lines)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import run_python
+from helpers import run_without_torch
 from PIL import Image
 from vlm_families import TEXT, tokenizer
 
@@ -14,10 +14,6 @@ from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder, PretrainedTextEncoder
 from tuwen.storage.exporting import export_model
 
-WITHOUT_TORCH = (
-    "import runpy, sys; sys.modules.update(torch=None, tuwen=None); sys.argv.pop(0); "
-    "runpy.run_path(sys.argv[0], run_name='__main__')"
-)
 PROMPTS = [
     "A Bird’s red-winged, 3.5 inch  tail isn't\u200b blue's!",
     "cafe\u0301 नीली चिड़िया snake_case 1,000 o'clock 's",
@@ -65,9 +61,9 @@ def test_birds_draws_its_own_pictures_without_torch(tmp_path, capsys):
     with pytest.raises(ValueError, match="reads no other language"):
         exported.draw("一只红色的鸟")
 
-    command = ["-c", WITHOUT_TORCH, out / "draw.py", "a red bird", "--truncation", 1, "--seed", 7]
-    assert run_python(*command, cwd=tmp_path).stdout == "picture.png\n"
-    again = run_python(*command[:-1], 8, cwd=tmp_path)
+    command = [out / "draw.py", "a red bird", "--truncation", 1, "--seed", 7]
+    assert run_without_torch(*command, cwd=tmp_path).stdout == "picture.png\n"
+    again = run_without_torch(*command[:-1], 8, cwd=tmp_path)
     assert again.returncode == 1 and again.stderr.startswith("Error: [Errno 17] File exists")
     (expected,) = birds.draw("a red bird", seed=7, truncation=1)
     assert levels_apart(Image.open(tmp_path / "picture.png"), expected) <= 2

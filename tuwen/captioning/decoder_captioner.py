@@ -171,7 +171,6 @@ class DecoderCaptioner(Captioner):
 
     def write_export(self, folder: Path) -> None:
         require_extra("export", "onnxscript")
-        require_extra("export", "onnxruntime")
         from tuwen.captioning.export import export_captioner
 
         export_captioner(self, folder)

@@ -146,7 +146,6 @@ class GanPainter(Painter):
 
     def write_export(self, folder: Path) -> None:
         require_extra("export", "onnxscript")
-        require_extra("export", "onnxruntime")
         from tuwen.painting.export import export_painter
 
         export_painter(self, folder)
