@@ -111,6 +111,14 @@ def run_python(*arguments, cwd=PROJECT):
     return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", timeout=300)
 
 
+def run_without_torch(script, *arguments, cwd):
+    start = (
+        "import runpy, sys; sys.modules.update(torch=None, tuwen=None); sys.argv.pop(0); "
+        "runpy.run_path(sys.argv[0], run_name='__main__')"
+    )
+    return run_python("-c", start, script, *arguments, cwd=cwd)
+
+
 def make_photos(folder, names):
     for number, name in enumerate(names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
