@@ -2,7 +2,7 @@
 
 python recipes/shipped_narrator.py VIST [--run runs/shipped/narrator]
 
-It reads only VIST's validation split, so that all of the test split stays unseen.
+It trains only on VIST's validation split, so that all of the test split stays unseen.
 """
 
 import argparse
@@ -13,14 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from packing import train_and_pack
+from packing import packed_metrics, train_and_pack
 
 from tuwen.data.records import Record
 from tuwen.data.stories import PhotoSequence
 from tuwen.experiment.building import build
 from tuwen.experiment.composition import ConfigLoader
 from tuwen.reports.rendering import render
-from tuwen.storage.files import read_json, write_json, write_text
+from tuwen.storage.files import write_json, write_text
 from tuwen.storage.loading import load_model
 from tuwen.storage.model_folder import SHIPPED_MODELS
 from tuwen.storytelling import report
@@ -97,7 +97,8 @@ def ship(root: Path, run: Path) -> None:
     recipe = ["experiment=story_lora", "data=vist", f"data.root={chosen}", "scoring.meteor=false"]
     train_and_pack([*recipe, *SETTINGS], run, folder)
 
-    metrics = read_json(run / "metrics.json")
+    test = ["data=vist", f"data.root={root}", "data.descriptions=people", "data.max_photos=200"]
+    metrics = packed_metrics(folder, test, "test")
     card = report.story_card(NAME, load_model(folder), metrics, folder=NAME)
     template = Path(report.__file__).parent / "templates/shipped_narrator_card.md"
     write_text(folder / "README.md", render(template, card=card, stories=len(splits["train"])))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import PROJECT, compose, read_json
+from hydra.utils import instantiate
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 
@@ -113,6 +114,18 @@ def test_everyday_is_a_small_trained_adapter_of_the_recipes_base():
     assert weights and all("lora_" in name and weight.any() for name, weight in weights.items())
     card = (folder / "README.md").read_text(encoding="utf-8")
     assert all(part in card for part in ("tuwen caption everyday ", "CC BY", "biases of its base"))
+
+
+def test_narrator_is_a_small_adapter_that_searches_as_its_experiment_does():
+    folder, recipe = find_model("narrator"), compose("experiment=story_lora", "data=vist")
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 10e6
+    stored = read_json(folder / "model.json")
+    assert (stored["base"]["name"], stored["captioner"]) == (recipe.model.base, recipe.captioner)
+    assert Search(**stored["search"]) == instantiate(recipe.search)
+    weights = load_file(folder / stored["weights"])
+    assert weights and all("lora_" in name and weight.any() for name, weight in weights.items())
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    assert all(part in card for part in ("tuwen story narrator ", "METEOR", "Huang et al"))
 
 
 def test_vist_is_the_papers_pipeline_with_trained_adapters_and_writes_prose():

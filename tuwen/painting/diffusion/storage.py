@@ -91,5 +91,9 @@ def _checked(name: str, weights: Weights, allow_custom_code: bool) -> Weights:
 
 
 LOADER = Loader(
-    "painter", "tuwen draw", "tuwen.painting.diffusion.task.DiffusionTask", build_painter
+    "painter",
+    "tuwen draw",
+    "tuwen.painting.diffusion.task.DiffusionTask",
+    build_painter,
+    why_no_export="it is a model of diffusers, which runs it without tuwen.",
 )
