@@ -47,6 +47,7 @@ nav:
       - Prepare data: data.md
       - Train: training.md
       - Use a model: using.md
+      - Export a model: export.md
       - Score outputs: scores.md
       - Run sweeps and compare: sweeps.md
       - Make tables and figures: papers.md
@@ -54,6 +55,7 @@ nav:
       - Fine-tune a pretrained model: pretrained.md
       - Tell stories with a pretrained model: narrator.md
       - Train a GAN on a CPU: better_pictures.md
+      - Compare other painters: other_painters.md
       - Use a cluster: clusters.md
       - Use plain Lightning: lightning.md
   - The papers:
