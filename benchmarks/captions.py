@@ -73,7 +73,7 @@ def in_llama_cpp(options: argparse.Namespace) -> Iterator[Engine]:
     def ask(photo: Path) -> str:
         url = f"data:image/jpeg;base64,{base64.b64encode(photo.read_bytes()).decode()}"
         chat = question({"type": "image_url", "image_url": {"url": url}})
-        request = {"messages": chat, "temperature": 0, "max_tokens": MAX_TOKENS}
+        request: dict[str, Any] = {"messages": chat, "temperature": 0, "max_tokens": MAX_TOKENS}
         response = requests.post(f"{address}/v1/chat/completions", json=request)
         response.raise_for_status()
         reply = response.json()

@@ -103,7 +103,7 @@ class _Graph:
         weight, bias = layer.weight.float().T, layer.bias.float()
         if keeps_float32 or not self.is_int8:
             return self.node("Add", [self.node("MatMul", [inputs, weight]), bias])
-        operands = [inputs, *quantize(weight), "", bias]  # with no zero point
+        operands: list[str | Tensor] = [inputs, *quantize(weight), "", bias]  # no zero point
         return self.node("DynamicQuantizeMatMul", operands, _FUSED_OPERATORS)
 
     def node(
@@ -125,8 +125,8 @@ class _Graph:
         import onnxruntime
         from onnx import TensorProto, helper
 
-        ends = [[helper.make_tensor_value_info(n, TensorProto.FLOAT, None)] for n in (first, last)]
-        graph = helper.make_graph(self.nodes, "encoder", *ends)
+        ends = [helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in (first, last)]
+        graph = helper.make_graph(self.nodes, "encoder", ends[:1], ends[1:])
         for name, weight in self.weights.items():
             kind = helper.np_dtype_to_tensor_dtype(weight.dtype)
             declared = graph.initializer.add(name=name, data_type=kind, dims=weight.shape)
