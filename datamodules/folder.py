@@ -21,6 +21,7 @@ from tuwen.data.records import (
     group_by_photo,
     split_by_name,
 )
+from tuwen.data.shards import shards_of, whole_of
 from tuwen.data.stored_photos import named_apart
 from tuwen.data.stories import PhotoSequence, group_by_sequence
 from tuwen.data.workbooks import WORKBOOKS
@@ -110,9 +111,15 @@ class FolderDataModule(StoryDataModule):
         return records
 
     def _captions_file(self, within: str = "") -> Path | None:
-        found = [path for name in CAPTION_FILES if (path := self.find_optional(within + name))]
+        found = [path for name in CAPTION_FILES if (path := self._whole(within + name))]
         others = (self.find_optional(f"{within}captions{s}") for s in (*WORKBOOKS, ".parquet"))
         return self._the_only(found or [*filter(None, others)])
+
+    def _whole(self, name: str) -> Path | None:
+        """The file of this name, or the name if it stands for `tuwen caption`'s shards."""
+        return self.find_optional(name) or (
+            self.root / name if shards_of(self.root / name) else None
+        )
 
     def _the_only(self, files: list[Path]) -> Path | None:
         require(
@@ -149,7 +156,7 @@ class FolderDataModule(StoryDataModule):
         found = [path for folder in (self.root, *splits) for path in folder.glob(visible)]
         found = [p for p in found if p.suffix.lower() in SUFFIXES or p.name in CAPTION_FILES]
         shards = (p for p in self.root.glob(f"{visible}/*.parquet") if _SHARD.fullmatch(p.name))
-        return sorted({*found, *shards})
+        return sorted({*map(whole_of, found), *shards})
 
     def _shards(self) -> dict[Path, str | None]:
         """With each one's split. A set that is all in one split has none."""

@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 from helpers import load_data, make_photos, read_json, write
 
+import tuwen
+from tuwen.captioning.checking import CaptionChecker
 from tuwen.captioning.outputs import write_captions
+from tuwen.data.caption_files import read_captions
 
 
 def caption(cli, run, *arguments):
@@ -87,3 +90,20 @@ def test_the_shell_completes_a_command(cli, monkeypatch):
     monkeypatch.setenv("COMP_WORDS", "tuwen data fe")
     monkeypatch.setenv("COMP_CWORD", "2")
     assert cli()[1].split() == ["fetch"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "start"),
+    [("@sks,", "@sks, "), ("sks\n dog ", "sks dog "), ("水墨画，", "水墨画，"), (" ", "")],
+)
+def test_a_prefix_is_in_every_output_but_is_not_checked(
+    cli, english_run, tmp_path, monkeypatch, typed, start
+):
+    (photo,), checked = make_photos(tmp_path, ["a.jpg"]), []
+    monkeypatch.setattr(CaptionChecker, "load", lambda *_: None)
+    monkeypatch.setattr(CaptionChecker, "__call__", lambda *call: checked.append(call[2]) or {})
+    files = "--out", tmp_path / "out.csv", "--beside"
+    _, (line,), _ = caption(cli, english_run, photo, "--prefix", typed, "--check", *files)
+    assert checked == [tuwen.load(english_run).caption(photo)]
+    (row,), beside = read_captions(tmp_path / "out.csv"), (tmp_path / "a.txt").read_text("utf-8")
+    assert line["caption"] == row.caption == beside.strip() == start + checked[0]

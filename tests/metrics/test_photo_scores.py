@@ -197,7 +197,9 @@ def test_check_marks_the_captions_that_fit_worst(cli, models, english_run, tmp_p
     lines = cli(*command, "--out", tmp_path / "out.csv")[1].splitlines()
     assert ["doubtful" in line.split("\t") for line in lines] == [fit == min(fits) for fit in fits]
     rows = csv.DictReader((tmp_path / "out.csv").read_text("utf-8").splitlines())
-    assert [row["doubtful"] for row in rows].count("True") == 1
+    found = [(float(row["fit"]), row["doubtful"]) for row in rows]
+    assert found == [(fit, str(fit == min(fits))) for fit in fits]
+    assert cli(*command, "--doubtful-below", 1)[1].count("\tdoubtful") == 3
 
 
 def test_grounding_shares_ties_and_takes_no_copy_for_a_rival():

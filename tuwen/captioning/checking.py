@@ -14,8 +14,11 @@ DOUBTFUL_BELOW = {"en": 0.1, "zh": 0.001}
 
 
 class CaptionChecker:
-    def __init__(self, model: str | None = None, device: str = "auto") -> None:
+    def __init__(
+        self, model: str | None = None, device: str = "auto", threshold: float | None = None
+    ) -> None:
         self.model, self._load = model, cache(partial(ImageTextModel, device=device))
+        self.threshold = threshold
 
     def load(self, language: str) -> ImageTextModel:
         """Call it before any captioning, so that a model that cannot be had costs no work."""
@@ -29,4 +32,6 @@ class CaptionChecker:
         cosine = model.encode_photos([photo]) @ model.encode_texts(texts).T
         fit = float(model.match_probability(cosine))
         partly = {"partly_checked": True} if any(model.are_cut(texts, "checked captions")) else {}
-        return {"fit": round(fit, 4), "doubtful": fit < DOUBTFUL_BELOW[language], **partly}
+        threshold = DOUBTFUL_BELOW[language] if self.threshold is None else self.threshold
+        # Significant digits, since the worst fits are near 0 and must still sort.
+        return {"fit": float(f"{fit:.4g}"), "doubtful": fit < threshold, **partly}

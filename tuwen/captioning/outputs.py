@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import east_asian_width
 
 from tuwen.captioning.pipeline import Caption
 from tuwen.data.photo_files import location
@@ -21,39 +22,56 @@ Line = dict[str, Any]  # as `tuwen caption --json` prints it
 MARKS = ("doubtful", "cut", "partly_checked")
 
 
-def caption_line(photo: Path, found: Sequence[Caption]) -> Line:
-    texts = [{"caption": each.text} | ({"cut": True} if each.is_cut else {}) for each in found]
+def caption_line(photo: Path, found: Sequence[Caption], prefix: str = "") -> Line:
+    texts = [{"caption": prefix + c.text} | ({"cut": True} if c.is_cut else {}) for c in found]
     scored = [text | {"score": round(c.score, 4)} for text, c in zip(texts, found, strict=True)]
     return {"image": str(photo), **texts[0]} | ({"candidates": scored} if len(found) > 1 else {})
 
 
-def _csv(lines: Sequence[Line]) -> str:
-    marks = [mark for mark in MARKS if any(mark in line for line in lines)]
-    sheet = csv.writer(text := io.StringIO())
-    sheet.writerow(["image", "caption", *marks])
-    for line in lines:
+def spaced_prefix(typed: str) -> str:
+    """On one line, and ending in a space unless it ends in Chinese, which needs none."""
+    prefix = " ".join(typed.split())
+    is_wide = prefix and east_asian_width(prefix[-1]) in "WF" and not typed[-1].isspace()
+    return f"{prefix} " if prefix and not is_wide else prefix
+
+
+def _table_rows(lines: Sequence[Line]) -> list[Line]:
+    blanks = {"fit": ""} | dict.fromkeys(MARKS, False)
+    used = {name: blank for name, blank in blanks.items() if any(name in line for line in lines)}
+    return [
         # A path that starts like a formula is still that path behind "./".
-        image = re.sub(r"^(?=\s*[=+@-])", "./", line["image"])
-        cells = (line.get(mark, False) for mark in marks)
-        sheet.writerow([image, spreadsheet_text(line["caption"]), *cells])
-    return f"\ufeff{text.getvalue()}"  # Excel needs the mark to read UTF-8
+        {"image": re.sub(r"^(?=\s*[=+@-])", "./", line["image"]), "caption": line["caption"]}
+        | {name: line.get(name, blank) for name, blank in used.items()}
+        for line in lines
+    ]
 
 
-def _coco_results(lines: Sequence[Line]) -> str:
-    """In ASCII, since the COCO tools open it in the machine's own encoding."""
-    results = (
+def _coco_results(lines: Sequence[Line]) -> list[Line]:
+    return [
         {"image_id": _coco_id(Path(line["image"])), "caption": line["caption"]}
         | ({"cut": True} if line.get("cut") else {})
         for line in lines
-    )
-    return "[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n"
+    ]
 
 
-def _json_lines(lines: Sequence[Line]) -> str:
-    return "".join(f"{json_line(line)}\n" for line in lines)
+def _csv(rows: Sequence[Line]) -> str:
+    columns = [*dict.fromkeys(name for row in rows for name in row)] or ["image", "caption"]
+    cells = ([str(row.get(name, "")) for name in columns] for row in rows)
+    csv.writer(text := io.StringIO()).writerows(map(spreadsheet_text, r) for r in (columns, *cells))
+    return f"\ufeff{text.getvalue()}"  # Excel needs the mark to read UTF-8
 
 
-_FORMATS = {".csv": _csv, ".json": _coco_results, ".jsonl": _json_lines}
+def _json_list(rows: Sequence[Line]) -> str:
+    """In ASCII, since the COCO tools open it in the machine's own encoding."""
+    return "[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n"
+
+
+def _json_lines(rows: Sequence[Line]) -> str:
+    return "".join(f"{json_line(row)}\n" for row in rows)
+
+
+LAYOUTS = {".csv": _csv, ".json": _json_list, ".jsonl": _json_lines}
+_ROWS = {".csv": _table_rows, ".json": _coco_results}
 
 
 def _coco_id(photo: Path) -> int | str:
@@ -61,7 +79,7 @@ def _coco_id(photo: Path) -> int | str:
 
 
 def require_writable(path: Path, photos: Sequence[Path]) -> None:
-    require_choice("--out's suffix", suffix := path.suffix.lower(), _FORMATS)
+    require_choice("--out's suffix", suffix := path.suffix.lower(), LAYOUTS)
     require(not path.is_dir(), f"{path} is a folder. Name a file with --out.")
     if suffix == ".json":
         uses = Counter(map(_coco_id, photos))
@@ -77,7 +95,8 @@ def write_captions(path: Path, lines: Sequence[Line]) -> None:
     require_writable(path, [Path(line["image"]) for line in lines])
     folder = path.parent.resolve()
     named = [line | {"image": _seen_from(folder, line["image"])} for line in lines]
-    write_text(path, _FORMATS[path.suffix.lower()](named))
+    suffix = path.suffix.lower()
+    write_text(path, LAYOUTS[suffix](_ROWS[suffix](named) if suffix in _ROWS else named))
 
 
 def _seen_from(folder: Path, image: str) -> str:

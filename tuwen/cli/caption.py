@@ -59,29 +59,41 @@ def caption(
         bool, Option("--check", help="Mark the captions that SigLIP finds not to fit.")
     ] = False,
     clip_model: Annotated[str | None, Option(help="With --check: another SigLIP.")] = None,
+    doubtful_below: Annotated[
+        float | None, Option(min=0, max=1, help="With --check: the fit that marks a caption.")
+    ] = None,
+    prefix: Annotated[str, Option(help="Put before each caption, such as a trigger word.")] = "",
+    shard: Annotated[
+        str | None, Option(metavar="3/16", help="Caption only this share of the photos.")
+    ] = None,
 ) -> None:
     """Describe photos."""
     from tuwen.captioning.attention_picture import save_explanation
     from tuwen.captioning.checking import CaptionChecker
     from tuwen.captioning.journal import journal_of
-    from tuwen.captioning.outputs import Sidecars, caption_line, require_writable
+    from tuwen.captioning.outputs import Sidecars, caption_line, require_writable, spaced_prefix
+    from tuwen.captioning.sharding import ShardOutput
     from tuwen.data.photo_files import list_photos, readable
+    from tuwen.data.shards import Shard
     from tuwen.hardware import has_fast_bfloat16, pick_device
     from tuwen.storage.fingerprints import model_fingerprint
 
     require(check or not clip_model, "--clip-model needs --check.")
+    require(check or doubtful_below is None, "--doubtful-below needs --check.")
+    part, prefix = None if shard is None else Shard.parse(shard), spaced_prefix(prefix)
     if explain:
         require_folder(explain, "--explain", "PNG files")
     search = options.search_settings(context)
-    sidecars, checker = Sidecars(overwrite), CaptionChecker(clip_model, device)
-    listed, bad = list_photos(photos)
+    sidecars, checker = Sidecars(overwrite), CaptionChecker(clip_model, device, doubtful_below)
+    every, bad = list_photos(photos)
+    listed = part.select(every) if part else every
     journal, cut = None, []
 
     def emit(line: Json, is_new: bool) -> None:
         if journal and is_new:
             journal.add(line)  # before anything else can fail
         if check and "fit" not in line:
-            line |= checker(Path(line["image"]), line["caption"])
+            line |= checker(Path(line["image"]), line["caption"].removeprefix(prefix))
             if journal:
                 journal.add(line)
         if beside:
@@ -92,14 +104,22 @@ def caption(
 
     with ExitStack() as stack:
         if out:
-            require_writable(out, listed)
+            require_writable(out, every)
             dtype = precision or ["auto", has_fast_bfloat16(pick_device(device))]
             inputs: dict[str, object] = {"prompt": prompt, "tiling": tiling}
             inputs |= {"explain": bool(explain), "regions": regions and str(regions.absolute())}
-            identity = model_fingerprint(
-                model, **inputs, seed=seed, precision=dtype, check=[check, clip_model], **search
-            )
-            journal = stack.enter_context(journal_of(out, listed, identity, overwrite))
+            inputs |= {"seed": seed, "check": [check, clip_model], **search}
+            inputs |= {"prefix": prefix} if prefix else {}
+            inputs |= {} if doubtful_below is None else {"doubtful_below": doubtful_below}
+            identity = model_fingerprint(model, **inputs, precision=dtype)
+            if part and every:
+                command = model_fingerprint(model, **inputs, precision=precision, beside=beside)
+                output = ShardOutput.of(out, part, every, command)
+                if output.is_done() and not overwrite:
+                    return note(f"{output.file} is finished already.")
+                journal = stack.enter_context(output.journal(listed, identity, overwrite, bad))
+            else:
+                journal = stack.enter_context(journal_of(out, listed, identity, overwrite))
         loading = device, allow_custom_code, precision, device_map
         captioner = tuwen.load(model, *loading, kind="captioner").prompted(prompt, tiling)
         if regions:
@@ -119,7 +139,7 @@ def caption(
             if explain:
                 explanation = captioner.explain(path, found[0])
                 note(f"Drew {save_explanation(path, explanation, explain, str(model))}")
-            emit(caption_line(path, found), is_new=True)
+            emit(caption_line(path, found, prefix), is_new=True)
     if cut:
         note(f"--max-length cut {len(cut):,} captions short:\n{listing(cut, 5)}")
     if sidecars.kept:

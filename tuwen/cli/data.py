@@ -1,4 +1,4 @@
-"""`tuwen data fetch` and `tuwen data check`."""
+"""`tuwen data fetch`, `check` and `join`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +10,7 @@ from tuwen.cli.options import ConfigDir, Json
 from tuwen.data.fetching.sources import SOURCES
 from tuwen.storage.files import json_line
 
-data = Typer(no_args_is_help=True, help="Download a public dataset, or check any.")
+data = Typer(no_args_is_help=True, help="Download a public dataset, check any, or join shards.")
 
 
 @data.command()
@@ -26,6 +26,18 @@ def fetch(
     from tuwen.data.fetching.fetch import fetch
 
     print(fetch(name, root, mirror or []))
+
+
+@data.command()
+def join(
+    file: Annotated[Path, Argument(help="The --out of `tuwen caption --shard`.")],
+    encoding: Annotated[str, Option(help="If a spreadsheet has saved them in another.")] = "utf-8",
+) -> None:
+    """Write the shards of a file of captions as that one file."""
+    from tuwen.captioning.sharding import join_shards
+
+    join_shards(file, encoding)
+    print(file)
 
 
 @data.command()

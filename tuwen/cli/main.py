@@ -14,6 +14,7 @@ from tuwen.cli.ensemble import ensemble
 from tuwen.cli.paper import paper
 from tuwen.cli.plot import plot
 from tuwen.cli.scores import evaluate, score
+from tuwen.cli.serve import serve
 from tuwen.cli.story import story
 from tuwen.cli.table import table
 from tuwen.cli.train import main as train_main
@@ -52,6 +53,7 @@ def train(context: typer.Context) -> None:
 COMMANDS = caption, story, draw, score, evaluate, table, paper, compare, ensemble, ui, doctor
 for command in COMMANDS:
     app.command()(command)
+app.command()(serve)
 app.add_typer(plot, name="plot")
 app.add_typer(data, name="data")
 

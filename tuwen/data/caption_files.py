@@ -17,12 +17,13 @@ from tuwen.data.fields import QUESTION, FieldReader, Named
 from tuwen.data.json_layouts import json_entries, json_entry
 from tuwen.data.nested_fields import all_fields
 from tuwen.data.records import Record, Row, group_by_photo, require_short
+from tuwen.data.shards import files_of, warn_of_gaps
 from tuwen.data.stored_photos import is_stored, named_apart
 from tuwen.data.tables import Entry, NoHeaderError, OnError, table_entries
 from tuwen.data.vist import VIST_FIELDS, is_vist, vist_entries
 from tuwen.data.workbooks import WORKBOOKS, parquet_entries, workbook_entries
 from tuwen.errors import UserError, listing, require
-from tuwen.storage.files import parse_json, read_json, read_lines
+from tuwen.storage.files import parse_json, read_json, read_lines, spreadsheet_text
 
 JSON_LINES = (".jsonl", ".ndjson", ".jsonlines")
 _NUMBERED_LINE = re.compile(r"(?P<image>[^#\t]+?)(?:#\w+)?#\d+(?:\s+(?P<caption>.*))?")
@@ -47,6 +48,18 @@ class Reading:
     entries: list[_ParsedEntry] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)  # that the texts answer
     stored: dict[str, str] = field(default_factory=dict)  # the cache file of each embedded photo
+
+    def read(self, file: Path, encoding: str, reader: FieldReader) -> None:
+        try:
+            for entry in _entries(file, encoding, reader, self.faults.append):
+                if isinstance(entry, Row):
+                    require_short(entry.caption, entry.place)
+                    self.rows.append(entry)
+                    continue
+                for part in reader.parts(entry):
+                    self.add(part, reader)
+        except RecursionError:
+            raise UserError(f"{file} is nested too deeply to be data that tuwen reads.") from None
 
     def add(self, entry: Entry, reader: FieldReader) -> None:
         flag = reader.flag(entry)
@@ -129,18 +142,19 @@ def read_caption_file(
     question: str | Sequence[str] | None = None,
     unpack: bool = False,
 ) -> Reading:
-    """`unpack` writes embedded photos to the cache, at the path in `Row.stored`."""
-    reader, reading = FieldReader(fields, unpack), Reading(path)
-    try:
-        for entry in _entries(path, encoding, reader, reading.faults.append):
-            if isinstance(entry, Row):
-                require_short(entry.caption, entry.place)
-                reading.rows.append(entry)
-                continue
-            for part in reader.parts(entry):
-                reading.add(part, reader)
-    except RecursionError:
-        raise UserError(f"{path} is nested too deeply to be data that tuwen reads.") from None
+    """Or all its shards. `unpack` writes embedded photos to the cache, at `Row.stored`."""
+    reader, reading, files = FieldReader(fields, unpack), Reading(path), files_of(path)
+    warn_of_gaps(path, files)
+    holders: dict[str, Path] = {}
+    for file in files:
+        start = len(reading.entries)
+        reading.read(file, encoding, reader)
+        for row in (row for each in reading.entries[start:] for row in each.rows):
+            if holders.setdefault(row.image, file) != file:
+                raise UserError(
+                    f"{row.place}: {row.image} is in {holders[row.image]} too. A photo belongs to "
+                    "one shard, so one of the two is a copy, or was made from other photos."
+                )
     reading.select_questions(question)
     if skip_bad_rows:
         reading.faults += [
@@ -173,7 +187,7 @@ def _entries(
     suffix, wanted = path.suffix.lower(), reader.columns
     require(suffix != ".numbers", f"{path} is a Numbers file. Export it as Excel or CSV.")
     if suffix in WORKBOOKS:
-        yield from workbook_entries(path, wanted)
+        yield from map(_unescaped, workbook_entries(path, wanted))
     elif suffix == ".parquet":
         yield from parquet_entries(path)
     elif suffix in JSON_LINES:
@@ -188,11 +202,21 @@ def _entries(
             yield from json_entries(document, path, wanted)
     else:
         try:
-            yield from table_entries(path, wanted, encoding, on_error)
+            yield from map(_unescaped, table_entries(path, wanted, encoding, on_error))
         except NoHeaderError:
             if not _NUMBERED_LINE.fullmatch(next(read_lines(path, encoding))[1]):
                 raise
             yield from read_numbered_lines(path, encoding)
+
+
+def _unescaped(entry: Entry) -> Entry:
+    """Without the apostrophe that keeps a spreadsheet from running a text as a formula."""
+    escaped = {
+        name: cell[1:]
+        for name, cell in entry.fields.items()
+        if isinstance(cell, str) and cell.startswith("'") and spreadsheet_text(cell[1:]) == cell
+    }
+    return entry._replace(fields=entry.fields | escaped) if escaped else entry
 
 
 def _markers(texts: Sequence[str]) -> list[str]:

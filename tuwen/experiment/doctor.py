@@ -17,6 +17,7 @@ from tuwen.storage.stages import cache_root
 EXTRAS = {
     "optuna": "optuna",
     "parquet": "pyarrow",
+    "serve": "litserve",
     "slurm": "submitit",
     "tensorboard": "tensorboard",
     "ui": "gradio",

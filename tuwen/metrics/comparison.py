@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuwen.data.shards import files_of
 from tuwen.errors import require
 from tuwen.metrics.bootstrap import RESAMPLES, Difference, paired_bootstrap, photo_counts
 from tuwen.metrics.score_files import score_files
@@ -39,7 +40,10 @@ def compare_outputs(
     outputs = [path / "predictions.jsonl" if path.is_dir() else path for path in (a, b)]
     kept = [file.with_name("references.json") for file in outputs]
     for file, beside in zip(outputs, kept, strict=True):
-        require(file.exists(), f"{file} does not exist. Give a finished run, or a file of outputs.")
+        require(
+            files_of(file)[0].exists(),
+            f"{file} does not exist. Give a finished run, or a file of outputs.",
+        )
         is_gan_run = file.with_name("pictures").is_dir() and not beside.exists()
         require(not is_gan_run, f"{file.parent} draws pictures. Compare those with `tuwen table`.")
     found = [references] if references else [file for file in kept if file.exists()]

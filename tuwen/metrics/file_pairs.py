@@ -10,6 +10,7 @@ from pathlib import Path
 from tuwen.data.caption_files import read_caption_file
 from tuwen.data.fields import Named
 from tuwen.data.records import PhotoColumns, Row
+from tuwen.data.shards import files_of
 from tuwen.data.stories import group_by_sequence
 from tuwen.errors import listing, require
 from tuwen.metrics.pairing import locate_photos, reference_names, warn_if_mispaired
@@ -142,8 +143,10 @@ def read_pairs(
 
 
 def is_our_output(file: Path) -> bool:
-    with suppress(OSError), file.open("rb") as opened:
-        return opened.read(32).startswith(_OUR_FILE_PREFIXES.get(file.suffix.lower(), ()))
+    for each in files_of(file):  # a shard may be empty
+        with suppress(OSError), each.open("rb") as opened:
+            if start := opened.read(32):
+                return start.startswith(_OUR_FILE_PREFIXES.get(file.suffix.lower(), ()))
     return False
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tuwen.data.caption_files import JSON_LINES, read_captions
 from tuwen.data.records import Row
+from tuwen.data.shards import files_of
 from tuwen.errors import UserError, listing, require
 from tuwen.metrics.file_pairs import is_our_output
 from tuwen.metrics.pairing import locate_photos, reference_names
@@ -79,7 +80,8 @@ def _read_outputs(path: Path, encoding: str) -> dict[str, _Output]:
     """Keyed by each photo's folder and name, which do not depend on the dataset's location."""
     file, outputs = path / "predictions.jsonl" if path.is_dir() else path, {}
     own = "utf-8" if is_our_output(file) else encoding
-    given = [*_read_stories(file, own)] or [([r.image], r) for r in read_captions(file, own)]
+    given = [*_read_stories(files_of(file)[0], own)]
+    given = given or [([row.image], row) for row in read_captions(file, own)]
     for names, row in given:
         images = [Path(name) for name in names]
         key = "+".join("/".join(image.parts[-2:]) for image in images)

@@ -9,12 +9,16 @@ from PIL.PngImagePlugin import PngInfo
 from tuwen.storage.files import publish_new, staging
 
 
-def save_new_png(picture: Image.Image, folder: Path, stem: str) -> Path:
-    """Never over another file: a name that is taken gets a number."""
+def png_metadata(picture: Image.Image) -> PngInfo:
     metadata = PngInfo()
     for key, value in picture.info.items():
         metadata.add_itxt(str(key), str(value))
+    return metadata
+
+
+def save_new_png(picture: Image.Image, folder: Path, stem: str) -> Path:
+    """Never over another file: a name that is taken gets a number."""
     with staging(first := folder / f"{stem}.png") as partial:
-        picture.save(partial, "png", pnginfo=metadata)
+        picture.save(partial, "png", pnginfo=png_metadata(picture))
         paths = chain([first], (folder / f"{stem}-{number}.png" for number in count(2)))
         return next(path for path in paths if publish_new(partial, path))
