@@ -47,6 +47,9 @@ nav:
       - Prepare data: data.md
       - Train: training.md
       - Use a model: using.md
+      - Serve a model: serving.md
+      - Caption, correct and fine-tune: correct_and_tune.md
+      - 生成、校对与微调: correct_and_tune.zh.md
       - Score outputs: scores.md
       - Run sweeps and compare: sweeps.md
       - Make tables and figures: papers.md

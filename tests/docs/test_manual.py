@@ -78,7 +78,9 @@ def test_the_table_of_papers_gives_each_experiment_its_module(page):
         assert config.model._target_ == f"{file.replace('/', '.')}.{name}"
 
 
-@pytest.mark.parametrize("page", ["README", "docs/index", "docs/change_a_model"])
+@pytest.mark.parametrize(
+    "page", ["README", "docs/index", "docs/change_a_model", "docs/correct_and_tune"]
+)
 def test_a_chinese_page_has_the_links_and_training_commands_of_the_english_one(page):
     def contents(file):
         links = re.findall(r"\]\((.+?)\)", file.read_text(encoding="utf-8"))

@@ -15,6 +15,7 @@ from openai.types.chat import ChatCompletion
 from PIL import Image
 
 import tuwen
+from tuwen.pretrained.tiny import tiny_vlm
 from tuwen.serving.inference import load_runner
 from tuwen.serving.jobs import Refusal
 from tuwen.serving.openai_requests import ChatRequest, ImageRequest
@@ -154,6 +155,25 @@ def test_the_servers_settings_are_each_requests_defaults(english_run, photos, tm
     model = client.runner.model
     assert client.texts(messages=chat) == [model.caption(photos[0], seed=5, **search)]
     assert client.texts(messages=chat, temperature=0) == [model.caption(photos[0])]
+
+
+@pytest.mark.slow
+def test_a_vision_language_model_is_asked_each_requests_prompt(photos, tmp_path):
+    client = Client(tiny_vlm(), tmp_path, precision="float32", search={"max_length": 6})
+    chats = {
+        None: messages(photos[0]),
+        "red square": messages(photos[0], text="red square"),
+        "blue\ncircle": [
+            {"role": "system", "content": "blue"},
+            *messages(photos[0], text="circle"),
+        ],
+    }
+    model = client.runner.model
+    expected = {text: model.prompted(text).caption(photos[0], max_length=6) for text in chats}
+    jobs = {text: client.job(messages=chat)[1] for text, chat in chats.items()}
+    assert {text: found[0].text for text, found in client.runner.results(jobs)} == expected
+    assert len(set(expected.values())) > 1
+    assert "2,000 characters" in client.refusal(messages=messages(photos[0], text="a" * 2001))
 
 
 def test_a_batch_survives_its_bad_requests(captions, photos, monkeypatch, capsys):
