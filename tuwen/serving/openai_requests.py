@@ -154,6 +154,7 @@ class ChatRequest(OpenAIRequest):
         photos = [ticket.with_name(f"photo {number}") for number in range(1, len(images) + 1)]
         for photo, image in zip(photos, images, strict=True):
             photo.write_bytes(_decoded(image.url, photo.name.capitalize()))
+            image.url = ""  # so that a waiting request holds little memory
         limit = min(filter(None, [self.max_tokens, self.max_completion_tokens]), default=None)
         asked = self.prompt or None, self.n, self._seed()
         return TextJob(ticket, *asked, photos, tilings.pop(), limit, self._search())
