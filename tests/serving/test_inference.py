@@ -217,6 +217,14 @@ def test_a_story_is_that_of_its_seed(photos, tmp_path):
     assert client.refusal(prompt="a bird").startswith("404 This model is a storyteller")
 
 
+@pytest.mark.slow
+def test_a_vision_language_model_tells_stories_if_it_is_served_as_that_kind(photos, tmp_path):
+    search = {"max_length": 4, "best_of": 1}
+    client = Client(tiny_vlm(), tmp_path, kind="storyteller", precision="float32", search=search)
+    told = client.runner.model.prompted("red square").tell(photos, 1, **search)
+    assert client.texts(messages=messages(*photos, text="red square"), seed=1) == [told]
+
+
 def test_pictures_are_those_of_their_seeds(photos, tmp_path):
     client, prompt = Client(PAINTER, tmp_path), "a green circle on Mars"
     drawn = client.runner.model.draw(prompt, seed=7, count=2, truncation=1)

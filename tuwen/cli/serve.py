@@ -43,6 +43,7 @@ def serve(
     no_repeat_ngram: options.NoRepeatNgram = None,
     repetition_penalty: options.RepetitionPenalty = None,
     sample: options.Sample = None,
+    best_of: options.BestOf = None,
     temperature: options.Temperature = None,
     top_k: options.TopK = None,
     top_p: options.TopP = None,

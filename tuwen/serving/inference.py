@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 M = TypeVar("M")
 J = TypeVar("J", bound=Job)
-T = TypeVar("T", bound="Captioner | Storyteller")
+T = TypeVar("T", "Captioner", "Storyteller")
 
 
 @dataclass
@@ -89,7 +89,7 @@ class TextRunner(Runner[T, TextJob]):
 
     def warm_up(self, folder: Path) -> None:
         if self.settings.prompt is not None or self.settings.tiling is not None:
-            self.model = self._prompted(self.settings.prompt, self.settings.tiling)
+            self.model = self.model.prompted(self.settings.prompt, self.settings.tiling)
         Image.new("RGB", (64, 64), "grey").save(photo := folder / "grey.png")
         self.run([TextJob(photo, photos=[photo])])
 
@@ -97,7 +97,7 @@ class TextRunner(Runner[T, TextJob]):
         if job.prompt is None and job.tiling is None:
             return self.model
         try:
-            return self._prompted(job.prompt, job.tiling)
+            return self.model.prompted(job.prompt, job.tiling)
         except UserError:
             if job.prompt and not self._takes("Describe it.", None):
                 unread = "text"
@@ -122,12 +122,9 @@ class TextRunner(Runner[T, TextJob]):
     def samples(self, search: Mapping[str, object]) -> bool:
         return bool(search.get("sample", self.model.search.sample))
 
-    def _prompted(self, prompt: str | None, tiling: bool | None) -> Any:
-        raise NotImplementedError
-
     def _takes(self, prompt: str | None, tiling: bool | None) -> bool:
         try:
-            self._prompted(prompt, tiling)
+            self.model.prompted(prompt, tiling)
         except UserError:
             return False
         return True
@@ -161,9 +158,6 @@ class CaptionRunner(TextRunner["Captioner"]):
         found = self.model_for(first).candidates(photos, len(photos), first.seed, **search)
         return [[Text(c.text, len(c.words), c.is_cut) for c in captions] for captions in found]
 
-    def _prompted(self, prompt: str | None, tiling: bool | None) -> "Captioner":
-        return self.model.prompted(prompt, tiling)
-
 
 class StoryRunner(TextRunner["Storyteller"]):
     use = "This model is a storyteller. Send it photos at /v1/chat/completions."
@@ -180,11 +174,6 @@ class StoryRunner(TextRunner["Storyteller"]):
             told_by = seed if self.samples(search) else None
             texts.append(Text(story.text, words, bool(story.cut), told_by))
         return [texts]
-
-    def _prompted(self, prompt: str | None, tiling: bool | None) -> "Storyteller":
-        if tiling:
-            raise UserError("--tiling is for a captioner.")
-        return self.model if prompt is None else self.model.prompted(prompt)
 
 
 class PictureRunner(Runner["Painter", PictureJob]):

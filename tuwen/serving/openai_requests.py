@@ -16,7 +16,7 @@ _DATA_URL = re.compile(r"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _TILING = {"auto": None, "low": False, "high": True, "original": True}
 _SEARCH = (
     *("temperature", "top_p", "top_k", "beam_size", "length_penalty", "no_repeat_ngram"),
-    *("repetition_penalty", "begin_with", "must_include", "must_exclude"),
+    *("repetition_penalty", "begin_with", "must_include", "must_exclude", "best_of"),
 )
 
 Positive = Annotated[int, Field(ge=1)]
@@ -127,6 +127,7 @@ class ChatRequest(OpenAIRequest):
     # tuwen's own search settings
     top_k: int | None = None
     beam_size: Annotated[Positive, Field(le=MAX_BEAMS)] | None = None
+    best_of: Annotated[Positive, Field(le=MAX_BEAMS)] | None = None
     length_penalty: float | None = None
     no_repeat_ngram: int | None = None
     repetition_penalty: float | None = None
@@ -162,7 +163,7 @@ class ChatRequest(OpenAIRequest):
     def _search(self) -> dict[str, object]:
         given = {name: value for name in _SEARCH if (value := getattr(self, name)) is not None}
         if self.temperature == 0:
-            shaping = ("temperature", "top_p", "top_k")
+            shaping = ("temperature", "top_p", "top_k", "best_of")
             return {name: given[name] for name in given if name not in shaping} | {"sample": False}
         asks_to_sample = self.temperature or self.top_k or self.top_p not in (None, 1)
         return given | ({"sample": True} if asks_to_sample else {})
