@@ -42,7 +42,7 @@ def chat_response(request: ChatRequest, model: str, texts: Sequence[Text]) -> Re
         whole = {"object": "chat.completion", "choices": choices, "usage": usage}
         return json_response(head | whole)
     head |= {"object": "chat.completion.chunk"}
-    chunks = []
+    chunks: list[Json] = []
     for choice in choices:
         text = {"index": choice["index"], "delta": choice.pop("message"), "finish_reason": None}
         chunks += [head | {"choices": [text]}, head | {"choices": [choice | {"delta": {}}]}]
