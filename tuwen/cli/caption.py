@@ -75,7 +75,8 @@ def caption(
     from tuwen.captioning.sharding import ShardOutput
     from tuwen.data.photo_files import list_photos, readable
     from tuwen.data.shards import Shard
-    from tuwen.hardware import has_fast_bfloat16, pick_device
+    from tuwen.hardware import pick_device
+    from tuwen.pretrained.placement import auto_precision_key
     from tuwen.storage.fingerprints import model_fingerprint
 
     require(check or not clip_model, "--clip-model needs --check.")
@@ -105,7 +106,7 @@ def caption(
     with ExitStack() as stack:
         if out:
             require_writable(out, every)
-            dtype = precision or ["auto", has_fast_bfloat16(pick_device(device))]
+            dtype = precision or auto_precision_key(model, pick_device(device), device_map)
             inputs: dict[str, object] = {"prompt": prompt, "tiling": tiling}
             inputs |= {"explain": bool(explain), "regions": regions and str(regions.absolute())}
             inputs |= {"seed": seed, "check": [check, clip_model], **search}

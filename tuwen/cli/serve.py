@@ -58,15 +58,15 @@ def serve(
         require_choice("--kind", kind, ["captioner", "storyteller", "painter"])
     from tuwen.serving import server
 
-    loading = device, allow_custom_code, precision, device_map
-    defaults = prompt, tiling, ignore_prompts, seed, options.search_settings(context)
+    loading = model, kind, device, allow_custom_code, precision, device_map
+    search = options.search_settings(context)
     name = name or _name_of(model)
 
     def announce(url: str) -> None:
         print(url, flush=True)
         note(f"Serving the model {name!r} at that base URL. Ctrl-C stops it.")
 
-    settings = ModelSettings(model, kind, *loading, *defaults)
+    settings = ModelSettings(*loading, prompt, tiling, ignore_prompts, seed, search)
     limits = Limits(batch_size, queue_size, max_request_mb)
     server.serve(settings, name, host, port, limits, announce)
 

@@ -65,10 +65,8 @@ def serve(
         )
         for handled in (Refusal, HTTPException, Exception):
             engine.app.add_exception_handler(handled, _as_openai_error)
-        waits = {"timeout_keep_alive": KEEP_ALIVE_SECONDS, "timeout_graceful_shutdown": 5}
-        config = uvicorn.Config(
-            engine.app, log_level="warning", access_log=False, ws="none", **waits
-        )
+        config = uvicorn.Config(engine.app, log_level="warning", access_log=False, ws="none")
+        config.timeout_keep_alive, config.timeout_graceful_shutdown = KEEP_ALIVE_SECONDS, 5
         supervisor = Supervisor(engine, routes, _HttpServer(config))
         with supervisor.handling_signals(), _started(engine):
             asyncio.run(supervisor.run(listener, lambda: on_ready(url)))
