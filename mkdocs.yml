@@ -47,6 +47,7 @@ nav:
       - Prepare data: data.md
       - Train: training.md
       - Use a model: using.md
+      - Export a model: export.md
       - Serve a model: serving.md
       - Caption, correct and fine-tune: correct_and_tune.md
       - 生成、校对与微调: correct_and_tune.zh.md
@@ -57,6 +58,7 @@ nav:
       - Fine-tune a pretrained model: pretrained.md
       - Tell stories with a pretrained model: narrator.md
       - Train a GAN on a CPU: better_pictures.md
+      - Compare other painters: other_painters.md
       - Use a cluster: clusters.md
       - Use plain Lightning: lightning.md
   - The papers:

@@ -2,7 +2,8 @@
 
 python benchmarks/doubtful_labels.py benchmarks/everyday_labels.csv COCO/val2014
 
-The table has the columns image, split, caption and verdict, which is right or wrong.
+The table has the columns image, split, caption and verdict, which is right or wrong. Those of
+everyday_labels.csv are model-labelled.
 """
 
 import argparse

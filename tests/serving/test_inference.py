@@ -9,6 +9,7 @@ from tempfile import mkdtemp
 
 import pytest
 from chats import CAPTIONER, PAINTER, STORYTELLER, messages
+from diffusion_families import save_pipeline
 from helpers import make_scenes
 from openai.types import ImagesResponse
 from openai.types.chat import ChatCompletion
@@ -242,6 +243,13 @@ def test_pictures_are_those_of_their_seeds(photos, tmp_path):
     assert "400 The model knows no word" in client.refusal(prompt="Mars")
     assert "400 background=" in client.refusal(prompt=prompt, background="transparent")
     assert "404 This model is a painter" in client.refusal(messages=messages(photos[0]))
+
+
+@pytest.mark.slow
+def test_a_pipeline_of_diffusers_draws_at_the_size_asked_for_or_says_that_it_cannot(tmp_path):
+    client = Client(save_pipeline("flux", tmp_path / "flux"), tmp_path, steps=1, size="16")
+    assert [client.ask(prompt="a", size=s).size for s in ("auto", "32X16")] == ["16x16", "32x16"]
+    assert "draws at 16x16, not 18x18" in client.refusal(prompt="a", size="18x18")
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,9 @@ def serve(
     temperature: options.Temperature = None,
     top_k: options.TopK = None,
     top_p: options.TopP = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    size: options.Size = None,
     device: options.Device = "auto",
     device_map: options.DeviceMap = None,
     precision: options.Precision = None,
@@ -66,7 +69,9 @@ def serve(
         print(url, flush=True)
         note(f"Serving the model {name!r} at that base URL. Ctrl-C stops it.")
 
-    settings = ModelSettings(*loading, prompt, tiling, ignore_prompts, seed, search)
+    settings = ModelSettings(
+        *loading, prompt, tiling, ignore_prompts, seed, search, steps, guidance, size
+    )
     limits = Limits(batch_size, queue_size, max_request_mb)
     server.serve(settings, name, host, port, limits, announce)
 

@@ -141,9 +141,13 @@ def read_caption_file(
     skip_bad_rows: bool = False,
     question: str | Sequence[str] | None = None,
     unpack: bool = False,
+    texts: Sequence[str] = (),
 ) -> Reading:
-    """Or all its shards. `unpack` writes embedded photos to the cache, at `Row.stored`."""
-    reader, reading, files = FieldReader(fields, unpack), Reading(path), files_of(path)
+    """Or all its shards. `unpack` writes embedded photos to the cache, at `Row.stored`.
+
+    `texts` are further names that the text's field may have.
+    """
+    reader, reading, files = FieldReader(fields, unpack, texts), Reading(path), files_of(path)
     warn_of_gaps(path, files)
     holders: dict[str, Path] = {}
     for file in files:

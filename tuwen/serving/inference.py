@@ -88,6 +88,8 @@ class TextRunner(Runner[T, TextJob]):
         return super().checked(job)
 
     def warm_up(self, folder: Path) -> None:
+        if (self.settings.steps, self.settings.guidance, self.settings.size) != (None,) * 3:
+            raise UserError("--steps, --guidance and --size are for a pipeline of diffusers.")
         if self.settings.prompt is not None or self.settings.tiling is not None:
             self.model = self.model.prompted(self.settings.prompt, self.settings.tiling)
         Image.new("RGB", (64, 64), "grey").save(photo := folder / "grey.png")
@@ -184,19 +186,26 @@ class PictureRunner(Runner["Painter", PictureJob]):
         settings = self.settings
         if settings.search or settings.prompt or settings.tiling or settings.ignore_prompts:
             raise UserError("A painter takes no search setting, --prompt or --ignore-prompts.")
+        self.model = self.model.with_sampling(settings.steps, settings.guidance, settings.size)
 
     def run(self, jobs: Sequence[PictureJob]) -> list[Result]:
         (job,) = jobs
-        painter: Painter = self.model
-        size, prompt = f"{painter.image_size}x{painter.image_size}", job.prompt or ""
-        if job.size.lower() not in ("auto", size):
-            message = f"This model draws at {size} only. Ask for that size, or for auto."
-            raise Refusal(400, message, "size", "unsupported_value")
-        pictures = painter.pictures(prompt, _seed_of(job), job.count, job.truncation)
+        painter, prompt = self._drawing_at(job.size), job.prompt or ""
+        pictures = [*painter.pictures(prompt, _seed_of(job), job.count, job.truncation)]
+        if job.size not in ("auto", size := f"{pictures[0].width}x{pictures[0].height}"):
+            raise _size_refusal(size, job.size)  # a pipeline of diffusers may round it
         unknown = [word for word, is_known in painter.words(prompt) if not is_known]
         words = {"unknown_words": unknown, "cut": painter.unread_words(prompt)}
         about = {name: found for name, found in words.items() if found}
         return [[Picture(_file(p, job), size, {"seed": p.info["seed"], **about}) for p in pictures]]
+
+    def _drawing_at(self, size: str) -> "Painter":
+        try:
+            return self.model if size == "auto" else self.model.with_sampling(size=size)
+        except UserError:
+            if size != (own := f"{self.model.image_size}x{self.model.image_size}"):
+                raise _size_refusal(own, size) from None
+            return self.model
 
 
 _RUNNERS = {"captioner": CaptionRunner, "storyteller": StoryRunner, "painter": PictureRunner}
@@ -218,6 +227,11 @@ def load_runner(settings: ModelSettings, folder: Path) -> Runner[Any, Any]:
 def _require_wanted(job: Job) -> None:
     if not job.ticket.exists():
         raise Refusal(499, "The client has left.")
+
+
+def _size_refusal(drawn: str, asked: str) -> Refusal:
+    message = f"This model draws at {drawn}, not {asked:.20}. Ask for that size, or for auto."
+    return Refusal(400, message, "size", "unsupported_value")
 
 
 def _seed_of(job: Job) -> int:

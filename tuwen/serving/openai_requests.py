@@ -188,7 +188,7 @@ class ImageRequest(OpenAIRequest):
     def job(self, ticket: Path) -> PictureJob:
         if self.output_format == "png" and self.output_compression != 100:
             raise Refusal(400, "output_compression is for jpeg and webp.", "output_compression")
-        file = self.size, self.output_format, self.output_compression
+        file = self.size.lower(), self.output_format, self.output_compression
         return PictureJob(ticket, self.prompt, self.n, self._seed(), *file, self.truncation)
 
 

@@ -19,6 +19,9 @@ class ModelSettings:
     ignore_prompts: bool = False
     seed: int | None = None
     search: Mapping[str, object] = field(default_factory=dict)
+    steps: int | None = None
+    guidance: float | None = None
+    size: str | None = None
 
 
 @dataclass(frozen=True)

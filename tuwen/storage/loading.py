@@ -19,6 +19,7 @@ from tuwen.own_code import search_working_folder
 from tuwen.storage.files import Json, write_text
 from tuwen.storage.migrations import LOADERS, current_path
 from tuwen.storage.model_folder import (
+    DIFFUSERS_LOADER,
     FORMAT_VERSION,
     PRETRAINED_LOADERS,
     Stored,
@@ -40,6 +41,7 @@ class Loader(NamedTuple):
     task: str  # the path of the class that evaluates it
     # From its description, weights and folder, allow_custom_code, and the backbone's precision.
     build: Callable[[Json, dict[str, Tensor], Path, bool, str | None], Pipeline]
+    why_no_export: str | None = None  # known here, so that it is said before any download
 
 
 def load_model(
@@ -60,6 +62,7 @@ def load_model(
     require(is_pretrained or not device_map, "--device-map is for a vision-language model.")
     require(device == "auto" or not device_map, "Give --device or --device-map, not both.")
     placement = {"device": chosen, "device_map": device_map, "for_inference": not trainable}
+    is_placed = is_pretrained or description.get("loader") == DIFFUSERS_LOADER
     try:
         require(
             description["format_version"] <= FORMAT_VERSION,
@@ -74,7 +77,7 @@ def load_model(
         file = weights_file(folder, description)
         weights = safetensors.torch.load_file(file) if file.exists() else {}
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
-            placed = description | placement if is_pretrained else description
+            placed = description | placement if is_placed else description
             model = loader.build(placed, weights, folder, allow_custom_code, precision)
             return model.to(chosen)
     except torch.OutOfMemoryError:
