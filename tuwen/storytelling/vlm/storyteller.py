@@ -33,8 +33,14 @@ if TYPE_CHECKING:
 
 STORY_PROMPT = "Tell the story of these photos, with one sentence for each."
 STORY_SEARCH = {
-    **{"max_length": 60, "beam_size": 1, "no_repeat_ngram": 4, "best_of": 8},
-    **{"sample": True, "temperature": 0.5, "top_k": 50, "top_p": 0.9},
+    "max_length": 60,
+    "beam_size": 1,
+    "no_repeat_ngram": 4,
+    "best_of": 8,
+    "sample": True,
+    "temperature": 0.5,
+    "top_k": 50,
+    "top_p": 0.9,
 }
 OPENING_TOKENS = 8  # at most, of a line's number
 EXPORT_CARD = Path(__file__).parents[1] / "templates" / "adapter_export_card.md"
