@@ -44,10 +44,8 @@ class Describer:
         """By fingerprint, through the cache."""
         if not (paths := {record.fingerprint: record.path for record in records}):
             return {}
-        bfloat16, fast_path = (
-            has_fast_bfloat16(self.device),
-            getattr(self._captioner, "fast_path", None),
-        )
+        bfloat16 = has_fast_bfloat16(self.device)
+        fast_path = getattr(self._captioner, "fast_path", None)
         key = model_fingerprint(self._source, bfloat16=bfloat16, fast_path=fast_path)
         found = cached_each("descriptions", key, [*paths], lambda k: self.describe([paths[k]])[0])
         return dict(zip(paths, found, strict=True))
