@@ -53,11 +53,10 @@ class DemoDataModule(StoryDataModule):
         for number, record in enumerate(records):
             generator = random.Random(number)
             others = generator.choices(pools[str(record.split)], k=generator.randint(1, 2))
-            photos = [record, *others]
+            photos = (record, *others)
             templates = [first, *[middle] * (len(photos) - 2), last]
             story = tuple(t.format(p.captions[0]) for t, p in zip(templates, photos, strict=True))
-            bare = tuple(replace(photo, captions=()) for photo in photos)
-            sequences.append(PhotoSequence(str(number // 20), bare, (story,), record.split))
+            sequences.append(PhotoSequence(str(number // 20), photos, (story,), record.split))
         return sequences
 
     def read_descriptions(self) -> dict[str, tuple[str, ...]]:

@@ -23,7 +23,7 @@ class StoryDataModule(CaptionDataModule):
     sequences: Mapping[str, list[PhotoSequence]] = MappingProxyType({})
     skipped_stories: dict[str, int]
     descriptions = "captioner"  # conf/data/vist.yaml explains it
-    _loaded_with = (True, False)  # needs_photos, needs_descriptions
+    _has_photos, _has_descriptions = True, False  # what the held sequences were loaded with
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
@@ -41,11 +41,7 @@ class StoryDataModule(CaptionDataModule):
         """Each photo has its descriptions, if any, as its captions."""
         if self._descriptions is None:
             self._descriptions = self.read_descriptions()
-        found = self._descriptions
-        return [
-            replace(s, photos=tuple(replace(p, captions=found.get(p.name, ())) for p in s.photos))
-            for s in sequences
-        ]
+        return _with_captions(sequences, self._descriptions)
 
     def visual_genome(self) -> Path:
         """Where Visual Genome is looked for when no setting names it."""
@@ -59,7 +55,8 @@ class StoryDataModule(CaptionDataModule):
     ) -> dict[str, list[PhotoSequence]]:
         """At least these splits, which are read once."""
         is_held = self.holds_stories and set(splits) <= self.sequences.keys()
-        if is_held and (needs_photos, needs_descriptions) == self._loaded_with:
+        held = self._has_photos, self._has_descriptions
+        if is_held and (needs_photos, needs_descriptions) == held:
             return dict(self.sequences)
         return self.load_stories(splits, needs_photos, needs_descriptions)
 
@@ -70,15 +67,15 @@ class StoryDataModule(CaptionDataModule):
         needs_descriptions: bool = False,
     ) -> dict[str, list[PhotoSequence]]:
         """With `bad_files=skip`, a story goes when any of its photos is missing or broken."""
-        every, self.holds_stories = self.read_stories(), True
-        self._loaded_with = needs_photos, needs_descriptions
+        every, self.holds_stories = _with_captions(self.read_stories(), {}), True
+        self._has_photos, self._has_descriptions = needs_photos, needs_descriptions
         if self.language == "auto":
             self.language = language_of(text for sequence in every for text in sequence.references)
         choose = self._choose_described if needs_descriptions else self.choose
         kept = listed = choose(every, splits)
         if needs_photos:
             listed = self._with_checked_photos(listed)
-            kept = {split: [*filter(_has_photos, found)] for split, found in listed.items()}
+            kept = {split: [*filter(_has_every_photo, found)] for split, found in listed.items()}
         self.sequences = kept
         whole = {sequence.id for sequence in kept.get("train", ())}
         lacking = [sequence for sequence in listed.get("train", ()) if sequence.id not in whole]
@@ -95,7 +92,7 @@ class StoryDataModule(CaptionDataModule):
 
     def story_protocol(self, split: str) -> dict[str, Any]:
         protocol = self.protocol(split) | {"skipped_stories": self.skipped_stories[split]}
-        return protocol | ({"descriptions": "by people"} if self._loaded_with[1] else {})
+        return protocol | ({"descriptions": "by people"} if self._has_descriptions else {})
 
     def fingerprint(self) -> str:
         text_only = {"text_only": self.without_photos} if self.without_photos else {}
@@ -172,7 +169,17 @@ class StoryDataModule(CaptionDataModule):
         }
 
 
-def _has_photos(sequence: PhotoSequence) -> bool:
+def _with_captions(
+    sequences: Sequence[PhotoSequence], by_name: Mapping[str, tuple[str, ...]]
+) -> list[PhotoSequence]:
+    """Any other captions go, or a model under test would take them for descriptions."""
+    return [
+        replace(s, photos=tuple(replace(p, captions=by_name.get(p.name, ())) for p in s.photos))
+        for s in sequences
+    ]
+
+
+def _has_every_photo(sequence: PhotoSequence) -> bool:
     return all(photo.fingerprint for photo in sequence.photos)
 
 

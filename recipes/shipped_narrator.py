@@ -36,7 +36,8 @@ NAME_OR_LOWER_I = re.compile(r" (?!I\b)[A-Z]|\bi\b| ,")
 def single_stories(root: Path) -> list[PhotoSequence]:
     """Each story as it was typed, in a sequence of its own."""
     config = ConfigLoader().compose(["data=vist", f"data.root={root}", "data.text=original_text"])
-    sequences = build("data", config.data).stories_of(["val"], False, True)["val"]
+    data = build("data", config.data)
+    sequences = data.stories_of(["val"], needs_photos=False, needs_descriptions=True)["val"]
     return [replace(s, stories=(story,)) for s in sequences for story in s.stories]
 
 

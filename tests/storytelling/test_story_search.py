@@ -139,5 +139,6 @@ def test_prose_is_scored_as_vists_tokens_only_against_such_references():
     tokens = "mom 's well-known cake did n't last , so we paid $ 2.50 ... wow !"
     found = tokenize(["a cake ."], [prose], "vist")
     assert found.candidates == [tokens] and "prose" in found.conversions["converted_candidates"]
+    assert tokenize(["a ."], ["We didn’t—go."], "vist").candidates == ["we did n't - go ."]
     assert tokenize(["A cake."], [prose], "vist").candidates == [prose]
     assert tokenize(["a cake ."], ["the u.s. flag ."], "vist").candidates == ["the u.s. flag ."]

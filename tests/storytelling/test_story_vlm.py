@@ -23,7 +23,8 @@ from tuwen.data.records import Record
 from tuwen.pretrained.answers import answer_logits
 from tuwen.pretrained.inputs import model_arguments
 from tuwen.pretrained.tiny import STORY_NAME, tiny_vlm
-from tuwen.storytelling.vlm import descriptions
+from tuwen.storytelling.prose import as_prose_if_tokenised
+from tuwen.storytelling.vlm import albums, descriptions
 from tuwen.storytelling.vlm.albums import AlbumPhoto, AlbumReader
 from tuwen.storytelling.vlm.decoder import ChatDecoder
 from tuwen.storytelling.vlm.storyteller import STORY_SEARCH
@@ -93,6 +94,25 @@ def test_cached_image_tokens_stand_in_for_an_albums_pixels(family, photos, tmp_p
     assert "pixel_values" in direct and "pixel_values" not in cached
     found, expected = (answer_logits(teller.prompter, [a], [[[12, 13]]]) for a in (cached, direct))
     torch.testing.assert_close(found, expected)
+
+
+def test_an_album_of_descriptions_does_not_inherit_the_positions_of_the_last(photos, tmp_path):
+    prompter = storyteller(save_family("qwen2_vl", tmp_path / "qwen")).prompter
+    text, pixels = (AlbumReader(prompter)([AlbumPhoto(p, "a left")]) for p in (None, photos[0]))
+    first, _, again = (answer_logits(prompter, [a], [[[12, 13]]])[0] for a in (text, pixels, text))
+    torch.testing.assert_close(again, first)
+
+
+def test_pixels_replace_cached_tokens_that_do_not_fill_an_albums_places(photos, monkeypatch):
+    teller = storyteller(tiny_vlm(STORY_NAME))
+    records = [Record(path.name, path, (), fingerprint=f"tiled{path.stem}") for path in photos]
+    monkeypatch.setattr(albums, "joined_image_tokens", lambda each: each[0])
+    assert "pixel_values" in teller.album_reader(records)(teller.album_of(records, {}))
+
+
+def test_only_vists_tokens_are_rewritten_as_prose():
+    assert as_prose_if_tokenised("we met [male] .") == "We met the man."
+    assert as_prose_if_tokenised("we filmed on location.") == "we filmed on location."
 
 
 def test_a_description_cannot_hold_the_models_own_tokens(photos):
@@ -214,6 +234,8 @@ def test_peoples_descriptions_reach_a_test_only_when_it_names_them(
     assert [line["descriptions"] for line in read_predictions(out)] == [["A blue square."]] * 2
     assert read_json(out / "metrics.json")["protocol"]["test"]["descriptions"] == "by people"
     assert len(captioner) == 3
+    without_experiment = ["data=vist", f"data.root={tmp_path}", "data.descriptions=people"]
+    assert "is for experiment=story_lora" in cli("evaluate", tiny_vlm(), *without_experiment)[2]
 
 
 def test_a_captioners_path_is_refused_since_it_would_be_stored(tmp_path):

@@ -19,6 +19,9 @@ SCORING_TOKENIZERS = ("english", "thulac", "jieba", "char", "space", "vist")
 # Shares of non-ASCII letters: the most that English has, and the most that `vist` may drop.
 MAX_NON_ASCII_IN_ENGLISH, MAX_DROPPED = 0.005, 0.1
 _FOREIGN_LETTER = regex.compile(r"(?![\p{Latin}\p{Common}\p{Inherited}])[\p{L}\p{M}]")
+_TYPOGRAPHY = str.maketrans(
+    {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": " - ", "…": "..."}
+)
 _TREEBANK_TOKEN = regex.compile(
     r"\w+(?=n't\b)|n't\b|'(?:s|m|re|d|ll|ve)\b|\[\w+\]|\w+(?:(?:[-/]|(?<=\d)[.,:](?=\d))\w+)*|\.{3}|\S"
 )
@@ -57,17 +60,18 @@ def tokenize(references: Sequence[str], candidates: Sequence[str], name: str) ->
     sides = {"references": references, "candidates": candidates}
     sides = {side: [normalize("NFC", text) for text in texts] for side, texts in sides.items()}
     conversions = {}
+    if name == "vist" and _is_prose(candidates) and not _is_prose(references):
+        sides["candidates"] = [*map(_as_vist_tokens, sides["candidates"])]
+        how = f"{len(candidates)} from prose to VIST's lower-case tokens"
+        conversions["converted_candidates"] = how
     if conversion := _converter(references, name):
         convert, how = conversion
         for side, texts in sides.items():
             sides[side] = [convert(text) for text in texts]
             if changed := sum(old != new for old, new in zip(texts, sides[side], strict=True)):
-                conversions[f"converted_{side}"] = f"{changed} {how}"
+                earlier = conversions.get(key := f"converted_{side}")
+                conversions[key] = ", then ".join(filter(None, [earlier, f"{changed} {how}"]))
     references, candidates = sides.values()
-    if name == "vist" and _is_prose(candidates) and not _is_prose(references):
-        candidates = [*map(_as_vist_tokens, candidates)]
-        how = f"{len(candidates)} from prose to VIST's lower-case tokens"
-        conversions["converted_candidates"] = how
     protocol = _protocol(name)
     if name == "english":
         with suppress(JavaError):
@@ -95,7 +99,7 @@ def _is_prose(texts: Sequence[str]) -> bool:
 
 def _as_vist_tokens(text: str) -> str:
     """As in the Penn Treebank, a word is split from its punctuation and from 's or n't."""
-    return " ".join(_TREEBANK_TOKEN.findall(text.lower()))
+    return " ".join(_TREEBANK_TOKEN.findall(text.lower().translate(_TYPOGRAPHY)))
 
 
 def _ascii(text: str) -> str:

@@ -16,6 +16,7 @@ from tuwen.storage.tensor_cache import Tensors
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
+    from transformers.utils import ModelOutput
 
 Answers = Sequence[Sequence[int]]  # of one photo
 NO_TOKEN = -100
@@ -64,6 +65,14 @@ def answer_logits(
     return logits, targets, owners
 
 
+def read_prefix(network: "PreTrainedModel", *inputs: Tensors) -> "ModelOutput":
+    """Its `cache` continues from the prompt, and its `logits` are those of the next token."""
+    # Qwen-VL keeps the last photos' offset of positions, and a text alone would not reset it.
+    if hasattr(network.base_model, "rope_deltas"):
+        network.base_model.rope_deltas = None
+    return network(**model_arguments(network, *inputs), use_cache=True, logits_to_keep=1)
+
+
 def _uses_checkpointing(network: "PreTrainedModel") -> bool:
     return any(getattr(layer, "gradient_checkpointing", False) for layer in network.modules())
 
@@ -73,7 +82,7 @@ def _after_shared_prefix(
 ) -> Tensor:
     """A photo and its prompt are read once, and its answers attend to their keys and values."""
     network = prompter.network
-    prefix = network(**model_arguments(network, *photos), use_cache=True, logits_to_keep=1)
+    prefix = read_prefix(network, *photos)
     first = prefix.logits[:, -1].repeat_interleave(count, dim=0)
     if targets.shape[1] == 1:
         return first

@@ -71,3 +71,9 @@ def stored_data_settings(run: dict[str, Any]) -> dict[str, object]:
     if "data.seen_photos" in run.get("kept_defaults", {}):
         data["seen_photos"] = "error"
     return data
+
+
+def hashed_search(run: dict[str, Any]) -> object:
+    """A run's search, as evaluations hashed it before best_of was added."""
+    search = run.get("search")
+    return search and {k: v for k, v in search.items() if (k, v) != ("best_of", 1)}

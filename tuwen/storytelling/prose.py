@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from tuwen.text.chinese import has_han
-
 # VIST's places and organisations are bare words, one for each word of the name.
 STAND_INS = {
     "[male]": "man",
@@ -42,8 +40,9 @@ def as_prose(sentence: str) -> str:
 
 
 def as_prose_if_tokenised(text: str) -> str:
-    """Text that has a capital is prose already."""
-    return as_prose(text) if text.islower() and not has_han(text) else text
+    """VIST's text has no capital, and a space before its last stop."""
+    is_tokenised = text.islower() and text.isascii() and re.search(r" [.!?]$|male\]", text)
+    return as_prose(text) if is_tokenised else text
 
 
 def _respelled(bracketed: re.Match[str]) -> str:

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from tuwen.storytelling.sampling import Sentence
-from tuwen.text.chinese import has_han, language_of
+from tuwen.text.chinese import has_han
+from tuwen.text.scripts import share_outside_ascii
 from tuwen.vision.photos import Photo
 from tuwen.vision.text_matching import MULTILINGUAL_SIGLIP, SIGLIP, ImageTextModel
 
-MODELS = {"en": SIGLIP, "zh": MULTILINGUAL_SIGLIP}
+MODELS = {"en": SIGLIP, "other": MULTILINGUAL_SIGLIP}
 # The weights of the terms of a sentence's score, beside its mean log-probability.
 PHOTO_FIT, DESCRIPTION_FIT, REPETITION, COPYING, EXTRA_WORD = 15, 0.3, 2, 2, 0.04
 FREE_WORDS, SHARED_WORDS = 10, 3
@@ -58,7 +59,7 @@ class SentenceRanker:
 
     def _fit_to_photo(self, texts: Sequence[str], number: int) -> list[float]:
         """A sentence that suits the whole album as well as its own photo earns half."""
-        self.model_name = self.model_name or MODELS[language_of(texts)]
+        self.model_name = self.model_name or MODELS["en" if _is_english(texts) else "other"]
         model = _image_text_model(self.model_name, self.device)
         if self._vectors is None:
             self._vectors = model.encode_photos(self.photos)
@@ -82,6 +83,11 @@ def copying(sentence: str, description: str) -> float:
 
 def fit_to_description(sentence: str, description: str) -> float:
     return min(1, len({*_stems(sentence)} & {*_stems(description)}) / SHARED_WORDS)
+
+
+def _is_english(texts: Sequence[str]) -> bool:
+    """A café or a fiancée leaves it so."""
+    return share_outside_ascii(texts) < 0.03
 
 
 def _words(text: str) -> list[str]:

@@ -92,7 +92,9 @@ def _sample_sentences(
     """A row leaves the batch when its sentence ends."""
     ends, blank, forbidden = (mask.to(story.device) for mask in decoder.kinds)
     cache, start, found = deepcopy(decoder.cache), story.shape[1], list[Sentence]()
-    rows = story.new_zeros(search.best_of)
+    rows = story.new_zeros(
+        search.best_of
+    )  # each sample's row in the cache: at first, the shared one
     story, logits, totals = story[rows], logits[rows].float(), rows.float()
     while True:
         is_blank = blank[story[:, start:]].all(1, keepdim=True)
@@ -109,7 +111,7 @@ def _sample_sentences(
             found.append(Sentence(text, totals[row].item() / (length + 1), is_cut))
         if is_done.all():
             return found
-        if not length or is_done.any():
+        if not length or is_done.any():  # the first step copies the shared row for each sample
             cache.reorder_cache(rows[~is_done])
             story, totals = story[~is_done], totals[~is_done]
             rows = torch.arange(len(story), device=story.device)

@@ -94,6 +94,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
 
     def require_data(self, data: object) -> None:
         require_stories(data)
+        super().require_data(data)
 
     def plan(self, data: StoryData, monitor: str) -> Plan:
         sequences = self.sequences(data)

@@ -53,6 +53,7 @@ class Task(ABC, Generic[Data, Model, Result]):
     data_type: ClassVar[type]  # what the datamodule must offer
     kind: ClassVar[str | None] = None  # of its models, where a model of transformers could be one
     learns_from_sentences: ClassVar[bool] = False  # those of data.sentences
+    reads_descriptions: ClassVar[bool] = False  # those of data.descriptions=people
     accumulates_by_itself: ClassVar[bool] = False  # the module, not the trainer, sums gradients
     evaluation_choices: ClassVar[tuple[str, ...]] = ()  # of conf/, which bring its scoring settings
 
@@ -105,6 +106,10 @@ class Task(ABC, Generic[Data, Model, Result]):
         require(
             isinstance(data, self.data_type),
             f"data={getattr(data, 'name', data)} does not suit {type(self).__name__}.",
+        )
+        require(
+            self.reads_descriptions or getattr(data, "descriptions", None) != "people",
+            "data.descriptions=people is for experiment=story_lora.",
         )
 
     def optimization(self) -> Optimization:

@@ -39,4 +39,8 @@ class AlbumReader:
         if not (self.image_tokens and records):
             return inputs
         tokens = joined_image_tokens([self.image_tokens.read(r.fingerprint) for r in records])
+        # LLaVA-OneVision gives a photo fewer tokens in an album than alone, as it was cached.
+        places = inputs["input_ids"] == self.prompter.network.config.image_token_id
+        if places.sum() != sum(each.shape[:-1].numel() for each in tokens.values()):
+            return inputs
         return {name: each for name, each in inputs.items() if not is_pixels(name)} | tokens

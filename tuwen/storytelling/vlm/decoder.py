@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from tuwen.pretrained.inputs import model_arguments
+from tuwen.pretrained.answers import read_prefix
 from tuwen.pretrained.prompter import Prompter
 from tuwen.storage.tensor_cache import Tensors
 from tuwen.storytelling.sampling import TokenKinds
@@ -44,8 +44,7 @@ class ChatDecoder(NumberedLines):
         super().__init__(prompter)
         self.network, self.device = prompter.network, prompter.network.device
         with torch.no_grad():
-            arguments = model_arguments(self.network, album)
-            read = self.network(**arguments, use_cache=True, logits_to_keep=1)
+            read = read_prefix(self.network, album)
         self.cache: Cache = read.cache
         self.kinds = _token_kinds(prompter.tokenizer, read.logits.shape[-1], (*prompter.ends,))
 

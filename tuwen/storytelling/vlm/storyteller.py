@@ -1,5 +1,6 @@
 """Any chat model of transformers that reads photos as a storyteller, with or without an adapter."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from tuwen.pretrained.stages import cached_image_tokens
 from tuwen.storage.stages import fingerprint
 from tuwen.storage.tensor_cache import Tensors
 from tuwen.storytelling.pipeline import Story, Storyteller
-from tuwen.storytelling.prose import as_prose_if_tokenised
+from tuwen.storytelling.prose import as_prose
 from tuwen.storytelling.ranking import SentenceRanker
 from tuwen.storytelling.sampling import sample_story, validate_story_search
 from tuwen.storytelling.scene import NO_PHOTO, Scene
@@ -43,6 +44,7 @@ STORY_SEARCH = {
     "top_p": 0.9,
 }
 OPENING_TOKENS = 8  # at most, of a line's number
+_PER_TOKEN_MASKS = {"cross_attention_mask", "image_attention_mask"}  # Llama 3.2's and Idefics'
 EXPORT_CARD = Path(__file__).parents[1] / "templates" / "adapter_export_card.md"
 
 
@@ -57,7 +59,12 @@ class VLMStoryteller(PretrainedModel, Storyteller):
             f"{self.base.name} is not a chat model, so it cannot read several photos. Use it with "
             "`tuwen caption`, or choose one such as HuggingFaceTB/SmolVLM-500M-Instruct.",
         )
-        validate_search(self.search)
+        require(
+            _PER_TOKEN_MASKS.isdisjoint(inspect.signature(self.network.forward).parameters),
+            f"{self.base.name} reads photos through cross-attention, which tuwen cannot continue "
+            "from one sentence to the next. Choose a model such as SmolVLM, Qwen-VL or LLaVA.",
+        )
+        validate_chat_search(self.search)
 
     @staticmethod
     def default_search(network: "PreTrainedModel") -> dict[str, Any]:
@@ -77,7 +84,7 @@ class VLMStoryteller(PretrainedModel, Storyteller):
     def story(self, photos: Photo | Iterable[Photo], seed: int = 0, **search: object) -> Story:
         given, settings = list(each_photo(photos)), self.search.changed(**search)
         require_story_length(len(given))
-        validate_search(settings)
+        validate_chat_search(settings)
         descriptions = self.describer.describe(given) if self.describer else [""] * len(given)
         album = [*map(self._album_photo, given, descriptions)]
         seed = _album_seed(seed, [*map(photo_key, given)])
@@ -87,7 +94,7 @@ class VLMStoryteller(PretrainedModel, Storyteller):
         self, sequences: Sequence[PhotoSequence]
     ) -> Callable[[Sequence[int]], list[Story]]:
         """Photos that come with people's descriptions are not opened."""
-        validate_search(self.search)
+        validate_chat_search(self.search)
         records = [photo for s in sequences if not s.is_described for photo in s.photos]
         read, written = self.album_reader(records), self.describe(records)
 
@@ -162,18 +169,20 @@ class VLMStoryteller(PretrainedModel, Storyteller):
         export_pretrained(self, folder, search, EXPORT_CARD, reads=self.inputs, captioner=captioner)
 
 
-def validate_search(search: Search) -> None:
+def validate_chat_search(search: Search) -> None:
     validate_story_search(search)
     require(
-        search.sample or search.beam_size == 1,
-        "A vision-language model tells a story by sampling or greedily. Set beam_size to 1.",
+        search.beam_size == 1 and not search.length_penalty,
+        "A vision-language model tells a story by sampling or greedily, so beam_size and "
+        "length_penalty do not apply.",
     )
 
 
 def description_of(photo: Record, written: Mapping[str, str], version: int = 0) -> str:
-    """One of people's descriptions, or else the captioner's."""
+    """One of people's descriptions, which VIST has in lower case, or else the captioner's."""
     if photo.captions:
-        return as_prose_if_tokenised(photo.captions[version % len(photo.captions)])
+        text = photo.captions[version % len(photo.captions)]
+        return as_prose(text) if text.islower() and text.isascii() else text
     return written.get(photo.fingerprint, "")
 
 

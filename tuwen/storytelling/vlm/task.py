@@ -36,6 +36,7 @@ class VLMStoryTask(AdapterTask[StoryData, VLMStoryteller, StoryEvaluation]):
     prose: bool = True
 
     data_type, kind = StoryData, "storyteller"
+    reads_descriptions = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -56,8 +57,11 @@ class VLMStoryTask(AdapterTask[StoryData, VLMStoryteller, StoryEvaluation]):
 
     def require_data(self, data: object) -> None:
         require_stories(data)
+        super().require_data(data)
 
     def with_settings(self, model: VLMStoryteller) -> VLMStoryteller:
+        if self.init_from and model.inputs != self.inputs:
+            note(f"{self.init_from} read inputs={model.inputs}, and this run reads {self.inputs}.")
         return model.reading(self.inputs, self.captioner)
 
     def plan(self, data: StoryData, monitor: str) -> Plan:
@@ -69,7 +73,7 @@ class VLMStoryTask(AdapterTask[StoryData, VLMStoryteller, StoryEvaluation]):
         listed = stories_in([*self.sequences(data)["train"], *data.without_photos])
         if left := len(listed) - len(stories_in(training)):
             lacks = "its file" if self.inputs == "pixels" else "both its file and a description"
-            note(f"{left:,} training stories are left out, since a photo lacks {lacks}.")
+            note(f"Of those, {left:,} are left out after all, since a photo lacks {lacks}.")
         references = [sequence.references for sequence in validation]
         return Plan(f"{len(stories_in(training)):,} stories", choose_monitor(monitor, references))
 
@@ -77,8 +81,8 @@ class VLMStoryTask(AdapterTask[StoryData, VLMStoryteller, StoryEvaluation]):
         self, data: StoryData, splits: Sequence[str] = SPLITS
     ) -> dict[str, list[PhotoSequence]]:
         """They have people's descriptions only if `data.descriptions` asks for those."""
-        is_by_people = data.descriptions == "people"
-        return data.stories_of(splits, not is_by_people, is_by_people)
+        by_people = data.descriptions == "people"
+        return data.stories_of(splits, needs_photos=not by_people, needs_descriptions=by_people)
 
     def training_sequences(self, data: StoryData) -> list[PhotoSequence]:
         """With people's descriptions, which stand in for the photos that are missing."""
