@@ -175,7 +175,7 @@ def test_an_untuned_model_is_a_row_of_the_same_table(lora_run, cli, tmp_path):
 def vist(tmp_path):
     """Photo 2 is gone, and so is 3, which has no description either. 4 has only its file."""
     stories = {"train": ["14", "12", "13"], "val": ["5"], "test": ["6", "7"]}
-    for split, albums in stories.items():
+    for split, sequences in stories.items():
         entry = {"text": "then came a square ."}
         rows = [
             [
@@ -187,7 +187,7 @@ def vist(tmp_path):
                     "worker_arranged_photo_order": n,
                 }
             ]
-            for a in albums
+            for a in sequences
             for n, p in enumerate(a)
         ]
         write(tmp_path / f"sis/{split}.story-in-sequence.json", {"annotations": rows})

@@ -19,7 +19,7 @@ class PhotoSequence:
     photos: tuple[Record, ...]  # their captions are people's descriptions, if those were asked for
     stories: tuple[tuple[str, ...], ...]  # each has a sentence for each photo
     split: str | None = None
-    # The album's stories of sequences that a test on descriptions leaves out. They count in its scores.
+    # The album's stories that a test on descriptions leaves out. They count in its scores.
     album_references: tuple[str, ...] = ()
 
     @property

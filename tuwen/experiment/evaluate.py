@@ -26,7 +26,7 @@ from tuwen.reports.tables.runs import TRAINING
 from tuwen.storage.files import Json, read_text, require_folder, write_text
 from tuwen.storage.fingerprints import input_fingerprints, model_fingerprint
 from tuwen.storage.loading import Pipeline, import_stored, load_model, loader_of, require_trusted
-from tuwen.storage.migrations import stored_data_settings
+from tuwen.storage.migrations import hashed_search, stored_data_settings
 from tuwen.storage.model_folder import DESCRIPTION, describe_model
 from tuwen.storage.settings import flatten, read_run_settings
 from tuwen.storage.stages import fingerprint
@@ -119,7 +119,7 @@ def evaluate_model(
             # With this it joins the run's other seeds instead, if they were evaluated alike.
             inputs = input_fingerprints({**asked, "model": description})
             settings["evaluation"] = fingerprint(
-                [bfloat16, inputs, run.get("search"), *converted.values()]
+                [bfloat16, inputs, hashed_search(run), *converted.values()]
             )[:8]
         write_text(out / run_folder.CONFIG, yaml.safe_dump(settings, allow_unicode=True))
         shutil.rmtree(out / TRAINING, ignore_errors=True)  # of an interrupted evaluation
