@@ -18,7 +18,7 @@ class RelationModule(StageModule):
     def training_step(self, batch: GraphBatch, batch_index: int) -> Tensor:
         objects, predicates = self.predictor(batch.vectors, batch.boxes, batch.pairs)
         losses = F.cross_entropy(predicates, batch.predicates, reduction="none")
-        is_related = batch.predicates > 0
+        is_related = batch.predicates[:, 0] == 0
         # Most pairs have no relation, so the two kinds of pair are averaged separately.
         kinds = [losses[rows].sum() / rows.sum().clamp(min=1) for rows in (is_related, ~is_related)]
         return F.cross_entropy(objects, batch.objects) + torch.stack(kinds).sum()

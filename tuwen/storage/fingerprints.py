@@ -23,7 +23,7 @@ _FEATURE_FILES, _SAMPLED_FILES = (".npy", ".npz", ".tsv"), 32
 def input_fingerprints(settings: Mapping[str, object]) -> dict[str, str]:
     """Fingerprints of the code, the files and the starting model that these settings name."""
     inputs = {CODE + name: found for name, found in code_fingerprints(_classes(settings)).items()}
-    for name, value in settings.items():
+    for name, value in _with_each_file(settings):
         if not isinstance(value, str):
             continue
         if name == "init_from":
@@ -70,6 +70,14 @@ def _classes(settings: object) -> Iterator[str]:
         if isinstance(value, str) and (str(key).endswith("_target_") or key in ("class", "loader")):
             yield value
         yield from _classes(value)
+
+
+def _with_each_file(settings: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    for name, value in settings.items():
+        if name.endswith(".file") and isinstance(value, list):
+            yield from ((f"{name}[{place}]", file) for place, file in enumerate(value))
+        else:
+            yield name, value
 
 
 def _names_a_file(value: str) -> bool:

@@ -17,7 +17,7 @@ class GraphBatch(NamedTuple):
     boxes: Tensor  # [regions, 4]
     objects: Tensor  # [regions]
     pairs: Tensor  # [2, pairs]
-    predicates: Tensor  # [pairs], 0 where there is no relation
+    predicates: Tensor  # [pairs, 1 + predicates]: probabilities; column 0 is no relation
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,11 @@ class GraphCollator:
         pairs, predicates, offset = [], [], 0
         for scene in scenes:
             count = len(scene.regions)
-            table = torch.zeros(count, count, dtype=torch.long)
-            for subject, predicate, thing in reversed(scene.relations):  # a pair's first one counts
-                table[subject, thing] = 1 + self.predicates.index(predicate)
+            table = torch.zeros(count, count, 1 + len(self.predicates))
+            for subject, predicate, thing in scene.relations:
+                table[subject, thing, 1 + self.predicates.index(predicate)] = 1
+            table[..., 0] = ~table.any(2)
+            table /= table.sum(2, keepdim=True)
             own = all_pairs(count)
             pairs.append(own + offset)
             predicates.append(table[own[0], own[1]])

@@ -1,7 +1,7 @@
 """A storyteller's stages: the concept tagger and the relation predictor."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -12,11 +12,12 @@ from torch.utils.data import DataLoader, Dataset
 from tuwen.console import note
 from tuwen.data.records import SPLITS, Record, split_by_name
 from tuwen.data.splits import check_splits
-from tuwen.errors import require_counts
+from tuwen.errors import require, require_counts
 from tuwen.storytelling.graph_batches import GraphCollator
 from tuwen.storytelling.knowledge.concepts import PROMPT, ConceptTagger, concept_words
+from tuwen.storytelling.knowledge.frequency import FrequencyBaseline
 from tuwen.storytelling.knowledge.perception import region_crops
-from tuwen.storytelling.knowledge.recall import relation_recall
+from tuwen.storytelling.knowledge.recall import recall_ceiling, relation_recall
 from tuwen.storytelling.knowledge.text_concepts import ConceptNoise
 from tuwen.storytelling.knowledge.visual_genome import read_scene_graphs
 from tuwen.storytelling.networks.message_passing import RelationPredictor
@@ -62,10 +63,16 @@ class ConceptSettings:
 @dataclass(frozen=True)
 class KnowledgeSettings:
     enabled: bool = True
-    file: str | Path | None = None
+    file: str | Path | Sequence[str | Path] | None = None
     more_than: int = 100
     max_concepts: int = 60
     neighbour_room: int = 10
+
+    @property
+    def files(self) -> list[Path]:
+        is_list = isinstance(self.file, Sequence) and not isinstance(self.file, str)
+        names = cast(Sequence[object], self.file) if is_list else [self.file]
+        return [Path(str(name)).expanduser() for name in names if name]
 
 
 def concept_tagger(
@@ -91,10 +98,8 @@ def train_relation_predictor(
     require_counts(objects=settings.objects, predicates=settings.predicates)
     annotated = read_scene_graphs(folder, settings.objects, settings.predicates, max_regions)
     by_name = {photo.path.name: photo for photo in annotated}
-    records = [Record(name, photo.path, ()) for name, photo in by_name.items()]
-    checked = check_splits(
-        split_by_name(records, HELD_OUT_SHARE, HELD_OUT_SHARE), SPLITS, skip_bad_files
-    )
+    records = [Record(name, photo.path, (), photo.split) for name, photo in by_name.items()]
+    checked = check_splits(with_every_split(records), SPLITS, skip_bad_files)
     scenes = {
         split: [
             Scene(r.fingerprint, by_name[r.name].regions, by_name[r.name].relations) for r in good
@@ -123,13 +128,49 @@ def train_relation_predictor(
         asdict(settings),
         backbone.description(),
         backbone.weights_fingerprint(),
-        [astuple(s) for s in every],
+        {split: [astuple(scene) for scene in scenes[split]] for split in SPLITS},
     ]
     train_stage("relations", key, module, loader, settings, backbone.device)
     predictor.eval().to(backbone.device)
-    recalls = {
-        split: relation_recall(predictor, ((s, vectors(s.region_keys)) for s in scenes[split]))
-        for split in ("val", "test")
+    report = {
+        "photos": {split: len(scenes[split]) for split in SPLITS},
+        "split_source": "image_data.json" if records[0].split else "a hash of the names",
     }
-    note(f"Relations on val: recall@50 {recalls['val']['predcls_recall@50']:g}")
-    return predictor, {"photos": {split: len(scenes[split]) for split in SPLITS}, **recalls}
+    return predictor, report | _recalls(predictor, scenes, vectors)
+
+
+def with_every_split(records: Sequence[Record]) -> list[Record]:
+    """Keeps the splits that are given. One that is missing is taken from the training photos."""
+    missing = {"val", "test"} - {record.split for record in records}
+    if not missing:
+        return list(records)
+    held_out = [record for record in records if record.split in ("val", "test")]
+    rest = [record for record in records if record.split not in ("val", "test")]
+    require(rest or not held_out, "image_data.json has no photo with relations in the train split.")
+    divided = split_by_name(rest, HELD_OUT_SHARE, HELD_OUT_SHARE)
+    return [*(r if r.split in missing else replace(r, split="train") for r in divided), *held_out]
+
+
+def _recalls(
+    predictor: RelationPredictor, scenes: Mapping[str, Sequence[Scene]], vectors: Vectors
+) -> dict[str, object]:
+    """The predictor's, beside the frequency baseline's and the most that is possible."""
+    counted = FrequencyBaseline.counted(scenes["train"], predictor.objects, predictor.predicates)
+    own, told, guessed = (
+        {
+            split: relation_recall(each, ((s, vectors(s.region_keys)) for s in scenes[split]))
+            for split in ("val", "test")
+        }
+        for each in (predictor, counted, replace(counted, classifier=predictor))
+    )
+    # The baseline is told the true classes for predcls, and takes the predictor's for sgcls.
+    baseline = {
+        split: {k: (told if k.startswith("predcls") else guessed)[split][k] for k in own[split]}
+        for split in own
+    }
+    note(
+        f"Relations on val: recall@50 {own['val']['predcls_recall@50']:g}. The commonest "
+        f"predicate for the two classes has {baseline['val']['predcls_recall@50']:g}."
+    )
+    ceiling = {split: recall_ceiling(scenes[split]) for split in own}
+    return {**own, "frequency_baseline": baseline, "recall_ceiling": ceiling}

@@ -166,9 +166,9 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         settings = self.knowledge_settings
         if not settings.enabled or self.sources.concepts == "none":
             return None
-        path = Path(settings.file or find_relationships(self._visual_genome(data))).expanduser()
-        triples = read_triples(path, settings.more_than, data.encoding)
-        note(f"The knowledge graph has {len(triples):,} triples, from {path}.")
+        files = settings.files or [find_relationships(self._visual_genome(data))]
+        triples = read_triples(files, settings.more_than, data.encoding)
+        note(f"The knowledge graph has {len(triples):,} triples, from {', '.join(map(str, files))}.")
         return KnowledgeGraph(triples, settings.max_concepts, settings.neighbour_room)
 
     def perception(

@@ -1,7 +1,7 @@
 """The commonsense graph, and how it expands each photo's concepts (the story paper's 2.3)."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
 
@@ -64,37 +64,54 @@ class KnowledgeGraph:
         return [concept for concept in found if concept is not None and concept not in concepts]
 
 
-def read_triples(path: Path, more_than: int, encoding: str = "utf-8") -> list[Triple]:
-    """From Visual Genome's relationships (`.json`), the commonest first; or all of a table's."""
+def read_triples(files: Sequence[Path], more_than: int, encoding: str = "utf-8") -> list[Triple]:
+    """All the triples of tables, then the frequent ones of relationships files (`.json`)."""
     require_counts(0, more_than=more_than)
-    if path.suffix.lower() != ".json":
-        triples: list[Triple] = list(dict.fromkeys(_table(path, encoding)))
-        require(triples, f"{path} holds no triples, so the knowledge graph would be empty.")
-        return triples
+    for file in files:
+        require(
+            file.is_file(),
+            f"{file} is not a file. knowledge.file takes a relationships.json or a table of "
+            "triples, or several as 'knowledge.file=[FILE,FILE]'.",
+        )
+    counted = [file for file in files if file.suffix.lower() == ".json"]
+    triples = [row for file in files if file not in counted for row in _table(file, encoding)]
+    frequent = _frequent_triples(counted, more_than) if counted else []
+    listed = set(triples)
+    return [*dict.fromkeys(triples), *(each for each in frequent if tuple(each) not in listed)]
+
+
+def _frequent_triples(paths: Sequence[Path], more_than: int) -> list[Triple]:
+    """Counted over all the files together, the commonest first. A file's copy adds nothing."""
+    files = {file_fingerprint(path): path for path in paths}
+    names = " and ".join(map(str, files.values()))
 
     def build(folder: Path) -> None:
-        note(f"Counting the triples of {path} once.")
-        counts = Counter(
-            (subject.name, predicate, thing.name)
-            for _, statements in stream_statements(path)
-            for subject, predicate, thing in statements
-        )
-        require(counts, f"{path} holds no relationships, so the knowledge graph would be empty.")
+        note(f"Counting the triples of {names} once.")
+        counts = Counter[tuple[str, str, str]]()
+        for path in files.values():
+            own = Counter(
+                (subject.name, predicate, thing.name)
+                for _, statements in stream_statements(path)
+                for subject, predicate, thing in statements
+            )
+            require(own, f"{path} holds no relationships for the knowledge graph.")
+            counts += own
         require(
             (most := max(counts.values())) > more_than,
-            f"The knowledge graph would be empty: no triple of {path} is seen more than "
+            f"The knowledge graph would be empty: no triple of {names} is seen more than "
             f"{more_than} times (the commonest: {most}). Lower knowledge.more_than.",
         )
         kept = [triple for triple, count in counts.items() if count > more_than]
         write_json(folder / "triples.json", sorted(kept, key=lambda t: (-counts[t], t)))
 
-    return read_json(
-        cached_folder("knowledge", [file_fingerprint(path), more_than], build) / "triples.json"
-    )
+    folder = cached_folder("knowledge", [*sorted(files), more_than], build)
+    return read_json(folder / "triples.json")
 
 
-def _table(path: Path, encoding: str) -> Iterable[tuple[str, ...]]:
+def _table(path: Path, encoding: str) -> list[tuple[str, ...]]:
+    triples = []
     for place, cells in read_table(path, TRIPLE_COLUMNS, encoding):
-        triple = tuple(plain_name(cells[role]) for role in TRIPLE_COLUMNS.names)
-        require(all(triple), f"{place} needs a subject, a predicate and an object.")
-        yield triple
+        triples.append(tuple(plain_name(cells[role]) for role in TRIPLE_COLUMNS.names))
+        require(all(triples[-1]), f"{place} needs a subject, a predicate and an object.")
+    require(triples, f"{path} holds no triples for the knowledge graph.")
+    return triples

@@ -2,17 +2,25 @@
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import Protocol
 
 from torch import Tensor
 
-from tuwen.storytelling.networks.message_passing import RelationPredictor, all_pairs
-from tuwen.storytelling.scene import Scene
+from tuwen.storytelling.networks.message_passing import all_pairs
+from tuwen.storytelling.scene import Region, Scene
 
 KS = (5, 20, 50, 100)
 
 
+class Predictor(Protocol):
+    objects: list[str]
+    predicates: list[str]
+
+    def predict(self, regions: Sequence[Region], vectors: Tensor) -> tuple[Tensor, Tensor]: ...
+
+
 def relation_recall(
-    predictor: RelationPredictor, scenes: Iterable[tuple[Scene, Tensor]], ks: Sequence[int] = KS
+    predictor: Predictor, scenes: Iterable[tuple[Scene, Tensor]], ks: Sequence[int] = KS
 ) -> dict[str, float]:
     """predcls: the predicate is right. sgcls: so are both objects. x100, averaged over photos."""
     recalls: dict[str, list[float]] = {}
@@ -36,3 +44,12 @@ def relation_recall(
             for k in ks:
                 recalls.setdefault(f"{task}_recall@{k}", []).append(sum(right[:k]) / len(truth))
     return {name: round(100 * fmean(values), 2) for name, values in recalls.items()}
+
+
+def recall_ceiling(scenes: Iterable[Scene]) -> float:
+    """The most that any K allows: a pair gets one predicate, and may truly have several."""
+    shares = (
+        len({(r.subject, r.object) for r in scene.relations}) / len(set(scene.relations))
+        for scene in scenes
+    )
+    return round(100 * fmean(shares), 2)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import ijson
 
+from tuwen.data.records import Row, split_named
 from tuwen.errors import UserError, first_line, require
 from tuwen.storage.files import Json, read_json, read_lines
 from tuwen.storytelling.scene import Region, Relation, plain_name
@@ -37,6 +38,12 @@ class AnnotatedPhoto:
     path: Path
     regions: list[Region]
     relations: list[Relation]
+    split: str | None = None
+
+
+class _ImageData(NamedTuple):
+    size: tuple[float, float]
+    split: str | None
 
 
 def find_relationships(folder: Path) -> Path:
@@ -79,18 +86,17 @@ def read_scene_graphs(
 ) -> list[AnnotatedPhoto]:
     """Keeps the classes of object_list.txt and predicate_list.txt, or else the commonest."""
     file = find_relationships(folder)
-    sizes = _photo_sizes(folder, file)
+    images = _image_data(folder, file)
     object_names, predicate_names = _classes(folder, file, objects, predicates)
     photos = []
     for image_id, statements in stream_statements(file):
-        require(image_id in sizes, f"image_data.json lacks photo {image_id} of {file}.")
+        require(image_id in images, f"image_data.json lacks photo {image_id} of {file}.")
+        size, split = images[image_id]
         indices: dict[int, int] = {}
         regions: list[Region] = []
         relations = []
         for subject, predicate, thing in statements:
-            pair = {
-                end.id: _region(end, object_names, *sizes[image_id]) for end in (subject, thing)
-            }
+            pair = {end.id: _region(end, object_names, *size) for end in (subject, thing)}
             known = {key: region for key, region in pair.items() if region}
             fits = len(indices.keys() | known.keys()) <= max_regions
             if len(known) == 2 and predicate in predicate_names and fits:
@@ -104,7 +110,7 @@ def read_scene_graphs(
         if relations:
             paths = [folder / name / f"{image_id}.jpg" for name in PHOTO_FOLDERS]
             path = next((path for path in paths if path.exists()), paths[0])
-            photos.append(AnnotatedPhoto(path, regions, list(dict.fromkeys(relations))))
+            photos.append(AnnotatedPhoto(path, regions, list(dict.fromkeys(relations)), split))
     return photos
 
 
@@ -115,15 +121,23 @@ def _region(thing: VGObject, names: dict[str, str], width: float, height: float)
     return Region(names[thing.name], (left, top, right, bottom)) if is_usable else None
 
 
-def _photo_sizes(folder: Path, relationships: Path) -> dict[int, tuple[float, float]]:
+def _image_data(folder: Path, relationships: Path) -> dict[int, _ImageData]:
     files = [place / "image_data.json" for place in (relationships.parent, folder)]
     file = next((file for file in files if file.exists()), None)
     if file is None:
         raise UserError(f"{relationships.parent} has no image_data.json.\n{REMEDY}")
+    images = {}
     try:
-        return {each["image_id"]: (each["width"], each["height"]) for each in read_json(file)}
+        for each in read_json(file):
+            place, named = f"{file}, photo {each['image_id']}", each.get("split")
+            split = split_named(Row("", "", place, None if named is None else str(named).strip()))
+            images[each["image_id"]] = _ImageData((each["width"], each["height"]), split)
     except (KeyError, TypeError):
         raise UserError(f"{file} must list image_id, width and height.\n{REMEDY}") from None
+    unsplit = [image_id for image_id, image in images.items() if image.split is None]
+    if 0 < len(unsplit) < len(images):
+        raise UserError(f"{file}: photo {unsplit[0]} has no split. Give one to all, or to none.")
+    return images
 
 
 def _classes(folder: Path, file: Path, objects: int, predicates: int) -> list[dict[str, str]]:
