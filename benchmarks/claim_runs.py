@@ -18,6 +18,7 @@ CAPTION_RECIPE = [
 ]
 STORY_RECIPE = [
     *("preset=cpu", "data=vist", "scoring.meteor=false", "knowledge.more_than=1"),
+    *("model.lora_rank=8", "model.own_photo=true", "data.batch_size=4", "search.max_length=25"),
     # The last step is tested, so validating during training would only cost time.
     *("trainer.check_val_every_n_epoch=9", "callbacks.samples=null"),
     "callbacks.last_checkpoint=null",
@@ -71,14 +72,13 @@ STORY_CLAIMS = {
         "story_from_concepts knowledge.enabled=true",
         [
             *(*STORY_RECIPE, "concepts.source=descriptions", "concepts.per_photo=5"),
-            *("knowledge.max_concepts=10", "knowledge.neighbour_room=1", "model.own_photo=true"),
-            *("data.batch_size=4", "data.eval_batch_size=64", "scheduler.warmup_steps=10"),
-            *("trainer.max_steps=120", "trainer.limit_val_batches=1"),
+            *("knowledge.max_concepts=10", "knowledge.neighbour_room=1"),
+            *("trainer.max_steps=100", "scheduler.warmup_steps=8", "trainer.limit_val_batches=1"),
         ],
         {"distinct2": 0, "distinct3": 0, "distinct4": 0, "bleu4": 0.25, "cider": 0.166},
         is_relative=True,
         shown=("distinct2", "distinct3", "distinct4", "words", "bleu4", "cider"),
-        rates=(0.001,),
+        rates=(0.002,),
     ),
     "scene_graphs": Claim(
         "story",
@@ -88,7 +88,7 @@ STORY_CLAIMS = {
             *(*STORY_RECIPE, "data.bad_files=skip", "relations.source=message_passing"),
             *("detector.size=400", "detector.max_regions=10", "concepts.per_photo=6"),
             *("knowledge.max_concepts=8", "knowledge.neighbour_room=1"),
-            *("data.batch_size=4", "scheduler.warmup_steps=4", "trainer.max_epochs=2"),
+            *("scheduler.warmup_steps=4", "trainer.max_epochs=2"),
         ],
         {"bleu4": 0.19, "cider": 0.166},
         is_relative=True,

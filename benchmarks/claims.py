@@ -69,7 +69,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", metavar="DATA", help="Flickr8k with Flickr8k-CN in it, or VIST")
     choices = f"on Flickr8k {', '.join(CAPTION_CLAIMS)}; on VIST {', '.join(STORY_CLAIMS)}"
-    parser.add_argument("claims", nargs="*", metavar="CLAIM", help=f"{choices}. Default: Flickr8k's")
+    parser.add_argument(
+        "claims", nargs="*", metavar="CLAIM", help=f"{choices}. Default: Flickr8k's"
+    )
     parser.add_argument("--relations", metavar="FOLDER", help="the stories' visual_genome")
     parser.add_argument("--triples", nargs="+", metavar="FILE", help="their knowledge.file")
     parser.add_argument("--runs", type=Path, default=Path("runs/claims"))

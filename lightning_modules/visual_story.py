@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from lightning_modules.task_module import TaskModule
 from lightning_modules.text_generation import Tokens, ValidationScores, log_cross_entropy
 from tuwen.data.description import StoryData
+from tuwen.data.records import SPLITS
 from tuwen.data.stories import join_sentences, stories_in
 from tuwen.decoding.search import Search
 from tuwen.errors import require, require_choice, require_counts
@@ -118,7 +119,8 @@ class VisualStory(TaskModule[BartStoryteller]):
 
     def build_datasets(self, setup: Setup[StoryData]) -> dict[str, StoryDataset]:
         task, data, model = self.task, setup.data, self.pipeline
-        sequences = data.stories_of(needs_photos=model.perception.sources.needs_photos)
+        sources = model.perception.sources
+        sequences = data.stories_of(SPLITS, sources.needs_photos, sources.needs_descriptions)
         train_and_val, encoded = [*sequences["train"], *sequences["val"]], self._encoded
         self._encoded = None
         encoded = encoded or encode_sequences(

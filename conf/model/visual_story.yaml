@@ -44,7 +44,7 @@ relations:
   seed: 0
 
 concepts:
-  source: siglip  # file; detector, for its regions' labels; or none
+  source: siglip  # file; detector, for its regions' labels; descriptions, for the words of people's descriptions; or none
   file: null  # by default concepts.json in data.root
   per_photo: 30
   # The rest are for siglip, which chooses among the nouns and verbs of the training stories.
@@ -63,7 +63,7 @@ concepts:
 
 knowledge:
   enabled: true
-  file: null  # relationships.json, or a table of triples; by default in visual_genome
-  more_than: 100  # a triple of Visual Genome is kept if it occurs more often than this
+  file: null  # relationships.json, a table of triples, or a list of such files; by default in visual_genome
+  more_than: 100  # a triple is kept if the relationships files, together, have it more often than this
   max_concepts: 60  # for each photo, including the photo's own concepts
   neighbour_room: 10  # how many of those are reserved for concepts that the neighbouring photos suggest

@@ -52,6 +52,22 @@ def test_a_table_has_the_seeds_of_the_rate_that_validation_chose(tables, tmp_pat
     ]
 
 
+@pytest.mark.parametrize(("tested", "expected"), [(3, "too few photos"), (100, "holds")])
+def test_a_claim_of_one_rate_needs_a_test_set_for_its_verdict(tables, tmp_path, tested, expected):
+    runs, claim = importlib.import_module("claim_runs"), tables.CLAIMS["scene_graphs"]
+    record(file := tmp_path / "claims.csv", "nic", [19, 20, 21])
+    for seed in runs.SEEDS:
+        for arm, score in ((claim.baseline, 10 + seed), (claim.model, 20 + seed)):
+            run = {"experiment": arm, "lr": claim.rates[0], "seed": seed, "best_epoch": 1}
+            run |= {"parameters": 1000, "val_cider": 1, "tested": tested}
+            runs.append_run(file, run | {"test_bleu4": score, "test_cider": score})
+    assert tables.claim_table(file, claim).splitlines()[-2:] == [
+        "| the paper's |  |  | +2.09 | +1.83 |",
+        f"| verdict |  |  | **{expected}** | **{expected}** |",
+    ]
+    assert "tested" not in runs.read_runs(file, "nic")[0]
+
+
 def test_a_missing_seed_gives_no_verdict(tables, tmp_path):
     record(file := tmp_path / "claims.csv", "nic", [19, 20])
     with pytest.raises(UserError, match="lacks runs of nic"):
@@ -67,5 +83,5 @@ def test_the_search_marks_the_rate_that_validation_chose(tables, tmp_path):
 
 def test_the_manuals_tables_are_those_of_the_recorded_runs(tables):
     pages = tables.pages_with_tables(tables.RUNS)
-    assert len(pages) == 4
+    assert len(pages) == 5
     assert pages == {page: page.read_text(encoding="utf-8") for page in pages}

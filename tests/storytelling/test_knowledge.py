@@ -6,8 +6,9 @@ from helpers import make_photos, write
 from PIL import Image
 
 from tuwen import UserError
+from tuwen.storage.fingerprints import input_fingerprints
 from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph, read_triples
-from tuwen.storytelling.knowledge.concepts import ConceptTagger, concept_words
+from tuwen.storytelling.knowledge.concepts import ConceptTagger, concept_words, described_concepts
 from tuwen.storytelling.knowledge.geometry import geometric_relations
 from tuwen.storytelling.knowledge.recall import relation_recall
 from tuwen.storytelling.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
@@ -40,26 +41,63 @@ def relationships(tmp_path):
 
 
 def test_triples_are_counted_in_lower_case_and_kept_above_the_threshold(relationships):
-    assert read_triples(relationships, more_than=1) == [
+    assert read_triples([relationships], more_than=1) == [
         ["dog", "on", "grass"],
         ["cats", "in", "box"],
     ]
-    assert read_triples(relationships, more_than=2) == [["dog", "on", "grass"]]
+    assert read_triples([relationships], more_than=2) == [["dog", "on", "grass"]]
     with pytest.raises(UserError, match=r"empty.*commonest: 3.*knowledge\.more_than"):
-        read_triples(relationships, more_than=3)
+        read_triples([relationships], more_than=3)
 
 
 def test_half_a_relationships_file_is_refused(relationships):
     relationships.write_bytes(relationships.read_bytes()[:700])
     with pytest.raises(UserError, match=r"whole relationships\.json"):
-        read_triples(relationships, more_than=0)
+        read_triples([relationships], more_than=0)
 
 
 def test_a_table_of_triples(tmp_path):
     file = write(tmp_path / "mine.tsv", "Head\tRelation\tTail\nDog\ton\tgrass\n\ndog\ton\tgrass\n")
-    assert read_triples(file, more_than=100) == [("dog", "on", "grass")]
+    assert read_triples([file], more_than=100) == [("dog", "on", "grass")]
     with pytest.raises(UserError, match="subject,predicate,object"):
-        read_triples(write(tmp_path / "bare.csv", "dog,on,grass\n"), 0)
+        read_triples([write(tmp_path / "bare.csv", "dog,on,grass\n")], 0)
+
+
+def test_several_files_are_counted_together_and_a_copy_adds_nothing(relationships, tmp_path):
+    more = write(
+        tmp_path / "more.json", [{"image_id": 9, "relationships": [statement("cow", "by", "barn")]}]
+    )
+    copy = write(tmp_path / "copy.json", more.read_text("utf-8"))
+    table = write(tmp_path / "mine.csv", "subject,predicate,object\nyak,on,hill\ncats,in,box\n")
+    triples = read_triples([relationships, more, table], more_than=1)
+    assert [subject for subject, _, _ in triples] == ["yak", "cats", "dog", "cow"]
+    assert read_triples([more, relationships, copy], more_than=2) == [["dog", "on", "grass"]]
+    with pytest.raises(UserError, match=r"is not a file.*\[FILE,FILE\]"):
+        read_triples([relationships, tmp_path], more_than=1)
+
+
+def test_a_run_knows_each_of_its_knowledge_files(relationships, tmp_path):
+    settings = {"knowledge.file": [str(relationships), str(write(tmp_path / "a.csv", "1"))]}
+    before = input_fingerprints(settings)
+    write(tmp_path / "a.csv", "2")
+    changed = [name for name, now in input_fingerprints(settings).items() if before[name] != now]
+    assert changed == ["the file of knowledge.file[1]"]
+
+
+def test_image_data_may_give_each_photo_a_split(relationships, tmp_path):
+    def splits(named):
+        photos = [
+            {"image_id": n, "width": 100, "height": 50, "split": s} for n, s in enumerate(named)
+        ]
+        write(tmp_path / "image_data.json", photos)
+        return [photo.split for photo in read_scene_graphs(tmp_path, 150, 50, 30)]
+
+    assert splits(["Train", " validation", "TEST"] * 2) == ["train", "val", "test"] * 2
+    assert splits([None] * 6) == [None] * 6
+    with pytest.raises(UserError, match="photo 5 has no split"):
+        splits(["train"] * 5 + [""])
+    with pytest.raises(UserError, match="photo 0: the split '0' is not train, val or test"):
+        splits([0] * 6)
 
 
 def test_scene_graphs_follow_the_class_lists_and_are_clipped_to_the_photo(relationships, tmp_path):
@@ -135,6 +173,12 @@ def test_concepts_are_visible_words_ranked_by_likeness():
         ConceptTagger(None, words, torch.eye(2)).concepts(torch.tensor([0.1, 0.7]), 30)
         == words[::-1]
     )
+
+
+def test_described_concepts_are_singular_and_ranked_by_their_descriptions():
+    beach = ["A picture of a ball and a ball.", "Two dogs are on the beach.", "the dog of [male] ."]
+    concepts = described_concepts([beach, ["it is ."], ["Children in the trees"]])
+    assert concepts == [["dog", "ball", "beach"], [], ["child", "tree"]]
 
 
 def test_a_file_finds_a_photo_with_or_without_its_folder_and_suffix(tmp_path):

@@ -10,6 +10,7 @@ from test_story_network import TOKENS, sizes
 
 import tuwen
 from tuwen import UserError
+from tuwen.data.shapes import SHAPES
 
 STORY = ["experiment=visual_story", "scoring.tokenizer=space"]
 
@@ -59,11 +60,30 @@ def test_one_to_ten_photos_even_with_nothing_in_them(cli, story_run, english_run
 @pytest.mark.slow
 def test_message_passing_learns_generated_relations_and_is_stored(tmp_path):
     settings = ["relations.source=message_passing", "relations.max_epochs=12", "visual=graph"]
-    recall = run_training(tmp_path / "run", *STORY, *settings)["relations"]["test"]
+    report = run_training(tmp_path / "run", *STORY, *settings)["relations"]
+    recall, baseline = report["test"], report["frequency_baseline"]["test"]
+    assert baseline["sgcls_recall@20"] <= baseline["predcls_recall@20"] < 70  # it sees no layout
+    assert report["recall_ceiling"]["test"] == 100
     assert recall["predcls_recall@20"] > 90 and recall["sgcls_recall@20"] > 50
     line = next(line for line in read_predictions(tmp_path / "run") if len(line["images"]) == 3)
     story = tuwen.load(tmp_path / "run").story(line["images"])
     assert story.text == line["story"] and any(scene.relations for scene in story.scenes)
+
+
+@pytest.mark.slow
+def test_concepts_from_descriptions_are_named_in_the_protocol(cli, tmp_path):
+    settings = ["concepts.source=descriptions", "visual=none", "trainer.max_epochs=1"]
+    metrics = run_training(run := tmp_path / "run", *STORY, *settings, "knowledge.enabled=false")
+    assert metrics["protocol"]["test"]["concepts"] == "descriptions"
+    line = read_predictions(run)[0]
+    assert all(set(concepts) & set(SHAPES) for concepts in line["concepts"])
+    assert json.loads(cli("evaluate", run, "--json")[1])["bleu1"] == metrics["test"]["bleu1"]
+    assert (
+        "descriptions. Give the concepts with --concepts" in cli("story", run, *line["images"])[2]
+    )
+    given = write(tmp_path / "given.json", dict(zip(line["images"], line["concepts"], strict=True)))
+    told = json.loads(cli("story", run, *line["images"], "--concepts", given, "--json")[1])
+    assert told["story"] == line["story"]
 
 
 def own_stories(folder):

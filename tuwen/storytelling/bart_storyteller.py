@@ -163,7 +163,7 @@ def encode_sequences(
 ) -> tuple[list[list[Scene]], Vectors]:
     """A dataset's photos, each encoded once, through the cache."""
     photos = {photo.path: photo for sequence in sequences for photo in sequence.photos}
-    views = [View(photo.fingerprint, str(path), path) for path, photo in photos.items()]
+    views = [View(p.fingerprint, str(path), path, p.captions) for path, p in photos.items()]
     scenes, vectors = perception.encode(views, cached=True)
     by_path = dict(zip(photos, scenes, strict=True))
     return [expanded([by_path[p.path] for p in s.photos], knowledge) for s in sequences], vectors

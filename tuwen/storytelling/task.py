@@ -114,7 +114,7 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
         )
 
     def sequences(self, data: StoryData) -> dict[str, list[PhotoSequence]]:
-        return data.stories_of(SPLITS, self.sources.needs_photos)
+        return data.stories_of(SPLITS, self.sources.needs_photos, self.sources.needs_descriptions)
 
     def store(self, model: Storyteller) -> Stored:
         return store_storyteller(cast(BartStoryteller, model))
@@ -122,11 +122,12 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
     def evaluator(
         self, model: Storyteller, data: StoryData, split: str, device: torch.device
     ) -> Evaluator[Story, StoryEvaluation]:
-        needs_photos = True
+        needs = True, False
         if isinstance(model, BartStoryteller):
             model = replace(self.with_files(model, data), swaps_concepts=self.swap_concepts)
-            needs_photos = model.perception.sources.needs_photos
-        sequences = data.stories_of([split], needs_photos)[split]
+            sources = model.perception.sources
+            needs = sources.needs_photos, sources.needs_descriptions
+        sequences = data.stories_of([split], *needs)[split]
         return story_evaluator(
             model, sequences, data.story_protocol(split), **self.standard_scoring
         )
@@ -168,7 +169,9 @@ class StoryTask(Task[StoryData, Storyteller, StoryEvaluation]):
             return None
         files = settings.files or [find_relationships(self._visual_genome(data))]
         triples = read_triples(files, settings.more_than, data.encoding)
-        note(f"The knowledge graph has {len(triples):,} triples, from {', '.join(map(str, files))}.")
+        note(
+            f"The knowledge graph has {len(triples):,} triples, from {', '.join(map(str, files))}."
+        )
         return KnowledgeGraph(triples, settings.max_concepts, settings.neighbour_room)
 
     def perception(

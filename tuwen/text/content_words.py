@@ -20,6 +20,17 @@ def nouns_and_verbs(captions: Sequence[str], language: str) -> list[list[str]]:
     ]
 
 
+def singular_nouns_and_verbs(captions: Sequence[str], language: str) -> list[list[str]]:
+    if language == "zh":
+        return nouns_and_verbs(captions, language)
+    from textblob.en.inflect import singularize
+
+    return [
+        [singularize(w) if tag == "NNS" else w for w, tag in words if tag.startswith(PENN_TAGS)]
+        for words in _tag_english(captions)
+    ]
+
+
 def _tag_chinese(captions: Sequence[str]) -> list[list[list[str]]]:
     model = functools.cache(lambda: chinese.load_thulac(with_tags=True))  # 2 GB, freed on return
 

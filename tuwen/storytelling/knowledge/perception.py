@@ -9,7 +9,7 @@ import torch
 from tuwen.console import progress
 from tuwen.errors import UserError, require_choice, require_counts
 from tuwen.storage.stages import cached_each
-from tuwen.storytelling.knowledge.concepts import ConceptTagger
+from tuwen.storytelling.knowledge.concepts import ConceptTagger, described_concepts
 from tuwen.storytelling.knowledge.detectors import Detector
 from tuwen.storytelling.knowledge.geometry import geometric_relations
 from tuwen.storytelling.knowledge.scene_files import ByPhoto, Graph
@@ -19,11 +19,14 @@ from tuwen.vision.backbone import Backbone
 from tuwen.vision.photos import Crop, Photo
 from tuwen.vision.vectors import Vectors
 
+CONCEPT_SOURCES = ("siglip", "detector", "descriptions", "file", "none")
+
 
 class View(NamedTuple):
     key: str  # the photo's fingerprint, when results are cached
     name: str  # by which a file of concepts or graphs knows it
     photo: Photo
+    descriptions: Sequence[str] = ()  # by people, of this photo alone
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,16 @@ class Sources:
     def __post_init__(self) -> None:
         require_choice("visual", self.visual, ["graph", "global", "none"])
         require_choice("relations.source", self.relations, ["message_passing", "geometry", "file"])
-        require_choice("concepts.source", self.concepts, ["siglip", "detector", "file", "none"])
+        require_choice("concepts.source", self.concepts, CONCEPT_SOURCES)
         require_counts(per_photo=self.concepts_per_photo)
 
     @property
     def needs_photos(self) -> bool:
         return self.visual != "none" or self.concepts in ("siglip", "detector")
+
+    @property
+    def needs_descriptions(self) -> bool:
+        return self.concepts == "descriptions"
 
     @property
     def needs_regions(self) -> bool:
@@ -132,10 +139,13 @@ class Perception:
     ) -> list[list[str]]:
         if self.concepts_file:
             return self.concepts_file.of([view.name for view in views])
-        if self.sources.concepts == "file":
+        if self.sources.needs_descriptions and all(view.descriptions for view in views):
+            return described_concepts([view.descriptions for view in views])
+        if self.sources.concepts in ("file", "descriptions"):
+            given = "people's descriptions" if self.sources.needs_descriptions else "a file"
             raise UserError(
-                "This model reads each photo's concepts from a file. Give it with --concepts FILE, "
-                'as JSON such as {"photo.jpg": ["dog", "beach"]}.'
+                f"This model reads each photo's concepts from {given}. Give the concepts with "
+                '--concepts FILE, as JSON such as {"photo.jpg": ["dog", "beach"]}.'
             )
         if self.tagger is None:
             return [[] for _ in views]
