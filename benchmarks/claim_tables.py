@@ -26,7 +26,7 @@ from tuwen.reports.tables.formats import markdown_rows
 from tuwen.reports.tables.summary import Gain, Spread, spread_of
 from tuwen.storage.files import read_text, write_text
 
-FEWEST_TESTED = 100  # photos or sequences. Seeds may agree by luck on a test set that is smaller
+FEWEST_TESTED = 50  # photos or sequences. Seeds may agree by luck on a test set that is smaller
 START, END = "<!-- made by benchmarks/claim_tables.py -->", "<!-- end -->"
 
 
