@@ -46,6 +46,10 @@ MODELS = {
     "dfgan_cbam": ["text_encoder.max_epochs=2", "data.batch_size=8", "model.width=4"],
     "vlm_lora": ["model.lora.dropout=0.1", "data.batch_size=8", "scoring.tokenizer=space"],
     "best_painter": ["text_encoder.max_epochs=2", "data.batch_size=8", "model.width=4"],
+    "story_lora": [
+        *("model.lora.dropout=0.1", "data.batch_size=8", "scoring.tokenizer=space"),
+        "trainer.check_val_every_n_epoch=1",
+    ],
 }
 # Captions are packed by their lengths, which the host must know. Logging and callbacks add none.
 PACKING = {
@@ -105,6 +109,14 @@ def load_data(name, root, *overrides):
 def run_python(*arguments, cwd=PROJECT):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", timeout=300)
+
+
+def run_without_torch(script, *arguments, cwd):
+    start = (
+        "import runpy, sys; sys.modules.update(torch=None, tuwen=None); sys.argv.pop(0); "
+        "runpy.run_path(sys.argv[0], run_name='__main__')"
+    )
+    return run_python("-c", start, script, *arguments, cwd=cwd)
 
 
 def make_photos(folder, names):

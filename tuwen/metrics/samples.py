@@ -19,6 +19,7 @@ class StoryDetails(NamedTuple):
     sentences: Sequence[str]
     references: Sequence[Sequence[str]]
     concept_model: str | None = None  # the image-text model that chose its concepts
+    ranking_model: str | None = None  # and the one that chose its sentences
 
 
 class Sample(NamedTuple):
@@ -28,6 +29,7 @@ class Sample(NamedTuple):
     sources: Sequence[Path | Crop]
     columns: PhotoColumns = MappingProxyType({})
     story: StoryDetails | None = None
+    teachers: Sequence[str] = ()  # the pretrained networks that a painter learned from
 
     def photos(self) -> list[Image.Image]:
         """Load the photos. Nothing is read until a score calls this."""

@@ -1,11 +1,13 @@
 """A model of transformers with its prompt, its search and any adapter, for any task."""
 
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
 from tuwen.decoding.search import Search
+from tuwen.errors import require
 from tuwen.pretrained.base_model import BaseModel
 from tuwen.pretrained.lora import Lora
 from tuwen.pretrained.prompter import Prompter
@@ -25,6 +27,7 @@ class PretrainedModel:
     adapter: "PeftModel" = None  # None until `lora`, or a peft folder, adds its layers
     image_side: object = None  # cache key of an external adapter, which may change the encoder
     has_device_map: bool = False
+    fast_path: str | None = None  # its precision, once converted for a CPU with `lora` merged
 
     @staticmethod
     def default_search(network: "PreTrainedModel") -> dict[str, Any]:
@@ -37,6 +40,8 @@ class PretrainedModel:
     @property
     def loaded_precision(self) -> str:
         """What `precision` resolved to on this machine."""
+        if self.fast_path:
+            return self.fast_path
         dtype = str(self.network.dtype).removeprefix("torch.")
         return f"4bit, {dtype}" if self.precision == "4bit" else dtype
 
@@ -44,14 +49,21 @@ class PretrainedModel:
     def image_side_key(self) -> object:
         """Identifies the weights that make its image tokens."""
         weights = self.base.weights_fingerprint
+        if self.fast_path:
+            return [weights, self.fast_path, version("onnxruntime")]
         return [weights, self.image_side] if self.image_side else weights
 
     def adapted(self, lora: Lora) -> Self:
+        require(not self.fast_path, "To add an adapter, load the model with precision='float32'.")
         lora = lora.for_network(self.network)
         return replace(self, lora=lora, adapter=lora.adapt(self.network))
 
     def to(self, device: torch.device) -> Self:
         """The weights keep the precision that they were loaded in."""
+        require(
+            not self.fast_path or torch.device(device).type == "cpu",
+            f"This model's weights are packed for the CPU. Load it with device='{device}'.",
+        )
         if not self.has_device_map:
             self.network.to(device)
         return self

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from math import prod
 from statistics import median
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from torch import Size
 from torch.utils.flop_counter import FlopCounterMode
 
 TIMED = 5  # outputs, which are also counted. Counting is several times slower than running
+_reported_flops: ContextVar[list[int] | None] = ContextVar("reported_flops", default=None)
 
 
 class Work(NamedTuple):
@@ -36,16 +38,26 @@ def count_flops(works: Sequence[Work]) -> float:
         aten.mkldnn_rnn_layer: lambda steps, *weights, **_: _recurrent(steps, weights[:2]),
         aten._cudnn_rnn: lambda steps, weights, *_, **__: _recurrent(steps, weights),
         aten._scaled_dot_product_flash_attention_for_cpu: _attention,
+        torch.ops.quantized.linear_dynamic_fp16: _packed_linear,
     }
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # one kernel for a whole encoder layer
+    reported: list[int] = []
+    before = _reported_flops.set(reported)
     try:
         with FlopCounterMode(display=False, custom_mapping=fused) as counter:
             for work in counted:
                 work.run()
     finally:
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
-    return counter.get_total_flops() / sum(work.photos for work in counted)
+        _reported_flops.reset(before)
+    return (counter.get_total_flops() + sum(reported)) / sum(work.photos for work in counted)
+
+
+def report_flops(flops: int) -> None:
+    """Tells `count_flops` of work that another engine did, which torch cannot see."""
+    if (reported := _reported_flops.get()) is not None:
+        reported.append(flops)
 
 
 def _recurrent(steps: Size, weights: Sequence[Size]) -> int:
@@ -54,3 +66,7 @@ def _recurrent(steps: Size, weights: Sequence[Size]) -> int:
 
 def _attention(query: Size, key: Size, value: Size, *_: object, **__: object) -> int:
     return 2 * prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
+
+
+def _packed_linear(inputs: Size, *_: object, out_shape: Size) -> int:
+    return 2 * prod(inputs) * out_shape[-1]
