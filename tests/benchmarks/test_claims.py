@@ -43,7 +43,7 @@ def test_a_verdict_follows_from_the_interval(tables, low, high, claimed, expecte
 def test_a_table_has_the_seeds_of_the_rate_that_validation_chose(tables, tmp_path):
     record(file := tmp_path / "claims.csv", "transformer", [19, 20, 21])
     record(file, "transformer_vba_rpa", [20, 21, 22])
-    assert tables.claim_table(file, tables.CLAIMS["transformer"]).splitlines()[2:] == [
+    assert tables.claim_table(file, tables.CAPTION_CLAIMS["transformer"]).splitlines()[2:] == [
         "| `transformer` | 1,000 | 7, 8, 9 | 20.00 ± 1.00 | 40.00 ± 2.00 |",
         "| `transformer_vba_rpa` | 1,000 | 7, 8, 9 | 21.00 ± 1.00 | 42.00 ± 2.00 |",
         "| difference |  |  | +1.00 (-1.27 to +3.27) | +2.00 (-2.53 to +6.53) |",
@@ -54,7 +54,8 @@ def test_a_table_has_the_seeds_of_the_rate_that_validation_chose(tables, tmp_pat
 
 @pytest.mark.parametrize(("tested", "expected"), [(3, "too few photos"), (100, "holds")])
 def test_a_claim_of_one_rate_needs_a_test_set_for_its_verdict(tables, tmp_path, tested, expected):
-    runs, claim = importlib.import_module("claim_runs"), tables.CLAIMS["scene_graphs"]
+    runs = importlib.import_module("claim_runs")
+    claim = runs.STORY_CLAIMS["scene_graphs"]
     record(file := tmp_path / "claims.csv", "nic", [19, 20, 21])
     for seed in runs.SEEDS:
         for arm, score in ((claim.baseline, 10 + seed), (claim.model, 20 + seed)):
@@ -71,11 +72,11 @@ def test_a_claim_of_one_rate_needs_a_test_set_for_its_verdict(tables, tmp_path, 
 def test_a_missing_seed_gives_no_verdict(tables, tmp_path):
     record(file := tmp_path / "claims.csv", "nic", [19, 20])
     with pytest.raises(UserError, match="lacks runs of nic"):
-        tables.claim_table(file, tables.CLAIMS["deep_nic"])
+        tables.claim_table(file, tables.CAPTION_CLAIMS["deep_nic"])
 
 
 def test_the_search_marks_the_rate_that_validation_chose(tables, tmp_path):
-    for claim in tables.CLAIMS.values():
+    for claim in tables.CAPTION_CLAIMS.values():
         record(file := tmp_path / "claims.csv", claim.baseline, [1, 2, 3])
         record(file, claim.model, [1, 2, 3])
     assert tables.search_table(file).splitlines()[2] == "| `nic` | 40.0 | **41.0** | 40.0 |"
@@ -83,5 +84,5 @@ def test_the_search_marks_the_rate_that_validation_chose(tables, tmp_path):
 
 def test_the_manuals_tables_are_those_of_the_recorded_runs(tables):
     pages = tables.pages_with_tables(tables.RUNS)
-    assert len(pages) == 5
+    assert len(pages) == 4
     assert pages == {page: page.read_text(encoding="utf-8") for page in pages}

@@ -100,6 +100,13 @@ def test_image_data_may_give_each_photo_a_split(relationships, tmp_path):
         splits([0] * 6)
 
 
+@pytest.mark.parametrize("width", [None, "n/a", 0, float("nan")])
+def test_a_photo_without_a_size_is_named(relationships, tmp_path, width):
+    write(tmp_path / "image_data.json", [{"image_id": 4, "width": width, "height": 50}])
+    with pytest.raises(UserError, match="photo 4: width and height must be numbers above 0"):
+        read_scene_graphs(tmp_path, 150, 50, 30)
+
+
 def test_scene_graphs_follow_the_class_lists_and_are_clipped_to_the_photo(relationships, tmp_path):
     write(
         tmp_path / "image_data.json",

@@ -1,6 +1,7 @@
 """Visual Genome (Krishna et al. 2017), versions 1.2 and 1.4. Its relationships file is streamed."""
 
 import codecs
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -131,7 +132,12 @@ def _image_data(folder: Path, relationships: Path) -> dict[int, _ImageData]:
         for each in read_json(file):
             place, named = f"{file}, photo {each['image_id']}", each.get("split")
             split = split_named(Row("", "", place, None if named is None else str(named).strip()))
-            images[each["image_id"]] = _ImageData((each["width"], each["height"]), split)
+            size = each["width"], each["height"]
+            require(
+                all(isinstance(side, int | float) and 0 < side < math.inf for side in size),
+                f"{place}: width and height must be numbers above 0, not {size}.",
+            )
+            images[each["image_id"]] = _ImageData(size, split)
     except (KeyError, TypeError):
         raise UserError(f"{file} must list image_id, width and height.\n{REMEDY}") from None
     unsplit = [image_id for image_id, image in images.items() if image.split is None]
