@@ -147,3 +147,15 @@ def test_a_join_keeps_what_a_spreadsheet_added(cli, tmp_path):
         ["a.jpg", "'=a dog, wet", "me", ""],
         ["b.jpg", "a cat", "", "True"],
     ]
+
+
+def test_rows_that_are_not_yet_kept_survive_a_join(cli, tmp_path, capsys):
+    write(tmp_path / "a.shard-1-of-2.csv", "image,caption,keep\na.jpg,read,x\nb.jpg,unread,\n")
+    write(unread := tmp_path / "a.shard-2-of-2.csv", "image,caption\nc.jpg,unread\n")
+    whole = tmp_path / "a.csv"
+    assert len(captions_in(whole)) == 2
+    assert f"they have no keep:\n  {unread}\nAdd it" in capsys.readouterr().err
+    assert cli("data", "join", whole)[0] == 0
+    rows = whole.read_text("utf-8-sig").splitlines()
+    assert rows == ["image,caption,keep", "a.jpg,read,x", "b.jpg,unread,", "c.jpg,unread,"]
+    assert captions_in(whole) == [("a.jpg", "read")]

@@ -9,7 +9,8 @@ from typing import Self
 
 from tuwen.captioning.journal import Journal, journal_of
 from tuwen.captioning.outputs import LAYOUTS, write_captions
-from tuwen.data.caption_files import read_caption_file
+from tuwen.console import note
+from tuwen.data.caption_files import read_whole_rows
 from tuwen.data.shards import Shard, ShardRecord, portable_names, shards_of
 from tuwen.errors import require
 from tuwen.storage.files import require_suffix, write_text
@@ -60,10 +61,10 @@ class ShardOutput:
 
 
 def join_shards(whole: Path, encoding: str = "utf-8") -> None:
-    """With any corrections and further columns that they have gained, as a reader takes them."""
+    """Every row, with any corrections and further columns that it has gained."""
     suffix = require_suffix(whole, "tuwen data join", LAYOUTS)
     require(shards_of(whole), f"{whole} has no shards. Give the --out of `tuwen caption --shard`.")
     require(not os.path.lexists(whole), f"{whole} exists already. Delete it to join them again.")
-    (reading := read_caption_file(whole, encoding)).announce()
-    rows = [each.entry.fields for each in reading.entries]
+    rows = read_whole_rows(whole, encoding)
     write_text(whole, LAYOUTS[suffix](rows), replace=False)
+    note(f"Joined {len(rows):,} rows.")

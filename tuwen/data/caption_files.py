@@ -23,7 +23,7 @@ from tuwen.data.tables import Entry, NoHeaderError, OnError, table_entries
 from tuwen.data.vist import VIST_FIELDS, is_vist, vist_entries
 from tuwen.data.workbooks import WORKBOOKS, parquet_entries, workbook_entries
 from tuwen.errors import UserError, listing, require
-from tuwen.storage.files import parse_json, read_json, read_lines, spreadsheet_text
+from tuwen.storage.files import Json, parse_json, read_json, read_lines, spreadsheet_text
 
 JSON_LINES = (".jsonl", ".ndjson", ".jsonlines")
 _NUMBERED_LINE = re.compile(r"(?P<image>[^#\t]+?)(?:#\w+)?#\d+(?:\s+(?P<caption>.*))?")
@@ -48,6 +48,7 @@ class Reading:
     entries: list[_ParsedEntry] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)  # that the texts answer
     stored: dict[str, str] = field(default_factory=dict)  # the cache file of each embedded photo
+    unflagged: list[Path] = field(default_factory=list)  # the shards with no field such as keep
 
     def read(self, file: Path, encoding: str, reader: FieldReader) -> None:
         try:
@@ -111,6 +112,11 @@ class Reading:
         note(f"{self.path}: {counts} ({self.fields}).{asked}{left}")
         if self.faults:
             note(f"{len(self.faults):,} rows are left out:\n{listing(self.faults)}")
+        if self.unflagged and (names := sorted(flags.keys() - {QUESTION})):
+            note(
+                f"Warning: every row of these shards counts, as they have no {', '.join(names)}:\n"
+                f"{listing(self.unflagged, 5)}\nAdd it, or join them with `tuwen data join`."
+            )
         if markers := _markers([row.caption for row in self.rows]):
             note(
                 f"Warning: most texts of {self.path} hold {' and '.join(markers)}, which count as "
@@ -151,9 +157,12 @@ def read_caption_file(
     warn_of_gaps(path, files)
     holders: dict[str, Path] = {}
     for file in files:
-        start = len(reading.entries)
+        start, marked = len(reading.entries), len(reading.marked)
         reading.read(file, encoding, reader)
-        for row in (row for each in reading.entries[start:] for row in each.rows):
+        own = reading.entries[start:]
+        if own and len(reading.marked) == marked and not reader.layout(own[0].entry).flags:
+            reading.unflagged.append(file)
+        for row in (row for each in own for row in each.rows):
             if holders.setdefault(row.image, file) != file:
                 raise UserError(
                     f"{row.place}: {row.image} is in {holders[row.image]} too. A photo belongs to "
@@ -182,6 +191,13 @@ def read_numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[Row]:
         if not (match := _NUMBERED_LINE.fullmatch(line)):
             raise UserError(f"{place} is not of the form `name#0 caption`.")
         yield Row(match["image"], match["caption"] or "", place)
+
+
+def read_whole_rows(path: Path, encoding: str = "utf-8") -> list[Json]:
+    """Each row's fields as they stand, even if a field such as keep leaves it out."""
+    read_caption_file(path, encoding)  # which refuses bad rows, so none is passed over below
+    found = (_entries(file, encoding, FieldReader(), note) for file in files_of(path))
+    return [entry.fields for entries in found for entry in entries if isinstance(entry, Entry)]
 
 
 def _entries(
