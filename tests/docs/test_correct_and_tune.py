@@ -80,13 +80,15 @@ def test_the_loop_goes_from_a_spreadsheet_to_a_server(run, tmp_path, capsys):
     assert after["bleu1"] > before["bleu1"] + 20
 
     run(again)
-    captions = {row["image"]: row["caption"] for row in by_fit("second.csv")}
+    captions = {row["image"]: row["caption"] for row in by_fit("PHOTOS/second.csv")}
+    assert captions.keys() == {row["image"] for row in rows}  # so its rows fit in captions.csv
+    assert len(load_data("folder", "PHOTOS").read()) == 200
     assert run(prefixed).count("\tsks style, ") == len(captions) == 210
     shutil.copy(photos[0], "photo.jpg")
     client = save_files(PROJECT / "docs/serving.md")["client.py"].decode()
     with served(tmp_path, *serve[1:]) as server:
         exec(client.replace("http://127.0.0.1:8000/v1", server.url).replace("everyday", "mine"), {})
-    assert capsys.readouterr().out == f"{captions[str(photos[0])]}\n"
+    assert capsys.readouterr().out == f"{captions[photos[0].name]}\n"
 
 
 @pytest.mark.slow
