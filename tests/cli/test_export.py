@@ -25,6 +25,7 @@ MODEL = STORED / "format_1/deep_nic"
         ([STORED / "format_1/ensemble", "--out", "out"], "it is an ensemble"),
         ([STORED / "release_a9e38b3/adding", "--out", "out"], "has no write_export"),
         ([MODEL, "--out", "out", "--prompt", "Describe it."], "is for a vision-language model"),
+        ([STORED / "format_1/gan", "--out", "out", "--prompt", "a bird"], "gan is a painter."),
         (["en", "--out", "model.onnx"], "names a folder"),
         (["en", "--out", "used"], "is in use"),
         (["en", "--out", "used/.kept"], "is not a folder"),

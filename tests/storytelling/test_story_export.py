@@ -40,3 +40,10 @@ def test_the_cards_example_gives_the_adapters_answer(reads, tmp_path, monkeypatc
     expected = teller.prompter.tokenizer.decode(tokens, skip_special_tokens=True).strip()
     assert expected and names["tell"](*arguments) == expected
     assert ("`everyday`" in card) == (reads != "pixels")
+
+
+def test_a_storyteller_is_exported_with_another_prompt(tmp_path):
+    teller = tuwen.load(tiny_vlm(STORY_NAME), "cpu", precision="float32", kind="storyteller")
+    write_model(tmp_path / "adapter", *store_adapter(teller.adapted(Lora())))
+    out = export_model(tmp_path / "adapter", tmp_path / "out", prompt="a red circle")
+    assert "PROMPT = 'a red circle'" in (out / "README.md").read_text()

@@ -34,11 +34,14 @@ def export_model(
     out = Path(out).expanduser()
     _require_unused(out)
     source, description = describe_model(model)
-    reason = loader_of(description, allow_custom_code).why_no_export
-    require(not reason, f"{model} cannot be exported: {reason}")
+    loader = loader_of(description, allow_custom_code)
+    require(not loader.why_no_export, f"{model} cannot be exported: {loader.why_no_export}")
     is_prompted = prompt is not None or tiling is not None
-    kind = "captioner" if is_prompted else None
-    pipeline = load_model(model, "cpu", allow_custom_code, "float32", kind)
+    pipeline = load_model(model, "cpu", allow_custom_code, "float32")
+    require(
+        not is_prompted or hasattr(pipeline, "prompted"),
+        f"--prompt and --tiling are for a vision-language model, and {model} is a {loader.kind}.",
+    )
     pipeline = pipeline.prompted(prompt, tiling) if is_prompted else pipeline
     require(
         isinstance(pipeline, Exportable),
