@@ -28,9 +28,11 @@ def test_with_no_key_a_local_program_is_answered(host):
         {"host": "127.0.0.1.rebound.invalid"},
         {"origin": "https://page.invalid"},
         {"origin": "null"},
+        {"x-forwarded-for": "192.0.2.1"},
+        {"forwarded": "for=192.0.2.1"},
     ],
 )
-def test_with_no_key_no_web_page_is_answered(headers):
+def test_with_no_key_no_web_page_or_proxy_is_answered(headers):
     assert status(None, **headers) == status(None, "/health", **headers) == 403
 
 

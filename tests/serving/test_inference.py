@@ -74,6 +74,8 @@ def captions(tmp_path, english_run):
         ({"presence_penalty": 0.0, "response_format": {"type": "text"}, "max_tokens": 4096}, {}),
         ({"temperature": 2, "seed": 3, "n": 2}, {"sample": True, "temperature": 2, "n_best": 2}),
         ({"top_p": 0.99, "seed": 3 - 2**32}, {"sample": True, "top_p": 0.99}),
+        ({"temperature": 1e-300}, {"beam_size": 1}),
+        ({"top_p": 1e-300}, {"beam_size": 1}),
         ({"n": 5}, {"n_best": 5, "beam_size": 5}),
         ({"beam_size": 1, "must_exclude": "a"}, {"beam_size": 1, "must_exclude": ["a"]}),
     ],
@@ -105,6 +107,7 @@ def test_a_cut_caption_says_so_unless_a_stop_ends_it_first(captions, photos):
         ({"n": 17}, "400 n: Input should be less than or equal to 16"),
         ({"n": True}, "400 n: Input should be a valid integer"),
         ({"temperature": float("nan")}, "400 temperature: "),
+        ({"repetition_penalty": 1e-300}, "400 repetition_penalty: "),
         ({"n": 3, "beam_size": 2}, "400 n_best=3 needs a beam_size"),
         ({"begin_with": "zebra"}, "400 "),
         ({"messages": [{"role": "user", "content": "Hello"}]}, "400 Send 1 to 10 photos"),
@@ -240,9 +243,28 @@ def test_pictures_are_those_of_their_seeds(photos, tmp_path):
     kind, _, content = picture.url.partition(",")
     assert kind == "data:image/jpeg;base64" and b64decode(content).startswith(b"\xff\xd8")
     assert f"400 This model draws at {size}" in client.refusal(prompt=prompt, size="1024x1024")
+    for wrong in ("8192x8192", "8192", "large"):
+        assert "400 size is a width and height" in client.refusal(prompt=prompt, size=wrong)
     assert "400 The model knows no word" in client.refusal(prompt="Mars")
     assert "400 background=" in client.refusal(prompt=prompt, background="transparent")
     assert "404 This model is a painter" in client.refusal(messages=messages(photos[0]))
+
+
+@pytest.mark.parametrize(("model", "method"), [(STORYTELLER, "story"), (PAINTER, "paint")])
+def test_no_more_is_made_once_the_client_has_left(model, method, photos, tmp_path, monkeypatch):
+    client, calls = Client(model, tmp_path), []
+    chat = {"messages": messages(photos[0]), "temperature": 1}
+    _, job = client.job(n=16, **({"prompt": "a green circle"} if model == PAINTER else chat))
+    make = getattr(client.runner.model, method)
+
+    def leave(*arguments, **search):
+        calls.append(method)
+        job.ticket.unlink(missing_ok=True)
+        return make(*arguments, **search)
+
+    monkeypatch.setattr(client.runner.model, method, leave)
+    [(_, result)] = client.runner.results({"only": job})
+    assert len(calls) == 1 and result.status == 499
 
 
 @pytest.mark.slow

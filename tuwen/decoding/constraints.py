@@ -7,6 +7,8 @@ from torch import Tensor
 
 from tuwen.text.vocabulary import END, PAD, START, UNKNOWN
 
+ALMOST_ZERO = 1e-30  # a smaller setting may round to 0 in float32, and make each probability NaN
+
 
 def forbid_tokens(log_probs: Tensor, words: Tensor, max_length: int, no_repeat_ngram: int) -> None:
     """Set to minus infinity, in place, what may not follow `words`: [rows, length so far]."""
@@ -32,6 +34,7 @@ def penalize_repeats(log_probs: Tensor, words: Tensor, penalty: float) -> None:
 def sampling_distribution(
     log_probs: Tensor, temperature: float, top_k: int, top_p: float
 ) -> Tensor:
+    temperature, top_p = max(temperature, ALMOST_ZERO), max(top_p, ALMOST_ZERO)
     if not top_k and top_p == 1:  # sorting would cost more than the decoder's step
         return ((log_probs - log_probs.amax(1, keepdim=True)) / temperature).softmax(1)
     ranked, order = log_probs.topk(min(top_k or log_probs.shape[1], log_probs.shape[1]), dim=1)

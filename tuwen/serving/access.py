@@ -15,6 +15,7 @@ from tuwen.serving.openai_responses import error_response
 KEY_VARIABLE, MIN_KEY_CHARACTERS = "TUWEN_API_KEY", 16
 _NEW_KEY = f"export {KEY_VARIABLE}=$(python -c 'import secrets; print(secrets.token_hex(24))')"
 _LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+_FROM_ELSEWHERE = ("origin", "forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 def api_key(is_required: bool) -> str | None:
@@ -55,10 +56,12 @@ class RequireAccess:
             message = f"Send the server's {KEY_VARIABLE} in the header Authorization: Bearer KEY."
             return Refusal(401, message, code="invalid_api_key")
         # Any web page can post to loopback, and can read the answer by rebinding its own name.
-        if "origin" in headers or not _LOOPBACK_HOST.fullmatch(headers.get("host", "")):
+        # A reverse proxy may put loopback in place of the Host that it was asked for.
+        is_relayed = any(name in headers for name in _FROM_ELSEWHERE)
+        if is_relayed or not _LOOPBACK_HOST.fullmatch(headers.get("host", "")):
             return Refusal(
                 403,
-                "With no API key, this server answers only at localhost, and no web page. To reach "
-                f"it in another way, start it with {KEY_VARIABLE} set.",
+                "With no API key, this server answers only at localhost, and no web page or proxy. "
+                f"To reach it in another way, start it with {KEY_VARIABLE} set.",
             )
         return None

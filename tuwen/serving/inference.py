@@ -171,6 +171,7 @@ class StoryRunner(TextRunner["Storyteller"]):
             raise Refusal(400, "Several stories need sampling. Set a temperature above 0.", "n")
         texts = []
         for seed in range(first, first + job.count):
+            _require_wanted(job)
             story = model.story(job.photos, seed, **search)
             words = sum(len(sentence.split()) for sentence in story.sentences)
             told_by = seed if self.samples(search) else None
@@ -191,9 +192,12 @@ class PictureRunner(Runner["Painter", PictureJob]):
     def run(self, jobs: Sequence[PictureJob]) -> list[Result]:
         (job,) = jobs
         painter, prompt = self._drawing_at(job.size), job.prompt or ""
-        pictures = [*painter.pictures(prompt, _seed_of(job), job.count, job.truncation)]
-        if job.size not in ("auto", size := f"{pictures[0].width}x{pictures[0].height}"):
-            raise _size_refusal(size, job.size)  # a pipeline of diffusers may round it
+        pictures = []
+        for picture in painter.pictures(prompt, _seed_of(job), job.count, job.truncation):
+            _require_wanted(job)
+            if job.size not in ("auto", size := f"{picture.width}x{picture.height}"):
+                raise _size_refusal(size, job.size)  # a pipeline of diffusers may round it
+            pictures.append(picture)
         unknown = [word for word, is_known in painter.words(prompt) if not is_known]
         words = {"unknown_words": unknown, "cut": painter.unread_words(prompt)}
         about = {name: found for name, found in words.items() if found}

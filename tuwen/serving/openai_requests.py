@@ -12,6 +12,7 @@ from tuwen.errors import suggestion
 from tuwen.serving.jobs import Job, PictureJob, Refusal, TextJob
 
 MAX_CHOICES, MAX_BEAMS, MAX_PHOTOS = 16, 16, 10  # so that no request holds up the others for long
+MAX_SIDE = 1536  # of a square. A picture that fills the memory would fail every waiting request
 _DATA_URL = re.compile(r"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _TILING = {"auto": None, "low": False, "high": True, "original": True}
 _SEARCH = (
@@ -130,7 +131,7 @@ class ChatRequest(OpenAIRequest):
     best_of: Annotated[Positive, Field(le=MAX_BEAMS)] | None = None
     length_penalty: float | None = None
     no_repeat_ngram: int | None = None
-    repetition_penalty: float | None = None
+    repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] | None = None  # or it overflows
     begin_with: str | None = None
     must_include: Strings | None = None
     must_exclude: Strings | None = None
@@ -188,8 +189,19 @@ class ImageRequest(OpenAIRequest):
     def job(self, ticket: Path) -> PictureJob:
         if self.output_format == "png" and self.output_compression != 100:
             raise Refusal(400, "output_compression is for jpeg and webp.", "output_compression")
-        file = self.size.lower(), self.output_format, self.output_compression
+        file = _checked_size(self.size.lower()), self.output_format, self.output_compression
         return PictureJob(ticket, self.prompt, self.n, self._seed(), *file, self.truncation)
+
+
+def _checked_size(size: str) -> str:
+    sides = re.fullmatch(r"([0-9]{1,4})x([0-9]{1,4})", size)
+    if size == "auto" or (sides and int(sides[1]) * int(sides[2]) <= MAX_SIDE**2):
+        return size
+    message = (
+        f"size is a width and height such as 768x512, with no more pixels than {MAX_SIDE}x"
+        f"{MAX_SIDE}, or auto for the server's own. It cannot be {size!r:.40}."
+    )
+    raise Refusal(400, message, "size", "unsupported_value")
 
 
 def _decoded(url: str, name: str) -> bytes:
