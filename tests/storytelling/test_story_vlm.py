@@ -82,7 +82,7 @@ def test_samples_that_share_the_album_have_the_logits_of_whole_passes(
         torch.testing.assert_close(decoder.logits(stories, 1, cache), expected[[6, 11]])
     monkeypatch.setattr(ChatDecoder, "opening", lambda *_: [12])  # these tokenisers lack digits
     story = teller.story(photos, **PLAIN)
-    assert len(story.sentences) == 2 and all(story.sentences) and "<" not in story.text
+    assert len(story.sentences) == 2 and all(story.sentences) and "image" not in story.text
 
 
 @pytest.mark.parametrize("family", ["idefics3", "qwen2_vl"])
