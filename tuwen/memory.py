@@ -1,4 +1,4 @@
-"""The allocator's settings, for our own commands: a program that imports tuwen keeps its own."""
+"""The allocator. Only our own commands change its settings, and not a program that imports us."""
 
 import ctypes
 import platform
@@ -12,3 +12,9 @@ def reuse_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_TRIM_THRESHOLD, 2**29)
         mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it accepts
+
+
+def release_freed_memory() -> None:
+    """glibc keeps freed memory that lies between live blocks, as after converting weights."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

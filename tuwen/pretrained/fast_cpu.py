@@ -7,6 +7,7 @@ import torch
 from safetensors import safe_open
 from torch import nn
 
+from tuwen.memory import release_freed_memory
 from tuwen.pretrained.onnx_encoder import OnnxEncoder
 from tuwen.pretrained.packing import pack_linear_layers
 from tuwen.storage.files import Json
@@ -58,4 +59,5 @@ def speed_up(network: "PreTrainedModel", forces_int8: bool) -> str:
         weight.data = weight.to(torch.float32, copy=True)
     for weight in encoder.encoder.parameters():
         weight.data = weight.clone()
+    release_freed_memory()
     return f"{'int8' if is_int8 else 'float32'} image encoder and float16 text weights"

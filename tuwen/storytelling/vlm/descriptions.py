@@ -11,6 +11,7 @@ import torch
 from tuwen.data.records import Record
 from tuwen.errors import require
 from tuwen.hardware import has_fast_bfloat16
+from tuwen.memory import release_freed_memory
 from tuwen.storage.fingerprints import model_fingerprint
 from tuwen.storage.loading import load_model
 from tuwen.storage.model_folder import SHIPPED_MODELS
@@ -38,7 +39,9 @@ class Describer:
         )
 
     def describe(self, photos: Sequence[Photo]) -> list[str]:
-        return self._captioner.caption(photos, batch_size=1, seed=0)
+        captions = self._captioner.caption(photos, batch_size=1, seed=0)
+        release_freed_memory()  # before the model that ranks the sentences is loaded
+        return captions
 
     def describe_records(self, records: Sequence[Record]) -> dict[str, str]:
         """By fingerprint, through the cache."""
