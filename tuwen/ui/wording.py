@@ -47,8 +47,8 @@ _TEXTS = {
         "基本只认识人、狗和户外场景。用中文描述，能显示关注的区域。",
     ),
     "about narrator": (
-        "Any photos, in English. On a CPU, it takes about 40 s for five.",
-        "能为各种照片讲故事。在 CPU 上，五张照片约需 40 秒。",
+        "Any photos, in English. On a CPU, it takes up to a minute for five.",
+        "能为各种照片讲故事。在 CPU 上，五张照片最多约需一分钟。",
     ),
     "about vist": (
         "The paper's model, made small. It learned mostly from text, and may miss what is shown.",
