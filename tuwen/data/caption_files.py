@@ -160,7 +160,8 @@ def read_caption_file(
         start, marked = len(reading.entries), len(reading.marked)
         reading.read(file, encoding, reader)
         own = reading.entries[start:]
-        if own and len(reading.marked) == marked and not reader.layout(own[0].entry).flags:
+        has_flags = any(map(reader.flags.is_flag, own[0].entry.fields if own else ()))
+        if own and len(reading.marked) == marked and not has_flags:
             reading.unflagged.append(file)
         for row in (row for each in own for row in each.rows):
             if holders.setdefault(row.image, file) != file:
