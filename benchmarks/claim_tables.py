@@ -9,6 +9,7 @@ from pathlib import Path
 
 from claim_runs import (
     CAPTION_CLAIMS,
+    CLAIMS,
     RATES,
     RUNS,
     SEEDS,
@@ -87,7 +88,7 @@ def search_table(file: Path) -> str:
 
 def pages_with_tables(file: Path) -> dict[Path, str]:
     tables = {"results": [search_table(file)]}
-    for claim in CAPTION_CLAIMS.values():
+    for claim in CLAIMS.values():
         tables.setdefault(claim.page, []).append(claim_table(file, claim))
     pages = {}
     for name, own in tables.items():

@@ -84,5 +84,5 @@ def test_the_search_marks_the_rate_that_validation_chose(tables, tmp_path):
 
 def test_the_manuals_tables_are_those_of_the_recorded_runs(tables):
     pages = tables.pages_with_tables(tables.RUNS)
-    assert len(pages) == 4
+    assert len(pages) == 5
     assert pages == {page: page.read_text(encoding="utf-8") for page in pages}
