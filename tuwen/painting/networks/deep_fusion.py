@@ -73,5 +73,18 @@ class UpBlock(nn.Module):
         # Both treat each pixel alone, so before doubling they give the same for a quarter the work.
         h, x = self.fuse1(x, c), self.shortcut(x)
         if self.doubles:
-            h, x = F.interpolate(h, scale_factor=2), F.interpolate(x, scale_factor=2)
-        return x + self.gate(self.conv2(self.fuse2(self.conv1(h), c)))
+            h, x = upsample_and_convolve(h, self.conv1), F.interpolate(x, scale_factor=2)
+        else:
+            h = self.conv1(h)
+        return x + self.gate(self.conv2(self.fuse2(h, c)))
+
+
+def upsample_and_convolve(x: Tensor, convolution: nn.Conv2d) -> Tensor:
+    """Equals a 3 x 3 `convolution` of `x` with each pixel doubled, for 4/9 of the work.
+
+    The weights that would read copies of the same pixel are added up first.
+    """
+    kernel = F.pad(convolution.weight.flip(2, 3).transpose(0, 1), (1, 1, 1, 1))
+    kernel = kernel[:, :, 1:] + kernel[:, :, :-1]
+    kernel = kernel[..., 1:] + kernel[..., :-1]  # [before, after, 4, 4]
+    return F.conv_transpose2d(x, kernel, convolution.bias, stride=2, padding=1)
