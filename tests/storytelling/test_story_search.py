@@ -11,7 +11,8 @@ from tuwen import UserError
 from tuwen.data.shapes import COLOURS, SHAPES, generate_shapes
 from tuwen.decoding.search import Search
 from tuwen.metrics.tokens import tokenize
-from tuwen.storytelling import bart_storyteller, ranking
+from tuwen.storytelling import bart_storyteller, matching
+from tuwen.storytelling.matching import AlbumMatcher
 from tuwen.storytelling.ranking import SentenceRanker, copying, repetition
 from tuwen.storytelling.sampling import Sentence, TokenKinds, sample_story
 
@@ -81,7 +82,7 @@ def test_repetition_and_copying_are_shares_of_the_sentence():
     ],
 )
 def test_without_photos_the_kept_sentence_fits_the_description_in_its_own_words(worse):
-    ranker = SentenceRanker([], ["", "A brown horse stands in a field."], CPU)
+    ranker = SentenceRanker(AlbumMatcher([], CPU), ["", "A brown horse stands in a field."])
     better = Sentence("Later we fed the horse in his field.", -1, False)
     for candidates in ([better, worse], [worse, better]):
         assert ranker(["Our farm visit began."], candidates) == better
@@ -91,7 +92,7 @@ def test_without_photos_the_kept_sentence_fits_the_description_in_its_own_words(
 @pytest.fixture
 def tiny_siglip(tmp_path, monkeypatch):
     folder = str(save_models(tmp_path, [*COLOURS, *SHAPES])["siglip"][0])
-    monkeypatch.setitem(ranking.MODELS, "en", folder)
+    monkeypatch.setitem(matching.MODELS, "en", folder)
     return folder
 
 
@@ -103,8 +104,8 @@ def test_with_photos_each_keeps_the_sentence_that_fits_it(tmp_path, monkeypatch)
         def encode_texts(self, texts):
             return torch.tensor([["blue" in text, "red" in text] for text in texts]) / 10
 
-    monkeypatch.setattr(ranking, "_image_text_model", lambda *_: Colours())
-    ranker = SentenceRanker(make_photos(tmp_path, ["a.png", "b.png"]), [], CPU)
+    monkeypatch.setattr(matching, "_image_text_model", lambda *_: Colours())
+    ranker = SentenceRanker(AlbumMatcher(make_photos(tmp_path, ["a.png", "b.png"]), CPU), [])
     red, blue = (Sentence(f"so {colour}", -1, False) for colour in ("red", "blue"))
     assert [ranker(story, [red, blue]) for story in ([], ["x"])] == [blue, red]
 

@@ -23,10 +23,12 @@ from tuwen.data.records import Record
 from tuwen.pretrained.answers import answer_logits
 from tuwen.pretrained.inputs import model_arguments
 from tuwen.pretrained.tiny import STORY_NAME, tiny_vlm
+from tuwen.storytelling import matching
 from tuwen.storytelling.prose import as_prose_if_tokenised
 from tuwen.storytelling.vlm import albums, descriptions
 from tuwen.storytelling.vlm.albums import AlbumPhoto, AlbumReader
 from tuwen.storytelling.vlm.decoder import ChatDecoder
+from tuwen.storytelling.vlm.occasions import with_occasion
 from tuwen.storytelling.vlm.storyteller import STORY_SEARCH
 
 LORA = ["experiment=story_lora", "scoring.tokenizer=space", "trainer.check_val_every_n_epoch=1"]
@@ -136,6 +138,47 @@ def test_the_command_takes_a_prompt_and_a_seed(photos, cli):
     assert (
         "greedily" in cli("story", tiny_vlm(STORY_NAME), *photos, "--no-sample", "--beam-size=2")[2]
     )
+
+
+@pytest.mark.parametrize(
+    ("prompt", "without"),
+    [
+        ("We were {occasion}. Tell it. Be {brief}.", "Tell it. Be {brief}."),
+        ("Tell it! Were we {occasion}? Be brief.", "Tell it! Be brief."),
+        ("Place: {occasion}\nTell it.", "Tell it."),
+        ("我们在 {occasion}。讲个故事。", "讲个故事。"),
+    ],
+)
+def test_with_no_occasion_the_sentence_that_names_it_is_left_out(prompt, without):
+    assert with_occasion(prompt, None) == without
+    assert with_occasion(prompt, "on a hike") == prompt.replace("{occasion}", "on a hike")
+
+
+def test_a_prompt_that_would_be_left_empty_is_refused():
+    with pytest.raises(UserError, match="needs another"):
+        storyteller(tiny_vlm(STORY_NAME)).prompted("Tell our day {occasion}.")
+
+
+@pytest.mark.parametrize(("second", "occasion"), [(0.02, "at the zoo"), (-0.02, None)])
+def test_the_model_is_told_an_occasion_that_fits_the_whole_album(
+    photos, monkeypatch, second, occasion
+):
+    class Zoo:
+        def encode_photos(self, photos):
+            return torch.eye(2)
+
+        def cached_texts(self, texts):
+            return torch.tensor([[0.1, second] if "zoo" in text else [0, 0.03] for text in texts])
+
+    monkeypatch.setattr(matching, "_image_text_model", lambda *_: Zoo())
+    teller = storyteller(tiny_vlm(STORY_NAME)).prompted("We were {occasion}. Tell it.")
+    inputs, prompts = teller.prompter.chat_inputs, []
+    monkeypatch.setattr(
+        teller.prompter, "chat_inputs", lambda parts: prompts.append(parts[-1]) or inputs(parts)
+    )
+    assert teller.story(photos, **PLAIN).to_json("album", photos).get("occasion") == occasion
+    assert prompts[0] == ("We were at the zoo. Tell it." if occasion else "Tell it.")
+    assert teller.concept_model() == matching.SIGLIP  # which may then not judge the grounding
 
 
 def test_the_experiment_searches_as_an_untuned_model_does():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from tuwen.errors import require
 from tuwen.text.vocabulary import END, PAD, START, UNKNOWN
 
 ALMOST_ZERO = 1e-30  # a smaller setting may round to 0 in float32, and make each probability NaN
@@ -23,6 +24,15 @@ def forbid_tokens(log_probs: Tensor, words: Tensor, max_length: int, no_repeat_n
         ending = words[:, None, length - no_repeat_ngram + 1 :]
         would_repeat = (ngrams[..., :-1] == ending).all(2)
         log_probs.scatter_(1, ngrams[..., -1].where(would_repeat, PAD), -torch.inf)
+
+
+def require_finite(logits: Tensor) -> None:
+    """Each row must have a token to choose."""
+    require(
+        logits.amax(1).isfinite().all(),
+        "The model's output is not a number. In float16 it has overflowed: use the precision "
+        "bfloat16 or float32. In training it may have diverged: lower optimizer.lr.",
+    )
 
 
 def penalize_repeats(log_probs: Tensor, words: Tensor, penalty: float) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from tuwen.decoding.constraints import draw_words, sampling_distribution
+from tuwen.decoding.constraints import draw_words, require_finite, sampling_distribution
 from tuwen.decoding.search import Search
-from tuwen.errors import require
 from tuwen.storage.hub import quiet_transformers
 
 
@@ -26,11 +25,7 @@ class NextToken:
 
     def __call__(self, tokens: Tensor, logits: Tensor) -> Tensor:
         search, transformers, scores = self.search, quiet_transformers(), logits
-        require(
-            logits.amax(1).isfinite().all(),
-            "The model's output is not a number. In float16 it has overflowed: use the precision "
-            "bfloat16 or float32. In training it may have diverged: lower optimizer.lr.",
-        )
+        require_finite(logits)
         if self._prompt_length is None:
             self._prompt_length = tokens.shape[1]
             self._generators = [torch.Generator(logits.device).manual_seed(s) for s in self.seeds]

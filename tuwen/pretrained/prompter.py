@@ -56,7 +56,7 @@ class Prompter:
         return inputs
 
     def chat_inputs(self, parts: Sequence[str | Image.Image]) -> Tensors:
-        """A batch of one: a turn of these photos and texts, and then the prompt."""
+        """A batch of one: a turn of these photos and texts."""
         options = {"tokenize": True, "return_dict": True, "return_tensors": "pt"}
         return dict(
             self.processor.apply_chat_template(
@@ -160,7 +160,7 @@ class Prompter:
         return prefix + END_THINK * (self._starts_reasoning and END_THINK not in prefix), end
 
     def _chat(self, *answers: Mapping[str, object], **options: bool) -> str:
-        turns = [self._turn([blank_photo()]), *answers]
+        turns = [self._turn([blank_photo(), self.prompt]), *answers]
         return self.processor.apply_chat_template(turns, **options, **self.template_options)
 
     def _opening(self, inputs: Tensors) -> list[int]:
@@ -178,12 +178,12 @@ class Prompter:
                 "A prompt does not apply: this model reads the photo alone.",
             )
             return {name: each for name, each in inputs.items() if name != "labels"}
-        return self.chat_inputs([image])
+        return self.chat_inputs([image, self.prompt])
 
     def _turn(self, parts: Sequence[str | Image.Image]) -> Mapping[str, object]:
         """Adjacent texts are joined, since some templates would put a line between."""
         content: list[Mapping[str, object]] = []
-        for is_text, run in groupby([*parts, self.prompt], lambda part: isinstance(part, str)):
+        for is_text, run in groupby(parts, lambda part: isinstance(part, str)):
             if is_text:
                 text = self._special_tokens.sub(" ", "".join(map(str, run)))
                 content.append({"type": "text", "text": text})

@@ -1,8 +1,8 @@
 """What the tasks that tune a pretrained vision-language model share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import safetensors.torch
 
@@ -28,6 +28,12 @@ class AdapterTask(Task[Data, Pretrained, Result]):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_fractions(label_smoothing=self.label_smoothing)
+
+    @classmethod
+    def for_evaluation(cls, scoring: Settings, run: Settings, **options: Any) -> Self:
+        prompt, tiling = options.pop("prompt", None), options.pop("tiling", None)
+        task = super().for_evaluation(scoring, run, **options)
+        return replace(task, prompt=prompt, tiling=tiling)
 
     @property
     def starts_trained(self) -> bool:

@@ -21,6 +21,7 @@ from tuwen.storytelling.inputs import InputBuilder, StoryInputs
 from tuwen.storytelling.knowledge.commonsense import KnowledgeGraph
 from tuwen.storytelling.knowledge.perception import Perception, View
 from tuwen.storytelling.knowledge.scene_files import ByPhoto, parse_concepts, parse_graph
+from tuwen.storytelling.matching import AlbumMatcher
 from tuwen.storytelling.networks.story import StoryNetwork
 from tuwen.storytelling.pipeline import Story, Storyteller
 from tuwen.storytelling.prose import as_prose
@@ -134,7 +135,8 @@ class BartStoryteller(Storyteller):
         photos: Sequence[Photo],
     ) -> Story:
         bart, device, told = self.network.bart, self.network.place.weight.device, list[Sentence]()
-        ranker = SentenceRanker(photos, [" ".join(scene.concepts) for scene in scenes], device)
+        concepts = [" ".join(scene.concepts) for scene in scenes]
+        ranker = SentenceRanker(AlbumMatcher(photos, device), concepts)
 
         def choose(story: Sequence[str], candidates: Sequence[Sentence]) -> Sentence:
             return ranker([*(earlier.text for earlier in told), *story], candidates)

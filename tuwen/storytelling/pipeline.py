@@ -21,6 +21,7 @@ class Story:
     cut: Sequence[int] = ()  # the sentences that max_length ended, counted from 0
     descriptions: Sequence[str] = ()  # of the photos, if the model read any
     ranking_model: str | None = None  # the image-text model that chose among sampled sentences
+    occasion: str | None = None  # such as "at a wedding", if the prompt asked and one was found
 
     @classmethod
     def of(
@@ -41,6 +42,7 @@ class Story:
             "concepts": [[*scene.concepts, *scene.expansions] for scene in self.scenes],
             "sentences": self.sentences,
             **({"descriptions": [*self.descriptions]} if self.descriptions else {}),
+            **({"occasion": self.occasion} if self.occasion else {}),
             **({"cut": [*self.cut]} if self.cut else {}),
         }
 

@@ -2,19 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import regex
-import torch
-from torch import Tensor
 
+from tuwen.storytelling.matching import MODELS, AlbumMatcher
 from tuwen.storytelling.sampling import Sentence
 from tuwen.text.chinese import has_han
 from tuwen.text.scripts import share_outside_ascii
-from tuwen.vision.photos import Photo
-from tuwen.vision.text_matching import MULTILINGUAL_SIGLIP, SIGLIP, ImageTextModel
 
-MODELS = {"en": SIGLIP, "other": MULTILINGUAL_SIGLIP}
 # The weights of the terms of a sentence's score, beside its mean log-probability.
 PHOTO_FIT, DESCRIPTION_FIT, REPETITION, COPYING, EXTRA_WORD = 15, 0.3, 2, 2, 0.04
 FREE_WORDS, SHARED_WORDS = 10, 3
@@ -29,11 +24,9 @@ _FUNCTION_WORD = regex.compile(
 class SentenceRanker:
     """For one album. Without its photos, a sentence's fit is to their descriptions."""
 
-    photos: Sequence[Photo]
+    matcher: AlbumMatcher
     descriptions: Sequence[str]
-    device: torch.device
     model_name: str | None = None  # of the image-text model, once one has ranked a sentence
-    _vectors: Tensor | None = None
 
     def __call__(self, story: Sequence[str], candidates: Sequence[Sentence]) -> Sentence:
         whole = [sentence for sentence in candidates if not sentence.is_cut] or candidates
@@ -44,7 +37,7 @@ class SentenceRanker:
         texts = [sentence.text for sentence in distinct]
         fits = (
             self._fit_to_photo(texts, len(story))
-            if self.photos
+            if self.matcher.photos
             else [DESCRIPTION_FIT * fit_to_description(text, description) for text in texts]
         )
         scores = [
@@ -60,10 +53,7 @@ class SentenceRanker:
     def _fit_to_photo(self, texts: Sequence[str], number: int) -> list[float]:
         """A sentence that suits the whole album as well as its own photo earns half."""
         self.model_name = self.model_name or MODELS["en" if _is_english(texts) else "other"]
-        model = _image_text_model(self.model_name, self.device)
-        if self._vectors is None:
-            self._vectors = model.encode_photos(self.photos)
-        cosines = model.encode_texts(texts) @ self._vectors.T  # [texts, photos]
+        cosines = self.matcher.cosines(self.model_name, texts)
         return (PHOTO_FIT * (cosines[:, number] - cosines.mean(1) / 2)).tolist()
 
 
@@ -109,8 +99,3 @@ def _stems(text: str) -> list[str]:
 def _trigrams(text: str) -> set[tuple[str, ...]]:
     words = _words(text)
     return {tuple(words[n : n + 3]) for n in range(len(words) - 2)}
-
-
-@lru_cache(maxsize=1)
-def _image_text_model(name: str, device: torch.device) -> ImageTextModel:
-    return ImageTextModel(name, device)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from tuwen.decoding.constraints import draw_words, sampling_distribution
+from tuwen.decoding.constraints import draw_words, require_finite, sampling_distribution
 from tuwen.decoding.search import Search
 from tuwen.errors import require
 from tuwen.storage.hub import quiet_transformers
@@ -122,11 +122,7 @@ def _next_tokens(
     story: Tensor, scores: Tensor, search: Search, generator: torch.Generator
 ) -> Tensor:
     transformers = quiet_transformers()
-    require(
-        scores.amax(1).isfinite().all(),
-        "The model's output is not a number. In float16 it has overflowed: use the precision "
-        "bfloat16 or float32. In training it may have diverged: lower optimizer.lr.",
-    )
+    require_finite(scores)
     if (penalty := float(search.repetition_penalty)) != 1:
         scores = transformers.RepetitionPenaltyLogitsProcessor(penalty)(story, scores)
     if search.no_repeat_ngram:

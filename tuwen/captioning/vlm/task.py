@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import torch
 
@@ -34,16 +34,8 @@ class VLMTask(AdapterTask[PhotoData, VLMCaptioner, CaptionEvaluation]):
     data_type, kind = PhotoData, "captioner"
 
     @classmethod
-    def for_evaluation(
-        cls,
-        scoring: Settings,
-        run: Settings,
-        prompt: Any = None,
-        tiling: Any = None,
-        **options: object,
-    ) -> Self:
-        task = super().for_evaluation(scoring, run, **options)
-        return replace(task, compares_untuned=False, prompt=prompt, tiling=tiling)
+    def for_evaluation(cls, scoring: Settings, run: Settings, **options: object) -> Self:
+        return replace(super().for_evaluation(scoring, run, **options), compares_untuned=False)
 
     def plan(self, data: PhotoData, monitor: str) -> Plan:
         records = data.photos_of()

@@ -10,6 +10,7 @@ from tuwen.data.records import Record
 from tuwen.pretrained.inputs import is_pixels, joined_image_tokens
 from tuwen.pretrained.prompter import Prompter
 from tuwen.storage.tensor_cache import TensorFiles, Tensors
+from tuwen.storytelling.vlm.occasions import with_occasion
 from tuwen.vision.photos import Photo, load_photo
 
 INPUTS = ("pixels", "descriptions", "both")
@@ -27,14 +28,14 @@ class AlbumReader:
     prompter: Prompter
     image_tokens: TensorFiles | None = None  # of the photos that are given as records
 
-    def __call__(self, album: Sequence[AlbumPhoto]) -> Tensors:
+    def __call__(self, album: Sequence[AlbumPhoto], occasion: str | None = None) -> Tensors:
         parts: list[str | Image.Image] = []
         for number, (pixels, description) in enumerate(album, start=1):
             parts.append(f"Photo {number}:")
             if pixels is not None:
                 parts.append(load_photo(pixels.path if isinstance(pixels, Record) else pixels))
             parts.append(f" {description}\n" if description else "\n")
-        inputs = self.prompter.chat_inputs(parts)
+        inputs = self.prompter.chat_inputs([*parts, with_occasion(self.prompter.prompt, occasion)])
         records = [pixels for pixels, _ in album if isinstance(pixels, Record)]
         if not (self.image_tokens and records):
             return inputs

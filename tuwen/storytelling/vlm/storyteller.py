@@ -19,6 +19,7 @@ from tuwen.pretrained.model import PretrainedModel
 from tuwen.pretrained.stages import cached_image_tokens
 from tuwen.storage.stages import fingerprint
 from tuwen.storage.tensor_cache import Tensors
+from tuwen.storytelling.matching import MODELS, AlbumMatcher
 from tuwen.storytelling.pipeline import Story, Storyteller
 from tuwen.storytelling.prose import as_prose
 from tuwen.storytelling.ranking import SentenceRanker
@@ -27,6 +28,7 @@ from tuwen.storytelling.scene import NO_PHOTO, Scene
 from tuwen.storytelling.vlm.albums import INPUTS, AlbumPhoto, AlbumReader
 from tuwen.storytelling.vlm.decoder import ChatDecoder
 from tuwen.storytelling.vlm.descriptions import Describer
+from tuwen.storytelling.vlm.occasions import PLACEHOLDER, find_occasion, with_occasion
 from tuwen.vision.photos import Photo, each_photo
 
 if TYPE_CHECKING:
@@ -65,6 +67,7 @@ class VLMStoryteller(PretrainedModel, Storyteller):
             "from one sentence to the next. Choose a model such as SmolVLM, Qwen-VL or LLaVA.",
         )
         validate_chat_search(self.search)
+        with_occasion(self.prompter.prompt, None)  # refuses a prompt that would be left empty
 
     @staticmethod
     def default_search(network: "PreTrainedModel") -> dict[str, Any]:
@@ -88,7 +91,7 @@ class VLMStoryteller(PretrainedModel, Storyteller):
         descriptions = self.describer.describe(given) if self.describer else [""] * len(given)
         album = [*map(self._album_photo, given, descriptions)]
         seed = _album_seed(seed, [*map(photo_key, given)])
-        return self.narrate(AlbumReader(self.prompter)(album), descriptions, settings, seed, given)
+        return self._tell(AlbumReader(self.prompter), album, settings, seed, given)
 
     def for_sequences(
         self, sequences: Sequence[PhotoSequence]
@@ -105,10 +108,23 @@ class VLMStoryteller(PretrainedModel, Storyteller):
                 album = self.album_of(sequence.photos, written)
             paths = [] if sequence.is_described else [photo.path for photo in sequence.photos]
             seed = _album_seed(EVALUATION_SEED, [p.fingerprint or p.name for p in sequence.photos])
-            descriptions = [photo.description for photo in album]
-            return self.narrate(read(album), descriptions, self.search, seed, paths)
+            return self._tell(read, album, self.search, seed, paths)
 
         return lambda rows: [tell(sequences[row]) for row in rows]
+
+    def _tell(
+        self,
+        read: AlbumReader,
+        album: Sequence[AlbumPhoto],
+        search: Search,
+        seed: int,
+        photos: Sequence[Photo],
+    ) -> Story:
+        matcher = AlbumMatcher(photos, self.network.device)
+        occasion = find_occasion(matcher) if photos and self.concept_model() else None
+        descriptions = [photo.description for photo in album]
+        story = self.narrate(read(album, occasion), descriptions, search, seed, matcher)
+        return replace(story, occasion=occasion)
 
     def narrate(
         self,
@@ -116,14 +132,14 @@ class VLMStoryteller(PretrainedModel, Storyteller):
         descriptions: Sequence[str],
         search: Search,
         seed: int,
-        photos: Sequence[Photo] = (),
+        matcher: AlbumMatcher | None = None,
     ) -> Story:
         """With a sentence for each of the `descriptions`, which may be empty texts."""
         device, count = self.network.device, len(descriptions)
         room = self.prompter.free_positions(album) // count - OPENING_TOKENS
         require(room > 0, "These photos leave the model no room for a story. Give it fewer.")
         search = search.changed(max_length=min(search.max_length, room))
-        ranker = SentenceRanker(photos, descriptions, device)
+        ranker = SentenceRanker(matcher or AlbumMatcher((), device), descriptions)
         with torch.autocast(device.type, enabled=False), fast_float32(device):
             told = sample_story(ChatDecoder(self.prompter, album), count, search, seed, ranker)
         story = Story.of(told, [Scene(NO_PHOTO)] * count, ranker.model_name)
@@ -156,6 +172,9 @@ class VLMStoryteller(PretrainedModel, Storyteller):
             "" if self.inputs == "pixels" else description,
         )
 
+    def concept_model(self) -> str | None:
+        return MODELS["en"] if PLACEHOLDER in self.prompter.prompt else None
+
     def parts(self) -> dict[str, str]:
         captioner = {"captioner": f"`{self.describer.name}`"} if self.describer else {}
         return super().parts() | {"inputs": self.inputs} | captioner
@@ -166,7 +185,8 @@ class VLMStoryteller(PretrainedModel, Storyteller):
         whole = min(MAX_PHOTOS * (self.search.max_length + OPENING_TOKENS), MAX_LENGTH)
         search = self.search.changed(max_length=whole)  # tuwen's limit is for each sentence
         captioner = self.describer and self.describer.name
-        export_pretrained(self, folder, search, EXPORT_CARD, reads=self.inputs, captioner=captioner)
+        about = {"reads": self.inputs, "captioner": captioner, "has_occasion": self.concept_model()}
+        export_pretrained(self, folder, search, EXPORT_CARD, **about)
 
 
 def validate_chat_search(search: Search) -> None:

@@ -1,8 +1,7 @@
 """Fine-tuning a pretrained vision-language model on stories, as a task."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import asdict, dataclass
 
 import torch
 
@@ -20,7 +19,6 @@ from tuwen.storytelling.vlm.albums import INPUTS
 from tuwen.storytelling.vlm.descriptions import Describer
 from tuwen.storytelling.vlm.storage import store_adapter
 from tuwen.storytelling.vlm.storyteller import VLMStoryteller
-from tuwen.targets import Settings
 from tuwen.training.costs import Work
 from tuwen.training.evaluator import Evaluator
 from tuwen.training.monitors import choose_monitor
@@ -42,18 +40,6 @@ class VLMStoryTask(AdapterTask[StoryData, VLMStoryteller, StoryEvaluation]):
         super().__post_init__()
         require_choice("inputs", self.inputs, INPUTS)
         Describer(self.captioner, torch.device("cpu"))  # refuses a path before any download
-
-    @classmethod
-    def for_evaluation(
-        cls,
-        scoring: Settings,
-        run: Settings,
-        prompt: Any = None,
-        tiling: Any = None,
-        **options: object,
-    ) -> Self:
-        task = super().for_evaluation(scoring, run, **options)
-        return replace(task, prompt=prompt, tiling=tiling)
 
     def require_data(self, data: object) -> None:
         require_stories(data)
