@@ -25,29 +25,30 @@ from tuwen.experiment.trainers import with_scheduler
 from tuwen.metrics.distances import frechet_distance
 from tuwen.metrics.picture_networks import PictureNetwork
 from tuwen.painting.batches import PictureDataset, PromptDataset
+from tuwen.painting.codes import CHOOSING_NOISE, CodeBank, photo_codes, with_codes
 from tuwen.painting.collapse import describe_collapse
 from tuwen.painting.diff_augment import AUGMENTATIONS, diff_augment
 from tuwen.painting.gan_painter import GanPainter
-from tuwen.painting.losses import OneWayLosses, ProjectedLosses, background_loss
+from tuwen.painting.losses import OneWayLosses, ProjectedLosses, background_loss, redrawing_loss
 from tuwen.painting.networks.discriminator import Discriminator
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
-from tuwen.painting.penalty import one_way_penalty
 from tuwen.painting.prompt_map import PromptMap
 from tuwen.painting.stages import TextEncoderSettings, TextEncoderStage, training_set
 from tuwen.painting.task import PictureTask
 from tuwen.targets import Settings, make
 from tuwen.training.ema import update_ema
-from tuwen.training.seeds import seed_all
+from tuwen.training.seeds import rewound_randomness, seed_all
 from tuwen.training.task import Setup
 
 CALIBRATION_PHOTOS = 128
 
 
 class MicroBatch(NamedTuple):
+    share: float  # of its batch
     photos: Tensor
     sentences: Tensor
-    share: float  # of its batch
+    codes: Tensor | None = None
 
 
 class Drawn(NamedTuple):
@@ -55,6 +56,7 @@ class Drawn(NamedTuple):
     kl: Tensor
     pictures: Tensor  # before augmentation
     noise: Tensor
+    real: list[Tensor] | None  # views of the photos that it redraws, with the same augmentation
 
 
 class DFGANCBAM(TaskModule[GanPainter]):
@@ -91,15 +93,14 @@ class DFGANCBAM(TaskModule[GanPainter]):
         projection: Settings | None = None,
         matching_weight: float = 0.0,
         background_weight: float = 0.0,
+        code_size: int = 0,
+        redrawing_weight: float = 5.0,
         **generator: object,
     ) -> None:
         """Around a new generator of the remaining settings, or around a checkpoint's painter."""
         painter = start if isinstance(start, GanPainter) else self._new_painter(start, generator)
         require_choice("model.discriminator", discriminator, ["one_way", "projected"])
         is_projected = discriminator == "projected"
-        require(
-            not (is_projected and penalty), "A projected discriminator needs model.penalty=false."
-        )
         require(
             matching_weight == 0 or (is_projected and matching_weight > 0),
             "model.matching_weight is 0, or above it with model.discriminator=projected.",
@@ -113,6 +114,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
             not background_weight or painter.generator.draws[0] > 3,
             "model.background_weight needs a model.noise_size of at least 4.",
         )
+        require(redrawing_weight >= 0, "model.redrawing_weight cannot be negative.")
+        if code_size:
+            self._validate_codes(code_size, painter.generator, is_projected, background_weight)
         require(not isinstance(augment, str), "model.augment is a list, such as [translation].")
         for name in augment:
             require_choice("model.augment", name, AUGMENTATIONS)
@@ -132,7 +136,27 @@ class DFGANCBAM(TaskModule[GanPainter]):
         self.discriminator_lr_scale, self.kl_weight = discriminator_lr_scale, kl_weight
         self.penalty, self.penalty_every = penalty, penalty_every
         self.background_weight = background_weight
+        self.code_size, self.redrawing_weight = code_size, redrawing_weight
         self.average, self.augment, self.drawn = average, augment, CatMetric("disable")
+
+    def _validate_codes(
+        self, size: int, generator: Generator, is_projected: bool, background_weight: float
+    ) -> None:
+        require_counts(code_size=size)
+        require(
+            is_projected and self.task.crop_room == 1,
+            "Photo codes need model.discriminator=projected and crop_room=1. To train without "
+            "them, set model.code_size=0.",
+        )
+        require(
+            generator.draws[0] >= size + CHOOSING_NOISE,
+            f"model.code_size={size} needs a model.noise_size of at least {size + CHOOSING_NOISE}.",
+        )
+        require(
+            not (generator.mirror or background_weight),
+            "A photo's code decides its side and its background, so model.mirror and "
+            "model.background_weight need model.code_size=0.",
+        )
 
     def _new_painter(self, stage: TextEncoderStage, settings: Settings) -> GanPainter:
         encoder, given = stage.encoder, stage.settings.name or stage.settings.file
@@ -169,6 +193,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
             rows = torch.randperm(len(training))[:CALIBRATION_PHOTOS].tolist()
             device = self.generator.start.weight.device
             self.discriminator.calibrate(training.collate(rows)[0].to(device))
+        if self.code_size:
+            training.codes = photo_codes(training, self.discriminator.frozen, self.code_size)
+            painter.code_bank = CodeBank.of(training, training.codes)
         if not hasattr(self, "feature_network"):  # a restored module gets it with its data
             self.feature_network = scoring.network
         self.real_features = scoring.real_features(
@@ -177,12 +204,12 @@ class DFGANCBAM(TaskModule[GanPainter]):
         self.shown_prompts = [prompt.text for prompt in scoring.prompts(photos["val"], "val")]
         return {"train": training, "val": PromptDataset(painter.sentences(self.shown_prompts))}
 
-    def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
+    def training_step(self, batch: Sequence[Tensor], batch_index: int) -> None:
         count = len(batch[0])
         pieces = zip(*(tensor.split(self.part_size or count) for tensor in batch), strict=True)
-        parts = [MicroBatch(photos, sentences, len(photos) / count) for photos, sentences in pieces]
+        parts = [MicroBatch(len(tensors[0]) / count, *tensors) for tensors in pieces]
         # With one micro-batch, both updates reuse its pictures. With more, that would cost memory.
-        drawn = self._draw(parts[0].sentences) if len(parts) == 1 else None
+        drawn = self._draw(parts[0]) if len(parts) == 1 else None
         losses = self._train_discriminator(parts, drawn) | self._train_generator(parts, drawn)
 
         schedules: Any = self.lr_schedulers()
@@ -194,10 +221,14 @@ class DFGANCBAM(TaskModule[GanPainter]):
         named = {f"train/{name}": loss for name, loss in losses.items()}
         self.log_dict(named, on_step=False, on_epoch=True, batch_size=count, sync_dist=True)
 
-    def _draw(self, sentences: Tensor) -> Drawn:
-        noise = torch.randn(len(sentences), self.generator.noise_size, device=self.device)
-        pictures, kl = self.generator(sentences, noise)
-        return Drawn(self._views(pictures), kl, pictures, noise)
+    def _draw(self, part: MicroBatch) -> Drawn:
+        noise = torch.randn(len(part.photos), self.generator.noise_size, device=self.device)
+        noise, real = noise if part.codes is None else with_codes(noise, part.codes), None
+        pictures, kl = self.generator(part.sentences, noise)
+        if part.codes is not None:
+            with torch.no_grad(), rewound_randomness(self.device):
+                real = self._views(part.photos)
+        return Drawn(self._views(pictures), kl, pictures, noise, real)
 
     def _views(self, pictures: Tensor) -> list[Tensor]:
         return self.losses.views(diff_augment(pictures, self.augment))
@@ -207,14 +238,15 @@ class DFGANCBAM(TaskModule[GanPainter]):
     ) -> dict[str, Tensor]:
         optimizer, losses = self.trainer.optimizers[1], defaultdict[str, Any](float)
         optimizer.zero_grad()
-        for number, (photos, sentences, share) in enumerate(parts, start=1):
+        for number, part in enumerate(parts, start=1):
+            share, photos, sentences, _ = part
             with torch.no_grad():
-                fakes = [view.detach() for view in (drawn or self._draw(sentences)).views]
-                real = self._views(photos)
+                fakes, *_, real = drawn or self._draw(part)
+                fakes, real = [view.detach() for view in fakes], real or self._views(photos)
             total = self.losses.discriminator_loss(real, fakes, sentences)
             losses["discriminator_loss"] += share * total.detach()
             if self.penalty and self.global_step % self.penalty_every == 0:
-                penalty = one_way_penalty(self.discriminator, real[0], sentences)
+                penalty = self.losses.penalty(real, sentences)
                 losses["penalty"] += share * penalty.detach()
                 total = total + self.penalty_every * penalty
             self._backward(share * total, is_last=number == len(parts))
@@ -228,10 +260,15 @@ class DFGANCBAM(TaskModule[GanPainter]):
         torch.clear_autocast_cache()  # it holds the discriminator as it was before its update
         with optimizers[0].toggle_model():
             optimizers[0].zero_grad()
-            for number, (photos, sentences, share) in enumerate(parts, start=1):
-                fakes, kl, pictures, noise = drawn or self._draw(sentences)
+            for number, part in enumerate(parts, start=1):
+                share, photos, sentences, _ = part
+                fakes, kl, pictures, noise, real = drawn or self._draw(part)
                 loss = self.losses.generator_loss(fakes, sentences)
                 total = loss + self.kl_weight * kl
+                if real:
+                    redrawing = redrawing_loss(fakes, real, pictures, photos)
+                    losses["redrawing_loss"] += share * redrawing.detach()
+                    total = total + self.redrawing_weight * redrawing
                 if self.background_weight:
                     background = background_loss(pictures, noise, photos)
                     losses["background_loss"] += share * background.detach()
@@ -266,7 +303,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
         if not (self.averaged and self.pipeline.settings.get("batch_norm")):
             return
         training = cast(PictureDataset, self.datasets["train"])
-        self.averaged.measure_batch_statistics(training.sentences)
+        self.averaged.measure_batch_statistics(training.sentences, self.pipeline.steer)
 
     def on_train_end(self) -> None:
         self.on_validation_start()

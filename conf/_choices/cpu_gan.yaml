@@ -3,3 +3,4 @@
 # hydra.compose cannot load a preset that chooses groups itself.
 defaults:
   - override /backbone: resnet18  # not DINOv2, which gives the scores
+  - override /scheduler: cosine

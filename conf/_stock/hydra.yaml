@@ -84,6 +84,7 @@ defaults:
   - optional /backbone_of_dfgan_at_demo: tiny_cnn
   - optional /preset_of_dfgan_at_demo: demo/gan
   - optional /backbone_of_dfgan_at_cpu: resnet18
+  - optional /scheduler_of_dfgan_at_cpu: cosine
   - optional /preset_of_dfgan_at_cpu: cpu/gan
   - optional /has_experiment_dfgan_cbam: _listed
   - optional /model_of_dfgan_cbam: dfgan_cbam
@@ -92,6 +93,7 @@ defaults:
   - optional /backbone_of_dfgan_cbam_at_demo: tiny_cnn
   - optional /preset_of_dfgan_cbam_at_demo: demo/gan
   - optional /backbone_of_dfgan_cbam_at_cpu: resnet18
+  - optional /scheduler_of_dfgan_cbam_at_cpu: cosine
   - optional /preset_of_dfgan_cbam_at_cpu: cpu/gan
   - optional /has_experiment_nic: _listed
   - optional /backbone_of_nic_at_demo: tiny_cnn

@@ -28,13 +28,15 @@ model:
   light_blocks: false  # one affine layer before each convolution, and no block at 4 x 4
   mirror: false  # the noise mirrors half the pictures, so the generator need learn only one side
   background_weight: 0.0  # the weight of a loss that ties the background's colour to the noise, not the text
-  discriminator: one_way  # projected: heads on a frozen network's features; it needs penalty=false
+  discriminator: one_way  # projected: heads on a frozen network's features
   projection:  # the frozen network of the projected discriminator
     name: resnet18.a1_in1k  # from timm, with four stages
     pretrained: true
     size: null  # its input size; by default 1.5 times image_size, and at most 224
     whole_picture: true  # add two heads that score the whole picture to those that score each position
   matching_weight: 0.0  # the weight of a contrastive picture-sentence loss, for the projected discriminator
+  code_size: 0  # the numbers in a photo's code, from which the generator learns to redraw it; 0 is off
+  redrawing_weight: 5.0  # of the distance from a redrawn picture to its photo
 
 text_encoder:
   source: lstm  # or a frozen one: transformers, by its name, or attngan, from its two files

@@ -21,9 +21,9 @@ from pytorch_lightning.loggers import CSVLogger
 from safetensors.torch import load_file
 
 import tuwen
-from lightning_modules import dfgan_cbam
 from tuwen import UserError
 from tuwen.hardware import has_fast_bfloat16
+from tuwen.painting import losses
 from tuwen.painting import losses as painting_losses
 
 GAN = ["experiment=dfgan_cbam", "text_encoder.max_epochs=1", "data.batch_size=8", "model.width=4"]
@@ -62,14 +62,14 @@ def test_ten_steps_update_each_network_ten_times(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_penalty_is_differentiated_outside_autocast(tmp_path, monkeypatch):
-    penalty, casting = dfgan_cbam.one_way_penalty, []
+    penalty, casting = losses.one_way_penalty, []
 
     def watched(*arguments):
         value = penalty(*arguments)
         value.register_hook(lambda _: casting.append(torch.is_autocast_enabled("cpu")))
         return value
 
-    monkeypatch.setattr(dfgan_cbam, "one_way_penalty", watched)
+    monkeypatch.setattr(losses, "one_way_penalty", watched)
     run_training(tmp_path / "run", *GAN, "trainer.precision=bf16-mixed", "model.penalty_every=2")
     assert casting == [False, False]  # of four steps
 

@@ -142,7 +142,6 @@ def test_a_run_that_collapses_says_so_at_validation(tmp_path, monkeypatch, capsy
 @pytest.mark.parametrize(
     "setting",
     [
-        "model.penalty=true",
         "model.matching_weight=-1",
         "model.background_weight=-1",
         "model.projection.name=nothing",

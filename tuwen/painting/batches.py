@@ -62,20 +62,28 @@ class PictureDataset(_EachPhoto):
     image_size: int
     augment: bool
     batches_at_once: int = 1  # the module accumulates its gradient over so many
+    codes: Tensor | None = None  # [photos, sides, size]
 
-    def collate(self, rows: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Photos from -1 to 1, and their sentences."""
-        photos = torch.from_numpy(self.pixels.read([self.records[row].key for row in rows]))
+    def collate(self, rows: Sequence[int]) -> tuple[Tensor, ...]:
+        """Photos from -1 to 1, their sentences, and any codes."""
+        photos, sides = self.whole_photos(rows), [0] * len(rows)
         if self.augment:
-            photos = torch.stack([self._random_view(photo) for photo in photos])
-        captions = [self.any_caption(row) for row in rows]
-        return photos.permute(0, 3, 1, 2) / 127.5 - 1, self.sentences[captions].float()
+            views = [self._random_view(photo) for photo in photos.permute(0, 2, 3, 1)]
+            photos = torch.stack([view for view, _ in views]).permute(0, 3, 1, 2)
+            sides = [side for _, side in views]
+        sentences = self.sentences[[self.any_caption(row) for row in rows]].float()
+        return photos, sentences, *([] if self.codes is None else [self.codes[list(rows), sides]])
 
-    def _random_view(self, photo: Tensor) -> Tensor:
+    def whole_photos(self, rows: Sequence[int]) -> Tensor:
+        photos = torch.from_numpy(self.pixels.read([self.records[row].key for row in rows]))
+        return photos.permute(0, 3, 1, 2) / 127.5 - 1
+
+    def _random_view(self, photo: Tensor) -> tuple[Tensor, int]:
+        """A crop, and its side: 1 if it is mirrored."""
         size = self.image_size
         top, left = torch.randint(len(photo) - size + 1, (2,)).tolist()
         view = photo[top : top + size, left : left + size]
-        return view.flip(1) if torch.rand(()) < 0.5 else view
+        return (view.flip(1), 1) if torch.rand(()) < 0.5 else (view, 0)
 
 
 @dataclass

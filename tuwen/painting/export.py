@@ -81,7 +81,9 @@ def _write_networks(painter: "GanPainter", folder: Path) -> None:
         return {"sentence": (_vector(encoder, inputs["tokens"]) - painter.centre) / painter.spread}
 
     def generate(inputs: Named) -> Named:
-        pixels, _ = generator(inputs["sentence"], inputs["noise"])
+        pixels, _ = generator(
+            inputs["sentence"], painter.steer(inputs["sentence"], inputs["noise"])
+        )
         return {"picture": ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)}
 
     tokens = {"tokens": torch.full((1, 5), UNKNOWN)}

@@ -13,6 +13,7 @@ from torch import Tensor
 from tuwen.console import note, progress
 from tuwen.errors import require, require_extra
 from tuwen.hardware import inference_batch_size
+from tuwen.painting.codes import CodeBank
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder, TextEncoder
 from tuwen.painting.pipeline import Painter, require_prompt, validate_arguments
@@ -32,6 +33,7 @@ class GanPainter(Painter):
     trained_with: str  # the pretrained model behind its text encoder, which may not judge it
     projected_through: str | None = None  # the frozen network of its discriminator
     prompt_map: PromptMap | None = None  # for prompts in other languages than its captions'
+    code_bank: CodeBank | None = None  # if it learned to redraw its photos from their codes
 
     @property
     def image_size(self) -> int:
@@ -56,20 +58,24 @@ class GanPainter(Painter):
             self.check(text)
         # One at a time throughout: a batch's size changes the last digits of what it computes.
         subjects = [(self._about(text), self._sentence(text)) for text in texts]
-        if steps:
-            (first, start), (last, end) = subjects
-            ends = first | {"towards": last.pop("prompt")} | {f"towards_{k}": last[k] for k in last}
-            subjects = [
-                (ends | {"share": f"{share:g}"}, start.lerp(end, share))
-                for share in (step / (steps - 1) for step in range(steps))
-            ]
         facts = {} if truncation is None else {"truncation": truncation}
-        stride = 0 if steps else count  # an interpolation changes the text alone
-        return (
-            _with_info(next(self.paint(sentence, [n], truncation)), {**about, "seed": n, **facts})
-            for place, (about, sentence) in enumerate(subjects)
-            for n in range(seed + place * stride, seed + place * stride + count)
-        )
+        if not steps:
+            return (
+                _with_info(next(self.paint(text, [n], truncation)), {**about, "seed": n, **facts})
+                for place, (about, text) in enumerate(subjects)
+                for n in range(seed + place * count, seed + (place + 1) * count)
+            )
+        (first, start), (last, end) = subjects
+        ends = first | {"towards": last.pop("prompt")} | {f"towards_{k}": last[k] for k in last}
+
+        def between(share: float, n: int) -> Image.Image:
+            """Both ends have the same noise, but each may have its own code."""
+            before, after = (self._noise(text, [n], truncation) for text in (start, end))
+            (picture,) = self._generate(start.lerp(end, share), before.lerp(after, share))
+            return _with_info(picture, {**ends, "share": f"{share:g}", "seed": n, **facts})
+
+        shares = (step / (steps - 1) for step in range(steps))
+        return (between(share, n) for share in shares for n in range(seed, seed + count))
 
     def sample(self, prompts: Sequence[str], seeds: Sequence[int]) -> Iterator[Image.Image]:
         return self.paint(self.sentences(prompts), seeds)
@@ -104,22 +110,32 @@ class GanPainter(Painter):
     def sentences(self, texts: Sequence[str]) -> Tensor:
         return (encode_texts(self.text_encoder, texts) - self.centre) / self.spread
 
-    @torch.no_grad()
     def paint(
         self, sentences: Tensor, seeds: Sequence[int], truncation: float | None = None
     ) -> Iterator[Image.Image]:
         require(len(sentences) == len(seeds), "Each sentence needs one seed.")
-        device = self.generator.start.weight.device
-        size = inference_batch_size(device)
+        size = inference_batch_size(self.generator.start.weight.device)
         for start in range(0, len(seeds), size):
-            rows = slice(start, start + size)
-            noise = [seeded_noise(self.generator.noise_size, n, truncation) for n in seeds[rows]]
-            with torch.autocast(device.type, enabled=False):
-                pixels, _ = self.generator(
-                    sentences[rows].to(device), torch.stack(noise).to(device)
-                )
-            levels = ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
-            yield from map(Image.fromarray, levels.cpu().numpy())
+            batch = sentences[start : start + size].cpu()
+            noise = self._noise(batch, seeds[start : start + size], truncation)
+            yield from self._generate(batch, noise)
+
+    def steer(self, sentences: Tensor, noise: Tensor) -> Tensor:
+        """What the generator reads for this Gaussian noise. On the CPU, as seeds are."""
+        with torch.autocast("cpu", enabled=False):
+            return self.code_bank.steer(sentences, noise) if self.code_bank else noise
+
+    def _noise(self, sentences: Tensor, seeds: Sequence[int], truncation: float | None) -> Tensor:
+        noise = [seeded_noise(self.generator.noise_size, n, truncation) for n in seeds]
+        return self.steer(sentences, torch.stack(noise))
+
+    @torch.no_grad()
+    def _generate(self, sentences: Tensor, noise: Tensor) -> list[Image.Image]:
+        device = self.generator.start.weight.device
+        with torch.autocast(device.type, enabled=False):
+            pixels, _ = self.generator(sentences.to(device), noise.to(device))
+        levels = ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
+        return [*map(Image.fromarray, levels.cpu().numpy())]
 
     def check(self, prompt: str) -> None:
         """Refuses a prompt that cannot be drawn, and warns of words that will not count."""

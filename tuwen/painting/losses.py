@@ -6,10 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from tuwen.painting.codes import thumbnails
 from tuwen.painting.networks.discriminator import Discriminator
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
+from tuwen.painting.penalty import gradient_penalty, one_way_penalty
 
 SHARPNESS = 10  # of the contrastive softmax
+REDRAWN_STAGES, THUMBNAIL_WEIGHT = 3, 2
 
 
 def hinge_loss(matched: Tensor, fake: Tensor, mismatched: Tensor) -> Tensor:
@@ -23,6 +26,16 @@ def contrastive_loss(pictures: Tensor, sentences: Tensor) -> Tensor:
     logits = SHARPNESS * (F.normalize(pictures.float()) @ F.normalize(sentences).T).float()
     own = torch.arange(len(logits), device=logits.device)
     return (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2
+
+
+def redrawing_loss(
+    fake: list[Tensor], real: list[Tensor], pictures: Tensor, photos: Tensor
+) -> Tensor:
+    """How far each picture is from its photo, in a frozen network's features and in colour."""
+    pairs = zip(fake[:REDRAWN_STAGES], real, strict=False)
+    cosines = torch.stack([F.cosine_similarity(a.float(), b.float()).mean() for a, b in pairs])
+    colours = F.l1_loss(thumbnails(pictures), thumbnails(photos))
+    return (2 - 2 * cosines).sum() + THUMBNAIL_WEIGHT * colours  # 2 - 2 cos: the squared distance
 
 
 def background_loss(pictures: Tensor, noise: Tensor, photos: Tensor) -> Tensor:
@@ -41,7 +54,7 @@ def background_loss(pictures: Tensor, noise: Tensor, photos: Tensor) -> Tensor:
 
 def _rim(pictures: Tensor) -> Tensor:
     """The colours of the outer cells of an 8 x 8 grid: [pictures, 3, cells]."""
-    cells = F.avg_pool2d(pictures.float(), pictures.shape[-1] // 8)
+    cells = thumbnails(pictures)
     sides = cells[:, :, 0], cells[:, :, -1], cells[:, :, 1:-1, 0], cells[:, :, 1:-1, -1]
     return torch.cat(sides, dim=2)
 
@@ -59,6 +72,9 @@ class OneWayLosses:
         judge, encoded = self.network.judge, self.network.encode(*real)
         matched, mismatched = judge(encoded, texts), judge(encoded[:-1], texts[1:])
         return hinge_loss(matched, self.network(*fake, texts), mismatched)
+
+    def penalty(self, real: list[Tensor], texts: Tensor) -> Tensor:
+        return one_way_penalty(self.network, real[0], texts)
 
     def generator_loss(self, fake: list[Tensor], texts: Tensor) -> Tensor:
         return -self.network(*fake, texts).mean()
@@ -84,10 +100,18 @@ class ProjectedLosses:
             losses.append(contrastive_loss(self.network.as_sentences(real), texts))
         return torch.stack(losses).sum()
 
+    def penalty(self, real: list[Tensor], texts: Tensor) -> Tensor:
+        """With respect to the frozen features, which stand for the picture."""
+        return gradient_penalty(self._scores, texts, *real)
+
     def generator_loss(self, fake: list[Tensor], texts: Tensor) -> Tensor:
-        scores = self.network.judge(self.network.encode(fake), texts)
-        loss = -torch.stack([each.mean() for each in scores]).sum()
+        loss = -self._scores(texts, *fake).mean()
         if not self.matching_weight:
             return loss
         matching = contrastive_loss(self.network.as_sentences(fake), texts)
         return loss + self.matching_weight * matching
+
+    def _scores(self, texts: Tensor, *views: Tensor) -> Tensor:
+        """For each picture, the sum of its verdicts."""
+        verdicts = self.network.judge(self.network.encode(views), texts)
+        return torch.stack([each.mean(1) for each in verdicts]).sum(0)

@@ -12,13 +12,11 @@ from tuwen.painting.networks.discriminator import Discriminator, DownBlock
 PENALTY_WEIGHT, PENALTY_POWER = 2.0, 6
 
 
-def gradient_penalty(
-    discriminator: Callable[[Tensor, Tensor], Tensor], photos: Tensor, sentences: Tensor
-) -> Tensor:
+def gradient_penalty(discriminator: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     """Of any discriminator. In float32: float16 overflows at a norm of 6.4."""
-    with torch.autocast(photos.device.type, enabled=False):
-        pair = [tensor.detach().float().requires_grad_() for tensor in (photos, sentences)]
-        return _penalty(torch.autograd.grad(discriminator(*pair).sum(), pair, create_graph=True))
+    with torch.autocast(inputs[0].device.type, enabled=False):
+        real = [tensor.detach().float().requires_grad_() for tensor in inputs]
+        return _penalty(torch.autograd.grad(discriminator(*real).sum(), real, create_graph=True))
 
 
 def one_way_penalty(discriminator: Discriminator, photos: Tensor, sentences: Tensor) -> Tensor:

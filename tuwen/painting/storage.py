@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from tuwen.errors import require
+from tuwen.painting.codes import CodeBank
 from tuwen.painting.gan_painter import GanPainter
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.text_encoders import (
@@ -21,6 +22,7 @@ from tuwen.storage.stages import weights_fingerprint
 
 VOCABULARY = "vocabulary.json"
 _MAP_PARTS = ("weight", "topics", "least_cosine")
+_BANK_PARTS = ("code_bank.codes", "code_bank.sentences")
 
 
 def store_painter(painter: GanPainter) -> Stored:
@@ -37,6 +39,8 @@ def store_painter(painter: GanPainter) -> Stored:
     if mapped := painter.prompt_map:
         description["prompt_map"] = mapped.name
         weights |= {f"prompt_map.{part}": getattr(mapped, part) for part in _MAP_PARTS}
+    if bank := painter.code_bank:
+        weights |= dict(zip(_BANK_PARTS, (bank.codes, bank.sentences), strict=True))
     return Stored("painter", description, weights, texts)
 
 
@@ -59,6 +63,7 @@ def build_painter(
     if name := description.get("prompt_map"):
         parts = (weights.pop(f"prompt_map.{part}").float() for part in _MAP_PARTS)
         prompt_map = PromptMap(name, *parts)
+    bank = [weights.pop(name).float() for name in _BANK_PARTS if name in weights]
     _trained_parts(encoder, generator).load_state_dict(weights)
     return GanPainter(
         encoder.eval(),
@@ -69,6 +74,7 @@ def build_painter(
         description["trained_with"],
         description.get("projected_through"),
         prompt_map,
+        CodeBank(*bank) if bank else None,
     )
 
 

@@ -1,5 +1,6 @@
 """Zhang and Zhang: DF-GAN's generator, with conditioning augmentation and CBAM. See docs/gan.md."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -83,8 +84,13 @@ class Generator(nn.Module):
         return pictures.tanh() if self.tanh else pictures, kl
 
     @torch.no_grad()
-    def measure_batch_statistics(self, sentences: Tensor) -> None:
-        """The same for the same weights. It leaves the generator ready to draw."""
+    def measure_batch_statistics(
+        self, sentences: Tensor, steer: Callable[[Tensor, Tensor], Tensor]
+    ) -> None:
+        """The same for the same weights. It leaves the generator ready to draw.
+
+        `steer` gives the generator's noise for some sentences and their Gaussian noise.
+        """
         for norm in self.modules():
             if isinstance(norm, nn.BatchNorm2d):
                 norm.reset_running_stats()
@@ -92,5 +98,6 @@ class Generator(nn.Module):
         seeded, device = torch.Generator().manual_seed(0), self.start.weight.device
         for rows in torch.randint(len(sentences), NORM_BATCHES, generator=seeded):
             noise = torch.randn(len(rows), self.noise_size, generator=seeded)
-            self.train()(sentences[rows].float().to(device), noise.to(device))
+            chosen = sentences[rows].float()
+            self.train()(chosen.to(device), steer(chosen, noise).to(device))
         self.eval()

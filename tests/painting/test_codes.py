@@ -1,0 +1,144 @@
+"""Photo codes: how they are made, learned from and drawn from."""
+
+import csv
+
+import numpy as np
+import pytest
+import torch
+from helpers import MODELS, prepared, run_training
+from torch.nn import functional as F
+
+import tuwen
+from lightning_modules.dfgan_cbam import MicroBatch
+from tuwen import UserError
+from tuwen.painting import codes, standalone
+from tuwen.painting.codes import JITTER, KEPT, CodeBank, photo_codes, thumbnails
+from tuwen.painting.diff_augment import AUGMENTATIONS
+from tuwen.painting.losses import ProjectedLosses, redrawing_loss
+from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
+from tuwen.storage.exporting import export_model
+
+CODED = ["experiment=best_painter", *MODELS["best_painter"], "model.code_size=6"]
+
+
+@pytest.fixture(scope="module")
+def module():
+    return prepared(*CODED, "data.augment=true")[0]
+
+
+@pytest.fixture(scope="session")
+def coded_run(shared_run):
+    return shared_run("coded", *CODED, "model.penalty=true")
+
+
+def test_codes_are_whitened_and_do_not_depend_on_the_seed(module, empty_cache):
+    training = module.datasets["train"]
+    torch.testing.assert_close(
+        training.codes.flatten(0, 1).T.cov(), torch.eye(6), atol=1e-2, rtol=0
+    )
+    torch.manual_seed(5)
+    before = torch.get_rng_state()
+    assert photo_codes(training, module.discriminator.frozen, 6).equal(training.codes)
+    assert torch.get_rng_state().equal(before)
+
+
+@pytest.mark.parametrize("fitted", [16, 2048])
+def test_a_batch_has_the_code_of_each_photo_as_it_is_shown(
+    module, monkeypatch, empty_cache, fitted
+):
+    """Codes are linear in these features, so a wrong photo or side leaves a residual."""
+    monkeypatch.setattr(codes, "FITTED_PHOTOS", fitted)
+    monkeypatch.setattr(codes, "BATCH_SIZE", 8)
+    monkeypatch.setattr(codes, "pool_to_grid", lambda x, _: 0 * x)
+    monkeypatch.setattr(codes, "thumbnails", lambda x: F.pad(x[:, :, 16, 12], (0, 189)))
+    training = module.datasets["train"]
+    monkeypatch.setattr(training, "codes", photo_codes(training, module.discriminator.frozen, 2))
+    photos, _, found = training.collate([*range(len(training))] * 4)
+    colours = F.pad(photos[:, :, 16, 12], (0, 1), value=1)
+    assert (colours @ colours.pinverse() @ found - found).abs().max() < 1e-2 < found.std()
+
+
+def test_a_prompt_gets_the_codes_of_photos_like_it_on_either_side():
+    numbers, topics = torch.arange(200.0).view(100, 2, 1), torch.zeros(100, 2)
+    topics[:, 0], own = 1, [3, 20, 41, 55, 70, 88]
+    topics[own] = torch.tensor([0.0, 1])
+    noise = torch.randn(500, 5)
+    noise[:2, 1:3] = torch.tensor([[9.0], [-9.0]])
+    steered = CodeBank(numbers, topics).steer(torch.tensor([[0.0, 2]] * 500), noise)
+    chosen = ((steered[:, 0] - JITTER * noise[:, 0]) / KEPT).round()
+    assert chosen.unique().tolist() == numbers[own].flatten().tolist()
+    assert steered[:, 1:].equal(noise[:, 1:])
+
+
+def test_the_redrawing_loss_compares_directions_of_three_stages_and_colours():
+    real, photos = [torch.randn(2, 4, 3, 3) for _ in range(4)], torch.rand(2, 3, 32, 32)
+    same = [3 * real[0], *real[1:3], -real[3]]
+    assert redrawing_loss(same, real, photos, photos) == pytest.approx(0, abs=1e-5)
+    assert redrawing_loss([-x for x in real], real, photos + 0.25, photos) == pytest.approx(12.5)
+    assert thumbnails(photos).shape == (2, 3, 8, 8)
+
+
+def test_a_photo_and_its_picture_get_the_same_augmentation(module, monkeypatch):
+    part = MicroBatch(1, *module.datasets["train"].collate(range(8)))
+    monkeypatch.setattr(module, "augment", [*AUGMENTATIONS])
+    monkeypatch.setattr(module.generator, "forward", lambda *_: (part.photos, 0))
+    first, second = module._draw(part), module._draw(part)
+    torch.testing.assert_close(first.views, first.real)
+    assert not first.real[0].equal(second.real[0])
+
+
+def test_the_penalty_of_a_projected_discriminator_reaches_its_heads():
+    network = ProjectedDiscriminator(8, 32, 4, "test_resnet", pretrained=False).eval()
+    losses, sentences = ProjectedLosses(network, 0), torch.randn(1, 8, requires_grad=True)
+    real = [view.requires_grad_() for view in losses.views(torch.rand(1, 3, 32, 32))]
+    gradients = torch.autograd.grad(losses.generator_loss(real, sentences), [sentences, *real])
+    penalty = losses.penalty(real, sentences)
+    norm = torch.cat([gradient.flatten() for gradient in gradients]).norm()
+    assert penalty.item() == pytest.approx(2 * norm.item() ** 6, rel=1e-3)
+    penalty.backward()
+    assert all(any(p.grad.any() for p in head.body[0].parameters()) for head in network.heads)
+
+
+def test_a_stored_painter_draws_from_its_codes(coded_run):
+    painter, prompts = tuwen.load(coded_run, "cpu"), ["a red circle", "a blue square"]
+    assert painter.code_bank.codes.shape[1:] == (1, 6)  # the demo's photos are not mirrored
+    first, _, last = painter.pictures(prompts, seed=3, steps=3)
+    assert [first.tobytes(), last.tobytes()] == [
+        painter.draw(prompt, seed=3)[0].tobytes() for prompt in prompts
+    ]
+    painter.code_bank = None
+    assert painter.draw(prompts[0], seed=3)[0].tobytes() != first.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("crop_room=1.2", "crop_room=1"),
+        ("model.noise_size=7", "at least 8"),
+        ("model.mirror=true", "decides its side"),
+        ("model.code_size=-1", "code_size"),
+        ("model.redrawing_weight=-1", "negative"),
+    ],
+)
+def test_a_setting_that_codes_cannot_have_is_refused(setting, cause):
+    with pytest.raises(UserError, match=cause):
+        prepared(*CODED, setting)
+
+
+@pytest.mark.slow
+def test_an_export_chooses_the_same_codes(coded_run, tmp_path):
+    exported = standalone.Painter(export_model(coded_run, tmp_path / "out"))
+    for seed, picture in enumerate(tuwen.load(coded_run, "cpu").draw("a red circle", count=20)):
+        found = np.asarray(exported.draw("a red circle", seed), int)
+        assert np.abs(found - np.asarray(picture)).max() <= 2
+
+
+@pytest.mark.slow
+def test_a_painter_learns_to_redraw_its_photos(tmp_path):
+    def loss_after(weight):
+        settings = [f"model.redrawing_weight={weight}", "trainer.max_epochs=12"]
+        run_training(tmp_path / str(weight), *CODED, *settings)
+        rows = csv.DictReader((tmp_path / str(weight) / "history.csv").read_text().splitlines())
+        return float([*rows][-1]["train/redrawing_loss"])
+
+    assert loss_after(50) < 0.9 * loss_after(0)

@@ -1,0 +1,119 @@
+"""Photo codes, which make a generator's pictures as varied as its photos.
+
+The generator learns to redraw each training photo from a short code of it, and later draws from
+codes near those. See docs/better_pictures.md.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from tuwen.console import progress
+from tuwen.errors import require
+from tuwen.painting.batches import PictureDataset
+from tuwen.painting.networks.frozen_features import FrozenFeatures
+from tuwen.storage.stages import cached_folder, weights_fingerprint
+from tuwen.training.seeds import rewound_randomness
+from tuwen.vision.pooling import pool_to_grid
+
+KEPT, JITTER = 0.95, 0.3  # of the code, and of the noise: together they have a variance near 1
+STAGE, GRID, THUMBNAIL = 2, 4, 8  # a code sums up that stage's features and a copy of that size
+FITTED_PHOTOS, BANK_PHOTOS, BATCH_SIZE = 2048, 8192, 32
+NEIGHBOURS = 0.06  # the share of a bank's photos that may lend a prompt their code
+CHOOSING_NOISE = 2  # the numbers after a code's own, which choose the photo and its side
+
+
+def with_codes(noise: Tensor, codes: Tensor) -> Tensor:
+    """The noise, with its first numbers moved near the codes."""
+    near, rest = noise[:, : codes.shape[1]], noise[:, codes.shape[1] :]
+    return torch.cat([KEPT * codes + JITTER * near, rest], dim=1)
+
+
+@dataclass(frozen=True)
+class CodeBank:
+    """The codes of training photos, in a random order."""
+
+    codes: Tensor  # [photos, sides, size]
+    sentences: Tensor  # [photos, sentence size]: the direction of each photo's mean caption
+
+    @classmethod
+    def of(cls, training: PictureDataset, codes: Tensor) -> "CodeBank":
+        order = _shuffled(len(training))[:BANK_PHOTOS]
+        captions = (training.sentences[training.starts[n] : training.starts[n + 1]] for n in order)
+        means = torch.stack([each.float().mean(0) for each in captions])
+        return cls(codes[order], F.normalize(means))
+
+    def steer(self, sentences: Tensor, noise: Tensor) -> Tensor:
+        """Each noise, near the code of a photo whose captions resemble its sentence."""
+        count, sides, size = self.codes.shape
+        cosines = sentences @ self.sentences.T
+        nearest = cosines.topk(math.ceil(NEIGHBOURS * count)).indices
+        quantiles = ((noise[:, size : size + CHOOSING_NOISE] / math.sqrt(2)).erf() + 1) / 2
+        # The first of them after a random place. By rank, rounding could change the choice.
+        place = (quantiles[:, :1] * count).long()
+        photos = (place + ((nearest + count - place) % count).amin(1, keepdim=True)) % count
+        side = (quantiles[:, 1] * sides).long().clamp(max=sides - 1)
+        return with_codes(noise, self.codes[photos[:, 0], side])
+
+
+def photo_codes(training: PictureDataset, network: FrozenFeatures, size: int) -> Tensor:
+    """[photos, sides, size]: whitened principal components. A mirrored photo has its own."""
+    require(
+        size < len(training),
+        f"model.code_size={size} needs more than {len(training)} training photos. Lower it.",
+    )
+
+    def build(folder: Path) -> None:
+        codes = {"codes": _principal_components(training, network, size)}
+        (folder / "codes.safetensors").write_bytes(safetensors.torch.save(codes))
+
+    photos = [record.key for record in training.records]
+    key = [weights_fingerprint(network.state_dict().values()), network.size, size, photos]
+    folder = cached_folder("photo-codes", [*key, training.image_size, training.augment], build)
+    return safetensors.torch.load_file(folder / "codes.safetensors")["codes"]
+
+
+@torch.no_grad()
+def _principal_components(training: PictureDataset, network: FrozenFeatures, size: int) -> Tensor:
+    order = _shuffled(len(training))
+    starts = range(0, len(order), BATCH_SIZE)
+    batches = (
+        _features(training, network, order[start : start + BATCH_SIZE])
+        for start in progress(starts, "photo codes", len(starts), unit="batch")
+    )
+    fitted = torch.cat([next(batches) for _ in starts[: FITTED_PHOTOS // BATCH_SIZE]])
+    mean = fitted.mean((0, 1))
+    centred = (fitted - mean).flatten(0, 1)
+    # The features and the thumbnail count equally.
+    parts = centred.tensor_split([-3 * THUMBNAIL**2], dim=1)
+    scale = torch.cat([(1 / part.norm().clamp(min=1e-6)).expand(part.shape[1]) for part in parts])
+    with rewound_randomness(centred.device):
+        torch.default_generator.manual_seed(0)
+        _, _, axes = torch.svd_lowrank(centred * scale, min(2 * size, *centred.shape), niter=6)
+    axes = scale[:, None] * axes[:, :size]
+    codes = torch.cat([(fitted - mean) @ axes, *((batch - mean) @ axes for batch in batches)])
+    # An axis has no sign of its own, and a resumed run needs the same on any machine.
+    codes *= torch.where(codes[0, 0] < 0, -1, 1) / codes.std((0, 1)).clamp(min=1e-9)
+    return codes[torch.tensor(order).argsort()]
+
+
+def _features(training: PictureDataset, network: FrozenFeatures, rows: Sequence[int]) -> Tensor:
+    """[photos, sides, features]"""
+    photos = training.whole_photos(rows).to(network.get_buffer("mean").device)
+    sides = [photos, photos.flip(3)] if training.augment else [photos]
+    grids = ([pool_to_grid(network(side)[STAGE], GRID), thumbnails(side)] for side in sides)
+    return torch.stack([torch.cat([x.flatten(1) for x in each], 1) for each in grids], 1).cpu()
+
+
+def thumbnails(pictures: Tensor) -> Tensor:
+    return F.avg_pool2d(pictures.float(), pictures.shape[-1] // THUMBNAIL)
+
+
+def _shuffled(count: int) -> list[int]:
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0)).tolist()
