@@ -25,7 +25,7 @@ from tuwen.experiment.trainers import with_scheduler
 from tuwen.metrics.distances import frechet_distance
 from tuwen.metrics.picture_networks import PictureNetwork
 from tuwen.painting.batches import PictureDataset, PromptDataset
-from tuwen.painting.codes import CHOOSING_NOISE, CodeBank, photo_codes, with_codes
+from tuwen.painting.codes import CHOOSING_NOISE, CodeBank, PhotoEncoder, with_codes
 from tuwen.painting.collapse import describe_collapse
 from tuwen.painting.diff_augment import AUGMENTATIONS, diff_augment
 from tuwen.painting.gan_painter import GanPainter
@@ -102,9 +102,10 @@ class DFGANCBAM(TaskModule[GanPainter]):
         require_choice("model.discriminator", discriminator, ["one_way", "projected"])
         is_projected = discriminator == "projected"
         require(
-            matching_weight == 0 or (is_projected and matching_weight > 0),
-            "model.matching_weight is 0, or above it with model.discriminator=projected.",
+            is_projected or not (matching_weight or code_size),
+            "model.discriminator=one_way needs model.matching_weight=0 and model.code_size=0.",
         )
+        require(matching_weight >= 0, "model.matching_weight cannot be negative.")
         require_counts(penalty_every=penalty_every)
         require_fractions(average=average)
         require(kl_weight >= 0, "model.kl_weight cannot be negative.")
@@ -116,7 +117,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
         )
         require(redrawing_weight >= 0, "model.redrawing_weight cannot be negative.")
         if code_size:
-            self._validate_codes(code_size, painter.generator, is_projected, background_weight)
+            self._validate_codes(code_size, painter.generator, background_weight)
         require(not isinstance(augment, str), "model.augment is a list, such as [translation].")
         for name in augment:
             require_choice("model.augment", name, AUGMENTATIONS)
@@ -131,6 +132,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
         else:
             self.discriminator = Discriminator(*sizes, painter.settings.get("gates", False))
             self.losses = OneWayLosses(self.discriminator)
+        self.photo_encoder = None
+        if code_size:
+            self.photo_encoder = PhotoEncoder(self.discriminator.frozen, code_size)
         self.averaged = copy.deepcopy(self.generator).requires_grad_(False) if average else None
         self.pipeline = replace(painter, generator=self.averaged or self.generator)
         self.discriminator_lr_scale, self.kl_weight = discriminator_lr_scale, kl_weight
@@ -139,14 +143,11 @@ class DFGANCBAM(TaskModule[GanPainter]):
         self.code_size, self.redrawing_weight = code_size, redrawing_weight
         self.average, self.augment, self.drawn = average, augment, CatMetric("disable")
 
-    def _validate_codes(
-        self, size: int, generator: Generator, is_projected: bool, background_weight: float
-    ) -> None:
+    def _validate_codes(self, size: int, generator: Generator, background_weight: float) -> None:
         require_counts(code_size=size)
         require(
-            is_projected and self.task.crop_room == 1,
-            "Photo codes need model.discriminator=projected and crop_room=1. To train without "
-            "them, set model.code_size=0.",
+            self.task.crop_room == 1,
+            "A code is of a whole photo, so a crop_room above 1 needs model.code_size=0.",
         )
         require(
             generator.draws[0] >= size + CHOOSING_NOISE,
@@ -172,6 +173,10 @@ class DFGANCBAM(TaskModule[GanPainter]):
         """Runs the stages: the text encoder, its sentence vectors and the resized photos."""
         task, painter, photos = self.task, self.pipeline, setup.data.photos_of()
         scoring, stage, self._encoder_stage = task.scorer(setup.device), self._encoder_stage, None
+        require(
+            self.code_size < len(photos["train"]),
+            f"model.code_size={self.code_size} needs more training photos than that. Lower it.",
+        )
         for split in ("val", "test"):
             scoring.warm_cache(painter, photos[split], split)
         if stage:
@@ -191,11 +196,12 @@ class DFGANCBAM(TaskModule[GanPainter]):
         if painter.adversary():
             seed_all(task.seed)
             rows = torch.randperm(len(training))[:CALIBRATION_PHOTOS].tolist()
-            device = self.generator.start.weight.device
-            self.discriminator.calibrate(training.collate(rows)[0].to(device))
-        if self.code_size:
-            training.codes = photo_codes(training, self.discriminator.frozen, self.code_size)
-            painter.code_bank = CodeBank.of(training, training.codes)
+            self.discriminator.to(setup.device).calibrate(
+                training.collate(rows)[0].to(setup.device)
+            )
+        if self.photo_encoder:
+            training.codes = self.photo_encoder.codes(training, self.discriminator.frozen)
+            painter.code_bank = painter.code_bank or CodeBank.of(training)
         if not hasattr(self, "feature_network"):  # a restored module gets it with its data
             self.feature_network = scoring.network
         self.real_features = scoring.real_features(
@@ -203,6 +209,10 @@ class DFGANCBAM(TaskModule[GanPainter]):
         )
         self.shown_prompts = [prompt.text for prompt in scoring.prompts(photos["val"], "val")]
         return {"train": training, "val": PromptDataset(painter.sentences(self.shown_prompts))}
+
+    def on_train_start(self) -> None:
+        """A restored painter goes on to draw from the photos that it now learns."""
+        self.pipeline.code_bank = CodeBank.of(cast(PictureDataset, self.datasets["train"]))
 
     def training_step(self, batch: Sequence[Tensor], batch_index: int) -> None:
         count = len(batch[0])
@@ -223,10 +233,12 @@ class DFGANCBAM(TaskModule[GanPainter]):
 
     def _draw(self, part: MicroBatch) -> Drawn:
         noise = torch.randn(len(part.photos), self.generator.noise_size, device=self.device)
-        noise, real = noise if part.codes is None else with_codes(noise, part.codes), None
-        pictures, kl = self.generator(part.sentences, noise)
         if part.codes is not None:
-            with torch.no_grad(), rewound_randomness(self.device):
+            noise = with_codes(noise, part.codes)
+        pictures, kl = self.generator(part.sentences, noise)
+        real = None
+        if part.codes is not None:
+            with torch.no_grad(), rewound_randomness(self.device):  # both get one augmentation
                 real = self._views(part.photos)
         return Drawn(self._views(pictures), kl, pictures, noise, real)
 
@@ -241,8 +253,8 @@ class DFGANCBAM(TaskModule[GanPainter]):
         for number, part in enumerate(parts, start=1):
             share, photos, sentences, _ = part
             with torch.no_grad():
-                fakes, *_, real = drawn or self._draw(part)
-                fakes, real = [view.detach() for view in fakes], real or self._views(photos)
+                own = drawn or self._draw(part)
+                fakes, real = [view.detach() for view in own.views], own.real or self._views(photos)
             total = self.losses.discriminator_loss(real, fakes, sentences)
             losses["discriminator_loss"] += share * total.detach()
             if self.penalty and self.global_step % self.penalty_every == 0:

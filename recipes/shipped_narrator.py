@@ -31,7 +31,7 @@ from tuwen.storytelling.vlm.storyteller import STORY_PROMPT
 NAME, STORIES, PER_ALBUM, HELD_OUT_ALBUMS = "narrator", 480, 2, 8
 LAYERS = "[q_proj,k_proj,v_proj,o_proj,gate_proj,up_proj,down_proj]"
 SETTINGS = ["inputs=descriptions", "data.descriptions=people", f"model.lora.targets={LAYERS}"]
-SETTINGS.append(f"model.prompt='We took these photos {PLACEHOLDER}. {STORY_PROMPT}'")
+SETTINGS.append(f"model.prompt='[We took these photos {PLACEHOLDER}.] {STORY_PROMPT}'")
 SENTENCE = re.compile(r"[A-Z][\w ,'-]+[.!]", re.ASCII)
 NAME_OR_LOWER_I = re.compile(r" (?!I\b)[A-Z]|\bi\b| ,")
 

@@ -51,6 +51,18 @@ def test_vist_groups_stories_by_sequence_and_counts_those_it_skips(tmp_path):
     assert len(data.load()["train"]) == 2  # as captions
 
 
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [({"tier": "story-in-sequence"}, "is a story's sentence"), ({"text": None}, "has no `text`")],
+)
+def test_what_is_no_description_is_refused(tmp_path, fields, cause):
+    entries = [[{"photo_flickr_id": 5, "text": "a dog"} | each] for each in ({}, fields)]
+    write(tmp_path / "dii/test.description-in-isolation.json", {"annotations": entries})
+    write(tmp_path / "sis/test.story-in-sequence.json", vist([("C", "56", "t")]))
+    with pytest.raises(UserError, match=f"annotation 2 {cause}"):
+        dataset("vist", tmp_path).read_descriptions()
+
+
 def test_described_stories_need_no_photos_and_keep_their_albums_references(tmp_path):
     test = [("C", "56", "t"), ("C", "57", "u"), ("D", "65", "w")]
     for split, told in {"train": [("A", "1", "x")], "val": [], "test": test}.items():

@@ -1,6 +1,7 @@
 """Photo codes: how they are made, learned from and drawn from."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,16 +10,20 @@ from helpers import MODELS, prepared, run_training
 from torch.nn import functional as F
 
 import tuwen
-from lightning_modules.dfgan_cbam import MicroBatch
+from lightning_modules.dfgan_cbam import DFGANCBAM, MicroBatch
 from tuwen import UserError
 from tuwen.painting import codes, standalone
-from tuwen.painting.codes import JITTER, KEPT, CodeBank, photo_codes, thumbnails
+from tuwen.painting.codes import JITTER, KEPT, CodeBank, PhotoEncoder, thumbnails
 from tuwen.painting.diff_augment import AUGMENTATIONS
 from tuwen.painting.losses import ProjectedLosses, redrawing_loss
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
 from tuwen.storage.exporting import export_model
 
 CODED = ["experiment=best_painter", *MODELS["best_painter"], "model.code_size=6"]
+
+
+def photo_codes(training, network, size):
+    return PhotoEncoder(network, size).codes(training, network)
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +54,29 @@ def test_a_batch_has_the_code_of_each_photo_as_it_is_shown(
     """Codes are linear in these features, so a wrong photo or side leaves a residual."""
     monkeypatch.setattr(codes, "FITTED_PHOTOS", fitted)
     monkeypatch.setattr(codes, "BATCH_SIZE", 8)
-    monkeypatch.setattr(codes, "pool_to_grid", lambda x, _: 0 * x)
+    monkeypatch.setattr(
+        codes, "pool_to_grid", lambda x, size: x.new_zeros(*x.shape[:2], size, size)
+    )
     monkeypatch.setattr(codes, "thumbnails", lambda x: F.pad(x[:, :, 16, 12], (0, 189)))
     training = module.datasets["train"]
     monkeypatch.setattr(training, "codes", photo_codes(training, module.discriminator.frozen, 2))
     photos, _, found = training.collate([*range(len(training))] * 4)
     colours = F.pad(photos[:, :, 16, 12], (0, 1), value=1)
     assert (colours @ colours.pinverse() @ found - found).abs().max() < 1e-2 < found.std()
+
+
+def test_other_photos_get_codes_on_the_same_axes(module):
+    training = module.datasets["train"]
+    fewer = replace(training, records=training.records[5:9], augment=False)
+    found = module.photo_encoder.codes(fewer, module.discriminator.frozen)
+    torch.testing.assert_close(found, training.codes[5:9, :1], atol=1e-3, rtol=0)
+
+
+def test_a_checkpoint_keeps_its_axes_and_its_bank(coded_run):
+    file = coded_run / "checkpoints/last.ckpt"
+    restored = DFGANCBAM.load_from_checkpoint(file, map_location="cpu")
+    assert restored.photo_encoder.axes.any()
+    assert restored.pipeline.code_bank.codes.equal(tuwen.load(coded_run, "cpu").code_bank.codes)
 
 
 def test_a_prompt_gets_the_codes_of_photos_like_it_on_either_side():
@@ -113,16 +134,18 @@ def test_a_stored_painter_draws_from_its_codes(coded_run):
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
-        ("crop_room=1.2", "crop_room=1"),
+        ("crop_room=1.2", "whole photo"),
         ("model.noise_size=7", "at least 8"),
         ("model.mirror=true", "decides its side"),
+        ("model.discriminator=one_way", "matching_weight=0 and model.code_size=0"),
+        ("model.code_size=40 model.noise_size=64", "more training photos"),
         ("model.code_size=-1", "code_size"),
         ("model.redrawing_weight=-1", "negative"),
     ],
 )
 def test_a_setting_that_codes_cannot_have_is_refused(setting, cause):
     with pytest.raises(UserError, match=cause):
-        prepared(*CODED, setting)
+        prepared(*CODED, *setting.split())
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from tuwen.experiment.train import train
 from tuwen.experiment.wiring import without_wiring
 from tuwen.reports.tables.runs import find_runs
 from tuwen.storage import settings
-from tuwen.storage.migrations import kept_defaults
+from tuwen.storage.migrations import _CPU_GAN, kept_defaults
 from tuwen.storage.settings import deciding_settings, flatten, read_run_settings
 
 
@@ -101,3 +101,12 @@ def test_a_run_that_started_from_the_earlier_zh_keeps_that_model(tmp_path):
     )
     kept = kept_defaults(dict(flatten(read_run_settings(file))), dict(flatten(today)))
     assert kept == {"init_from": "zh_flickr8k", "backbone.name": "google/siglip-base-patch16-224"}
+
+
+def test_a_gan_of_the_earlier_cpu_preset_keeps_that_recipe_but_not_over_a_new_setting():
+    today = dict(flatten(recorded("experiment=dfgan_cbam", "preset=cpu")))
+    assert {name: today[name] for name in _CPU_GAN} == {n: new for n, (_, new) in _CPU_GAN.items()}
+    earlier = {name: was for name, (was, _) in _CPU_GAN.items()} | {"trainer.max_epochs": 16}
+    stored = {name: value for name, value in (today | earlier).items() if name != "model.code_size"}
+    assert kept_defaults(stored, today) == earlier and not kept_defaults(today, today)
+    assert "optimizer.lr" not in kept_defaults(stored, today | {"optimizer.lr": 0.01})

@@ -20,6 +20,8 @@ DESCRIPTIONS = ["a red circle", "the blue square"]
 def test_the_cards_example_gives_the_adapters_answer(reads, tmp_path, monkeypatch):
     teller = tuwen.load(tiny_vlm(STORY_NAME), "cpu", precision="float32", kind="storyteller")
     teller = teller.adapted(Lora()).reading(reads, "everyday")
+    occasion = ["a red circle"] * (reads == "both")
+    teller = teller.prompted("[the {occasion} .] describe the square" if occasion else None)
     teller.search = teller.search.changed(sample=False, best_of=1, max_length=1, no_repeat_ngram=0)
     for name, weight in teller.network.named_parameters():
         if "lora_B" in name:
@@ -35,10 +37,10 @@ def test_the_cards_example_gives_the_adapters_answer(reads, tmp_path, monkeypatc
         AlbumPhoto(None if reads == "descriptions" else photo, "" if reads == "pixels" else text)
         for photo, text in zip(photos, DESCRIPTIONS, strict=True)
     ]
-    inputs = AlbumReader(teller.prompter)(album)
+    inputs = AlbumReader(teller.prompter)(album, *occasion)
     tokens = teller.network.generate(**inputs, max_new_tokens=90)[0, inputs["input_ids"].shape[1] :]
     expected = teller.prompter.tokenizer.decode(tokens, skip_special_tokens=True).strip()
-    assert expected and names["tell"](*arguments) == expected
+    assert expected and names["tell"](*arguments, *occasion) == expected
     assert ("`everyday`" in card) == (reads != "pixels")
 
 

@@ -141,22 +141,26 @@ def test_the_command_takes_a_prompt_and_a_seed(photos, cli):
 
 
 @pytest.mark.parametrize(
-    ("prompt", "without"),
+    ("prompt", "named", "without"),
     [
-        ("We were {occasion}. Tell it. Be {brief}.", "Tell it. Be {brief}."),
-        ("Tell it! Were we {occasion}? Be brief.", "Tell it! Be brief."),
-        ("Place: {occasion}\nTell it.", "Tell it."),
-        ("我们在 {occasion}。讲个故事。", "讲个故事。"),
+        ("[We were {occasion}.] Be [brief].", "We were at home. Be [brief].", "Be [brief]."),
+        (
+            "Tell our day {occasion}, Mr. Li.",
+            "Tell our day at home, Mr. Li.",
+            "Tell our day, Mr. Li.",
+        ),
+        ("[我们在{occasion}。]讲个故事。", "我们在at home。讲个故事。", "讲个故事。"),
     ],
 )
-def test_with_no_occasion_the_sentence_that_names_it_is_left_out(prompt, without):
-    assert with_occasion(prompt, None) == without
-    assert with_occasion(prompt, "on a hike") == prompt.replace("{occasion}", "on a hike")
+def test_with_no_occasion_its_brackets_are_left_out(prompt, named, without):
+    assert (with_occasion(prompt, "at home"), with_occasion(prompt, None)) == (named, without)
 
 
-def test_a_prompt_that_would_be_left_empty_is_refused():
-    with pytest.raises(UserError, match="needs another"):
-        storyteller(tiny_vlm(STORY_NAME)).prompted("Tell our day {occasion}.")
+def test_a_misspelt_placeholder_is_refused():
+    teller = storyteller(tiny_vlm(STORY_NAME)).prompted("Tell it as {json}.")
+    for typo in ("{Occasion}", "{ocasion}", "{ occasion }"):
+        with pytest.raises(UserError, match="Write it as"):
+            teller.prompted(f"Tell our day {typo}.")
 
 
 @pytest.mark.parametrize(("second", "occasion"), [(0.02, "at the zoo"), (-0.02, None)])
@@ -171,7 +175,7 @@ def test_the_model_is_told_an_occasion_that_fits_the_whole_album(
             return torch.tensor([[0.1, second] if "zoo" in text else [0, 0.03] for text in texts])
 
     monkeypatch.setattr(matching, "_image_text_model", lambda *_: Zoo())
-    teller = storyteller(tiny_vlm(STORY_NAME)).prompted("We were {occasion}. Tell it.")
+    teller = storyteller(tiny_vlm(STORY_NAME)).prompted("[We were {occasion}.] Tell it.")
     inputs, prompts = teller.prompter.chat_inputs, []
     monkeypatch.setattr(
         teller.prompter, "chat_inputs", lambda parts: prompts.append(parts[-1]) or inputs(parts)

@@ -169,7 +169,7 @@ def test_a_pretrained_bart_stores_only_what_was_trained(tmp_path, monkeypatch, v
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (["knowledge.more_than=9999"], "would be empty"),
+        (["knowledge.more_than=9999"], "would add nothing"),
         (["visual=none", "concepts.source=none"], "read nothing"),
         (["backbone.finetune=true"], "finetune=false"),
         (["visual_genome=nowhere"], "relationships.json.zip"),

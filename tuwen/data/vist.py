@@ -6,6 +6,7 @@ from pathlib import Path
 from tuwen.data.json_layouts import as_format_error
 from tuwen.data.records import Row
 from tuwen.data.tables import Entry
+from tuwen.errors import require
 from tuwen.storage.files import Json
 
 VIST_FIELDS = {
@@ -49,7 +50,12 @@ def vist_rows(
 def vist_descriptions(document: Json, path: Path, text: str = "text") -> Iterator[Row]:
     with as_format_error(f"{path} is not a VIST description-in-isolation file"):
         for number, (entry,) in enumerate(document["annotations"], start=1):
-            if description := entry[text].strip():
-                yield Row(
-                    str(entry["photo_flickr_id"]), description, f"{path}, annotation {number}"
-                )
+            place, description = f"{path}, annotation {number}", entry.get(text)
+            require(
+                entry.get("tier") != "story-in-sequence",
+                f"{place} is a story's sentence, which would give the model its own references. "
+                "dii/ is for VIST's descriptions in isolation: run `tuwen data fetch vist`.",
+            )
+            require(isinstance(description, str), f"{place} has no `{text}`.")
+            if description.strip():
+                yield Row(str(entry["photo_flickr_id"]), description.strip(), place)

@@ -33,7 +33,7 @@ class Grounding:
         stories, paths = _with_photos(list(samples))
         sentences = [text for story in stories for text in story.details.sentences]
         model = load_scoring_model(self.model, language_of(sentences), self.device)
-        choosers = {(s.details.concept_model, "concepts") for s in stories}
+        choosers = {(s.details.concept_model, "concepts or the occasion") for s in stories}
         for name, chosen in choosers | {(s.details.ranking_model, "sentences") for s in stories}:
             require(
                 not _same_model(model, name),

@@ -5,17 +5,17 @@ codes near those. See docs/better_pictures.md.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen.console import progress
-from tuwen.errors import require
 from tuwen.painting.batches import PictureDataset
 from tuwen.painting.networks.frozen_features import FrozenFeatures
 from tuwen.storage.stages import cached_folder, weights_fingerprint
@@ -24,6 +24,7 @@ from tuwen.vision.pooling import pool_to_grid
 
 KEPT, JITTER = 0.95, 0.3  # of the code, and of the noise: together they have a variance near 1
 STAGE, GRID, THUMBNAIL = 2, 4, 8  # a code sums up that stage's features and a copy of that size
+COLOURS = 3 * THUMBNAIL**2
 FITTED_PHOTOS, BANK_PHOTOS, BATCH_SIZE = 2048, 8192, 32
 NEIGHBOURS = 0.06  # the share of a bank's photos that may lend a prompt their code
 CHOOSING_NOISE = 2  # the numbers after a code's own, which choose the photo and its side
@@ -43,11 +44,13 @@ class CodeBank:
     sentences: Tensor  # [photos, sentence size]: the direction of each photo's mean caption
 
     @classmethod
-    def of(cls, training: PictureDataset, codes: Tensor) -> "CodeBank":
+    def of(cls, training: PictureDataset) -> "CodeBank | None":
+        if training.codes is None:
+            return None
         order = _shuffled(len(training))[:BANK_PHOTOS]
         captions = (training.sentences[training.starts[n] : training.starts[n + 1]] for n in order)
         means = torch.stack([each.float().mean(0) for each in captions])
-        return cls(codes[order], F.normalize(means))
+        return cls(training.codes[order], F.normalize(means))
 
     def steer(self, sentences: Tensor, noise: Tensor) -> Tensor:
         """Each noise, near the code of a photo whose captions resemble its sentence."""
@@ -55,52 +58,80 @@ class CodeBank:
         cosines = sentences @ self.sentences.T
         nearest = cosines.topk(math.ceil(NEIGHBOURS * count)).indices
         quantiles = ((noise[:, size : size + CHOOSING_NOISE] / math.sqrt(2)).erf() + 1) / 2
-        # The first of them after a random place. By rank, rounding could change the choice.
+        # The first of them after a random place in the bank. That is not uniform for one sentence,
+        # but a random rank would give another photo whenever rounding swapped two cosines.
         place = (quantiles[:, :1] * count).long()
         photos = (place + ((nearest + count - place) % count).amin(1, keepdim=True)) % count
         side = (quantiles[:, 1] * sides).long().clamp(max=sides - 1)
         return with_codes(noise, self.codes[photos[:, 0], side])
 
 
-def photo_codes(training: PictureDataset, network: FrozenFeatures, size: int) -> Tensor:
-    """[photos, sides, size]: whitened principal components. A mirrored photo has its own."""
-    require(
-        size < len(training),
-        f"model.code_size={size} needs more than {len(training)} training photos. Lower it.",
-    )
+class PhotoEncoder(nn.Module):
+    """From photos to codes: whitened principal components of their features.
 
-    def build(folder: Path) -> None:
-        codes = {"codes": _principal_components(training, network, size)}
-        (folder / "codes.safetensors").write_bytes(safetensors.torch.save(codes))
+    It is fitted once and kept in the checkpoints, so later photos get codes of the same meaning.
+    """
 
-    photos = [record.key for record in training.records]
-    key = [weights_fingerprint(network.state_dict().values()), network.size, size, photos]
-    folder = cached_folder("photo-codes", [*key, training.image_size, training.augment], build)
-    return safetensors.torch.load_file(folder / "codes.safetensors")["codes"]
+    mean: Tensor
+    axes: Tensor
+
+    def __init__(self, network: FrozenFeatures, size: int) -> None:
+        super().__init__()
+        features = network.channels[STAGE] * GRID**2 + COLOURS
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("axes", torch.zeros(features, size))
+
+    @torch.no_grad()
+    def codes(self, training: PictureDataset, network: FrozenFeatures) -> Tensor:
+        """[photos, sides, size], through the cache. A mirrored photo has its own."""
+
+        def build(folder: Path) -> None:
+            order, mean, axes = _shuffled(len(training)), self.mean.cpu(), self.axes.cpu()
+            batches = _feature_batches(training, network, order)
+            if axes.any():
+                codes = _projected(batches, mean, axes)
+            else:
+                codes, mean, axes = _principal_components(batches, axes.shape[1])
+            found = {"mean": mean, "axes": axes, "codes": codes[torch.tensor(order).argsort()]}
+            (folder / "codes.safetensors").write_bytes(safetensors.torch.save(found))
+
+        weights = weights_fingerprint([*network.state_dict().values(), self.mean, self.axes])
+        photos = [record.key for record in training.records]
+        key = [weights, network.size, photos, training.image_size, training.augment]
+        folder = cached_folder("photo-codes", key, build)
+        found = safetensors.torch.load_file(folder / "codes.safetensors")
+        codes = found.pop("codes")
+        self.load_state_dict(found)
+        return codes
 
 
-@torch.no_grad()
-def _principal_components(training: PictureDataset, network: FrozenFeatures, size: int) -> Tensor:
-    order = _shuffled(len(training))
-    starts = range(0, len(order), BATCH_SIZE)
-    batches = (
-        _features(training, network, order[start : start + BATCH_SIZE])
-        for start in progress(starts, "photo codes", len(starts), unit="batch")
-    )
-    fitted = torch.cat([next(batches) for _ in starts[: FITTED_PHOTOS // BATCH_SIZE]])
-    mean = fitted.mean((0, 1))
-    centred = (fitted - mean).flatten(0, 1)
-    # The features and the thumbnail count equally.
-    parts = centred.tensor_split([-3 * THUMBNAIL**2], dim=1)
+def _principal_components(batches: Iterator[Tensor], size: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The codes, with the mean and the axes that give them. The first photos decide the axes."""
+    first = torch.cat([*islice(batches, FITTED_PHOTOS // BATCH_SIZE)])
+    mean = first.mean((0, 1))
+    centred = (first - mean).flatten(0, 1)
+    parts = centred.tensor_split([-COLOURS], dim=1)  # the features and the colours count equally
     scale = torch.cat([(1 / part.norm().clamp(min=1e-6)).expand(part.shape[1]) for part in parts])
     with rewound_randomness(centred.device):
         torch.default_generator.manual_seed(0)
         _, _, axes = torch.svd_lowrank(centred * scale, min(2 * size, *centred.shape), niter=6)
     axes = scale[:, None] * axes[:, :size]
-    codes = torch.cat([(fitted - mean) @ axes, *((batch - mean) @ axes for batch in batches)])
+    codes = _projected(chain([first], batches), mean, axes)
     # An axis has no sign of its own, and a resumed run needs the same on any machine.
-    codes *= torch.where(codes[0, 0] < 0, -1, 1) / codes.std((0, 1)).clamp(min=1e-9)
-    return codes[torch.tensor(order).argsort()]
+    whitening = torch.where(codes[0, 0] < 0, -1, 1) / codes.std((0, 1)).clamp(min=1e-9)
+    return codes * whitening, mean, (axes * whitening).contiguous()
+
+
+def _projected(batches: Iterable[Tensor], mean: Tensor, axes: Tensor) -> Tensor:
+    return torch.cat([(batch - mean) @ axes for batch in batches])
+
+
+def _feature_batches(
+    training: PictureDataset, network: FrozenFeatures, rows: Sequence[int]
+) -> Iterator[Tensor]:
+    starts = range(0, len(rows), BATCH_SIZE)
+    for start in progress(starts, "photo codes", len(starts), unit="batch"):
+        yield _features(training, network, rows[start : start + BATCH_SIZE])
 
 
 def _features(training: PictureDataset, network: FrozenFeatures, rows: Sequence[int]) -> Tensor:

@@ -29,6 +29,28 @@ _VLM_DEFAULTS = {
     "search.max_length": 1000,
     **dict.fromkeys(["model.max_tokens", "search.no_repeat_ngram", "search.repetition_penalty"]),
 }
+# The GAN's cpu preset before there were photo codes, and today.
+_CPU_GAN = {
+    "crop_room": (1.1875, 1),
+    "model.noise_size": (100, 64),
+    "model.kl_weight": (0.1, 1.0),
+    "model.batch_norm": (False, True),
+    "model.light_blocks": (False, True),
+    "model.cbam_residual": (True, False),
+    "model.tanh": (False, True),
+    "model.discriminator": ("one_way", "projected"),
+    "model.discriminator_width": (16, 64),
+    "model.discriminator_lr_scale": (3.0, 1.0),
+    "model.matching_weight": (0.0, 0.5),
+    "model.code_size": (0, 48),
+    "model.penalty_every": (4, 8),
+    "model.augment": (["translation"], ["brightness", "translation"]),
+    "optimizer.lr": (0.0003, 0.001),
+    "optimizer.betas": ([0.0, 0.9], [0.0, 0.99]),
+    "scheduler.kind": ("constant", "cosine"),
+    "trainer.max_epochs": (40, 10),
+    "trainer.check_val_every_n_epoch": (8, 2),
+}
 # These choices once took torchvision's latest weights, and now take those of the papers.
 _EARLIER_BACKBONES = {f"{name}.IMAGENET1K_V1": name for name in ("resnet101", "resnet152")}
 
@@ -56,6 +78,11 @@ def kept_defaults(stored: dict[str, Any], today: dict[str, Any]) -> dict[str, ob
     if "model.max_tokens" in stored and "search.repetition_penalty" not in stored:
         began = {"search.repetition_penalty": 1.0, **stored}
         old |= {name: began[name] for name, new in _VLM_DEFAULTS.items() if today.get(name) == new}
+    if today.get("model.code_size") and "model.code_size" not in stored:
+        changes = _CPU_GAN.items()
+        old |= {
+            name: stored.get(name, was) for name, (was, new) in changes if today.get(name) == new
+        }
     is_earlier_zh = (stored.get("init_from"), today.get("init_from")) == ("zh_flickr8k", "zh")
     if is_earlier_zh and "data.sentences" not in stored:
         old |= {name: stored[name] for name in ("init_from", "backbone.name")}

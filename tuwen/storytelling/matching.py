@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from tuwen.storage.stages import fingerprint
 from tuwen.vision.photos import Photo
 from tuwen.vision.text_matching import MULTILINGUAL_SIGLIP, SIGLIP, ImageTextModel
 
@@ -29,6 +31,9 @@ class AlbumMatcher:
         return (model.cached_texts if cached else model.encode_texts)(texts) @ self._vectors[name].T
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=len(MODELS))
 def _image_text_model(name: str, device: torch.device) -> ImageTextModel:
-    return ImageTextModel(name, device)
+    model = ImageTextModel(name, device)
+    # The folder is named by its revision. Hashing the weights would read them all into memory.
+    model.weights_key = fingerprint([name, Path(model.network.name_or_path).name])
+    return model

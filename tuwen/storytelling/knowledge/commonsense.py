@@ -98,7 +98,7 @@ def _frequent_triples(paths: Sequence[Path], more_than: int) -> list[Triple]:
             counts += own
         require(
             (most := max(counts.values())) > more_than,
-            f"The knowledge graph would be empty: no triple of {names} is seen more than "
+            f"{names} would add nothing to the knowledge graph: no triple is seen more than "
             f"{more_than} times (the commonest: {most}). Lower knowledge.more_than.",
         )
         kept = [triple for triple, count in counts.items() if count > more_than]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import ijson
 
+from tuwen.console import note
 from tuwen.data.records import Row, split_named
 from tuwen.errors import UserError, first_line, require
 from tuwen.storage.files import Json, read_json, read_lines
@@ -89,7 +90,7 @@ def read_scene_graphs(
     file = find_relationships(folder)
     images = _image_data(folder, file)
     object_names, predicate_names = _classes(folder, file, objects, predicates)
-    photos = []
+    photos, total, kept = [], 0, 0
     for image_id, statements in stream_statements(file):
         require(image_id in images, f"image_data.json lacks photo {image_id} of {file}.")
         size, split = images[image_id]
@@ -108,10 +109,16 @@ def read_scene_graphs(
                     indices[subject.id], predicate_names[predicate], indices[thing.id]
                 )
                 relations.append(relation)
+        total, kept = total + len(statements), kept + len(relations)
         if relations:
             paths = [folder / name / f"{image_id}.jpg" for name in PHOTO_FOLDERS]
             path = next((path for path in paths if path.exists()), paths[0])
             photos.append(AnnotatedPhoto(path, regions, list(dict.fromkeys(relations)), split))
+    if kept < total:
+        note(
+            f"{file}: {kept:,} of {total:,} relations are used. The others are of rarer classes, "
+            f"have an empty box, or exceed detector.max_regions={max_regions}."
+        )
     return photos
 
 

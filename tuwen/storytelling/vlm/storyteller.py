@@ -28,7 +28,12 @@ from tuwen.storytelling.scene import NO_PHOTO, Scene
 from tuwen.storytelling.vlm.albums import INPUTS, AlbumPhoto, AlbumReader
 from tuwen.storytelling.vlm.decoder import ChatDecoder
 from tuwen.storytelling.vlm.descriptions import Describer
-from tuwen.storytelling.vlm.occasions import PLACEHOLDER, find_occasion, with_occasion
+from tuwen.storytelling.vlm.occasions import (
+    PLACEHOLDER,
+    find_occasion,
+    validate_placeholders,
+    with_occasion,
+)
 from tuwen.vision.photos import Photo, each_photo
 
 if TYPE_CHECKING:
@@ -67,11 +72,15 @@ class VLMStoryteller(PretrainedModel, Storyteller):
             "from one sentence to the next. Choose a model such as SmolVLM, Qwen-VL or LLaVA.",
         )
         validate_chat_search(self.search)
-        with_occasion(self.prompter.prompt, None)  # refuses a prompt that would be left empty
+        validate_placeholders(self.prompter.prompt)
 
     @staticmethod
     def default_search(network: "PreTrainedModel") -> dict[str, Any]:
         return dict(STORY_SEARCH)
+
+    @property
+    def names_occasion(self) -> bool:
+        return PLACEHOLDER in self.prompter.prompt
 
     def reading(self, inputs: str, captioner: str | None) -> Self:
         """This model, reading pixels, a captioner's descriptions, or both."""
@@ -121,7 +130,7 @@ class VLMStoryteller(PretrainedModel, Storyteller):
         photos: Sequence[Photo],
     ) -> Story:
         matcher = AlbumMatcher(photos, self.network.device)
-        occasion = find_occasion(matcher) if photos and self.concept_model() else None
+        occasion = find_occasion(matcher) if photos and self.names_occasion else None
         descriptions = [photo.description for photo in album]
         story = self.narrate(read(album, occasion), descriptions, search, seed, matcher)
         return replace(story, occasion=occasion)
@@ -173,7 +182,7 @@ class VLMStoryteller(PretrainedModel, Storyteller):
         )
 
     def concept_model(self) -> str | None:
-        return MODELS["en"] if PLACEHOLDER in self.prompter.prompt else None
+        return MODELS["en"] if self.names_occasion else None
 
     def parts(self) -> dict[str, str]:
         captioner = {"captioner": f"`{self.describer.name}`"} if self.describer else {}
@@ -185,8 +194,9 @@ class VLMStoryteller(PretrainedModel, Storyteller):
         whole = min(MAX_PHOTOS * (self.search.max_length + OPENING_TOKENS), MAX_LENGTH)
         search = self.search.changed(max_length=whole)  # tuwen's limit is for each sentence
         captioner = self.describer and self.describer.name
-        about = {"reads": self.inputs, "captioner": captioner, "has_occasion": self.concept_model()}
-        export_pretrained(self, folder, search, EXPORT_CARD, **about)
+        prompt = with_occasion(self.prompter.prompt, PLACEHOLDER)  # with no brackets
+        about = {"reads": self.inputs, "captioner": captioner, "has_occasion": self.names_occasion}
+        export_pretrained(self, folder, search, EXPORT_CARD, prompt=prompt, **about)
 
 
 def validate_chat_search(search: Search) -> None:
