@@ -65,7 +65,7 @@ def claim_table(file: Path, claim: Claim) -> str:
     if runs[0].get("tested", FEWEST_TESTED) < FEWEST_TESTED:
         verdicts = dict.fromkeys(claimed, "too few photos")
     cells = {
-        "difference": {k: "{:+.2f} ({:+.2f} to {:+.2f})".format(*gains[k]) for k in claim.shown},
+        "difference": {k: "{:+z.2f} ({:+z.2f} to {:+z.2f})".format(*gains[k]) for k in claim.shown},
         "the paper's": {k: f"{size:+.2f}" if size else "a gain" for k, size in claimed.items()},
         "verdict": {k: f"**{text}**" for k, text in verdicts.items()},
     }
