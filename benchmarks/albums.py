@@ -5,6 +5,7 @@ python benchmarks/albums.py MODEL COCO FLICKR8K [--albums 40] [--split test] [--
 
 import argparse
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import tuwen
@@ -25,13 +26,20 @@ def photos_of(name: str, root: Path, split: str) -> list[Record]:
 
 
 def albums_of(sets: list[list[Record]], count: int) -> list[PhotoSequence]:
-    """Half of the photos are from each set. Their first captions stand for people's story."""
+    """Half of the photos are from each set. Their first captions stand for people's story.
+
+    The photos keep no captions, which a storyteller would read as their descriptions.
+    """
     shuffler = random.Random(0)
     photos = [photo for each in sets for photo in shuffler.sample(each, count * PHOTOS // 2)]
     shuffler.shuffle(photos)
     albums = [tuple(photos[n : n + PHOTOS]) for n in range(0, len(photos), PHOTOS)]
     return [
-        PhotoSequence(str(number), album, (tuple(photo.captions[0] for photo in album),))
+        PhotoSequence(
+            str(number),
+            tuple(replace(photo, captions=()) for photo in album),
+            (tuple(photo.captions[0] for photo in album),),
+        )
         for number, album in enumerate(albums)
     ]
 

@@ -11,7 +11,7 @@ from tuwen.text.chinese import has_han
 from tuwen.text.scripts import share_outside_ascii
 
 # The weights of the terms of a sentence's score, beside its mean log-probability.
-PHOTO_FIT, DESCRIPTION_FIT, REPETITION, COPYING, EXTRA_WORD = 15, 0.3, 2, 2, 0.04
+PHOTO_FIT, DESCRIPTION_FIT, REPETITION, COPYING, EXTRA_WORD = 25, 0.3, 2, 2, 0.04
 FREE_WORDS, SHARED_WORDS = 10, 3
 _WORD = regex.compile(r"\p{Han}|[[\p{L}\p{M}\p{N}']--\p{Han}]+", regex.V1)
 _FUNCTION_WORD = regex.compile(
