@@ -196,9 +196,8 @@ class DFGANCBAM(TaskModule[GanPainter]):
         if painter.adversary():
             seed_all(task.seed)
             rows = torch.randperm(len(training))[:CALIBRATION_PHOTOS].tolist()
-            self.discriminator.to(setup.device).calibrate(
-                training.collate(rows)[0].to(setup.device)
-            )
+            real = training.collate(rows)[0].to(setup.device)
+            self.discriminator.to(setup.device).calibrate(real)
         if self.photo_encoder:
             training.codes = self.photo_encoder.codes(training, self.discriminator.frozen)
             painter.code_bank = painter.code_bank or CodeBank.of(training)
@@ -212,7 +211,8 @@ class DFGANCBAM(TaskModule[GanPainter]):
 
     def on_train_start(self) -> None:
         """A restored painter goes on to draw from the photos that it now learns."""
-        self.pipeline.code_bank = CodeBank.of(cast(PictureDataset, self.datasets["train"]))
+        if isinstance(training := self.datasets.get("train"), PictureDataset):
+            self.pipeline.code_bank = CodeBank.of(training)
 
     def training_step(self, batch: Sequence[Tensor], batch_index: int) -> None:
         count = len(batch[0])

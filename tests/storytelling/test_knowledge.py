@@ -46,7 +46,7 @@ def test_triples_are_counted_in_lower_case_and_kept_above_the_threshold(relation
         ["cats", "in", "box"],
     ]
     assert read_triples([relationships], more_than=2) == [["dog", "on", "grass"]]
-    with pytest.raises(UserError, match=r"empty.*commonest: 3.*knowledge\.more_than"):
+    with pytest.raises(UserError, match=r"add nothing.*commonest: 3.*knowledge\.more_than"):
         read_triples([relationships], more_than=3)
 
 
