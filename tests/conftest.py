@@ -13,7 +13,8 @@ from tuwen import UserError
 from tuwen.cli.main import main
 from tuwen.experiment import results, sweep
 from tuwen.experiment.job import run_here
-from tuwen.reports import rendering
+from tuwen.reports import curves, rendering
+from tuwen.training.costs import TIMED
 
 
 @pytest.fixture(scope="session")
@@ -73,7 +74,7 @@ def no_java(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def blank_curves(monkeypatch):
-    """They take a quarter of a small run's time. The shared runs come first, and have theirs."""
+    """They take a quarter of a small run's time. The shared runs have theirs."""
     monkeypatch.setattr(rendering, "draw_curves", lambda history: {})
 
 
@@ -104,7 +105,10 @@ def jobs(monkeypatch):
 def shared_run(shared_folder, private_cache):
     def run(name, *settings):
         folder = shared_folder / name / "run"
-        with FileLock(shared_folder / f"{name}.lock"):
+        with FileLock(shared_folder / f"{name}.lock"), pytest.MonkeyPatch.context() as patch:
+            # getfixturevalue makes a run inside a test, where both are turned off.
+            patch.setattr(rendering, "draw_curves", curves.draw_curves)
+            patch.setattr(results, "TIMED", TIMED)
             if not (folder / "metrics.json").exists():
                 run_training(folder, "data.batch_size=8", *settings)
         return folder
