@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from tuwen.storage.stages import fingerprint
 from tuwen.vision.photos import Photo
 from tuwen.vision.text_matching import MULTILINGUAL_SIGLIP, SIGLIP, ImageTextModel
 
@@ -33,7 +31,4 @@ class AlbumMatcher:
 
 @lru_cache(maxsize=len(MODELS))
 def _image_text_model(name: str, device: torch.device) -> ImageTextModel:
-    model = ImageTextModel(name, device)
-    # The folder is named by its revision. Hashing the weights would read them all into memory.
-    model.weights_key = fingerprint([name, Path(model.network.name_or_path).name])
-    return model
+    return ImageTextModel(name, device).keyed_by_revision()

@@ -54,6 +54,11 @@ class ImageTextModel:
     def weights_key(self) -> str:
         return weights_fingerprint(self.network.state_dict().values())
 
+    def keyed_by_revision(self) -> Self:
+        """For a hub's model. Hashing its weights for the cache would read them all into memory."""
+        self.weights_key = fingerprint([self.name, Path(self.network.name_or_path).name])
+        return self
+
     def text_in_bfloat16(self) -> Self:
         """For many training sentences, where it is twice as fast. Scores keep float32."""
         self.weights_key = fingerprint([self.weights_key, "bfloat16"])
