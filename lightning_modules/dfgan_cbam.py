@@ -94,6 +94,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
         matching_weight: float = 0.0,
         background_weight: float = 0.0,
         code_size: int = 0,
+        semantic_code_size: int = 0,
         redrawing_weight: float = 5.0,
         **generator: object,
     ) -> None:
@@ -116,8 +117,11 @@ class DFGANCBAM(TaskModule[GanPainter]):
             "model.background_weight needs a model.noise_size of at least 4.",
         )
         require(redrawing_weight >= 0, "model.redrawing_weight cannot be negative.")
+        semantic_code_size = semantic_code_size if code_size else 0
         if code_size:
-            self._validate_codes(code_size, painter.generator, background_weight)
+            self._validate_codes(
+                code_size, semantic_code_size, painter.generator, background_weight
+            )
         require(not isinstance(augment, str), "model.augment is a list, such as [translation].")
         for name in augment:
             require_choice("model.augment", name, AUGMENTATIONS)
@@ -128,30 +132,38 @@ class DFGANCBAM(TaskModule[GanPainter]):
         if is_projected:
             self.discriminator = ProjectedDiscriminator(*sizes, **projection or {})
             self.losses = ProjectedLosses(self.discriminator, matching_weight)
-            painter = replace(painter, projected_through=self.discriminator.frozen.name)
+            names = (network.name for network in self.discriminator.networks().values())
+            painter = replace(painter, projected_through=" and ".join(names))
         else:
             self.discriminator = Discriminator(*sizes, painter.settings.get("gates", False))
             self.losses = OneWayLosses(self.discriminator)
         self.photo_encoder = None
         if code_size:
-            self.photo_encoder = PhotoEncoder(self.discriminator.frozen, code_size)
+            self.photo_encoder = PhotoEncoder(
+                self.discriminator.frozen, code_size, semantic_code_size
+            )
         self.averaged = copy.deepcopy(self.generator).requires_grad_(False) if average else None
         self.pipeline = replace(painter, generator=self.averaged or self.generator)
         self.discriminator_lr_scale, self.kl_weight = discriminator_lr_scale, kl_weight
         self.penalty, self.penalty_every = penalty, penalty_every
         self.background_weight = background_weight
-        self.code_size, self.redrawing_weight = code_size, redrawing_weight
+        self.code_size, self.semantic_code_size = code_size, semantic_code_size
+        self.redrawing_weight = redrawing_weight
         self.average, self.augment, self.drawn = average, augment, CatMetric("disable")
 
-    def _validate_codes(self, size: int, generator: Generator, background_weight: float) -> None:
+    def _validate_codes(
+        self, size: int, semantic_size: int, generator: Generator, background_weight: float
+    ) -> None:
         require_counts(code_size=size)
+        require_counts(0, semantic_code_size=semantic_size)
         require(
             self.task.crop_room == 1,
             "A code is of a whole photo, so a crop_room above 1 needs model.code_size=0.",
         )
         require(
-            generator.draws[0] >= size + CHOOSING_NOISE,
-            f"model.code_size={size} needs a model.noise_size of at least {size + CHOOSING_NOISE}.",
+            generator.draws[0] >= (least := size + semantic_size + CHOOSING_NOISE),
+            f"model.code_size={size} with model.semantic_code_size={semantic_size} needs a "
+            f"model.noise_size of at least {least}.",
         )
         require(
             not (generator.mirror or background_weight),
@@ -174,8 +186,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
         task, painter, photos = self.task, self.pipeline, setup.data.photos_of()
         scoring, stage, self._encoder_stage = task.scorer(setup.device), self._encoder_stage, None
         require(
-            self.code_size < len(photos["train"]),
-            f"model.code_size={self.code_size} needs more training photos than that. Lower it.",
+            max(self.code_size, self.semantic_code_size) < len(photos["train"]),
+            f"There are {len(photos['train'])} training photos, and model.code_size and "
+            "model.semantic_code_size must each be fewer. Lower them.",
         )
         for split in ("val", "test"):
             scoring.warm_cache(painter, photos[split], split)
@@ -278,7 +291,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
                 loss = self.losses.generator_loss(fakes, sentences)
                 total = loss + self.kl_weight * kl
                 if real:
-                    redrawing = redrawing_loss(fakes, real, pictures, photos)
+                    redrawing = redrawing_loss(
+                        fakes, real, pictures, photos, self.semantic_code_size > 0
+                    )
                     losses["redrawing_loss"] += share * redrawing.detach()
                     total = total + self.redrawing_weight * redrawing
                 if self.background_weight:
@@ -303,12 +318,15 @@ class DFGANCBAM(TaskModule[GanPainter]):
 
     def compilable_parts(self) -> Iterable[nn.Module]:
         """The one-way discriminator's penalty reads its layers, which compiling would hide."""
-        return [self.generator, *([self.discriminator.frozen] if self.pipeline.adversary() else [])]
+        return [self.generator, *self._frozen_networks().values()]
 
     def frozen_weights(self) -> dict[str, Any]:
         if self.pipeline.adversary() and self.discriminator.is_published:
-            return self.discriminator.frozen.state_dict(prefix="discriminator.frozen.")
+            return nn.ModuleDict(self._frozen_networks()).state_dict(prefix="discriminator.")
         return {}
+
+    def _frozen_networks(self) -> dict[str, nn.Module]:
+        return self.discriminator.networks() if self.pipeline.adversary() else {}
 
     def on_validation_start(self) -> None:
         """Averaged weights need batch statistics of their own."""

@@ -167,6 +167,12 @@ def weights(folder):
     return load_file(file)
 
 
+def final_loss(folder, name, weight, *settings):
+    """A GAN's loss of this name in its last epoch, when it has this weight."""
+    run_training(folder := folder / str(weight), *settings, f"model.{name}_weight={weight}")
+    return float(read_history(folder)[-1][f"train/{name}_loss"])
+
+
 def checkpoint(folder, name="last"):
     return torch.load(folder / f"checkpoints/{name}.ckpt", weights_only=True)
 

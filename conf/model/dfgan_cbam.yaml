@@ -31,11 +31,13 @@ model:
   discriminator: one_way  # projected: heads on a frozen network's features
   projection:  # the frozen network of the projected discriminator
     name: resnet18.a1_in1k  # from timm, with four stages
+    second: null  # another one, with heads of its own
     pretrained: true
-    size: null  # its input size; by default 1.5 times image_size, and at most 224
+    size: null  # the input size; by default 1.5 times image_size, and at most 224
     whole_picture: true  # add two heads that score the whole picture to those that score each position
   matching_weight: 0.0  # the weight of a contrastive picture-sentence loss, for the projected discriminator
   code_size: 0  # the numbers in a photo's code, from which the generator learns to redraw it; 0 is off
+  semantic_code_size: 0  # so many more numbers in a code, which say what kind of thing the photo shows
   redrawing_weight: 5.0  # of the distance from a redrawn picture to its photo
 
 text_encoder:

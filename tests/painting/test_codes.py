@@ -1,12 +1,11 @@
 """Photo codes: how they are made, learned from and drawn from."""
 
-import csv
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import MODELS, prepared, run_training
+from helpers import MODELS, final_loss, prepared
 from torch.nn import functional as F
 
 import tuwen
@@ -20,6 +19,7 @@ from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminat
 from tuwen.storage.exporting import export_model
 
 CODED = ["experiment=best_painter", *MODELS["best_painter"], "model.code_size=6"]
+RICHER = ["model.semantic_code_size=3", "model.projection.second=test_efficientnet"]
 
 
 def photo_codes(training, network, size):
@@ -33,7 +33,7 @@ def module():
 
 @pytest.fixture(scope="session")
 def coded_run(shared_run):
-    return shared_run("coded", *CODED, "model.penalty=true")
+    return shared_run("coded", *CODED, "model.penalty=true", *RICHER)
 
 
 def test_codes_are_whitened_and_do_not_depend_on_the_seed(module, empty_cache):
@@ -65,6 +65,17 @@ def test_a_batch_has_the_code_of_each_photo_as_it_is_shown(
     assert (colours @ colours.pinverse() @ found - found).abs().max() < 1e-2 < found.std()
 
 
+def test_a_semantic_code_follows_the_same_layout_code_and_reads_the_last_stage(module):
+    training, network = module.datasets["train"], module.discriminator.frozen
+    layout, semantic = PhotoEncoder(network, 6, 3).codes(training, network).split([6, 3], dim=2)
+    torch.testing.assert_close(layout, training.codes, atol=1e-3, rtol=0)
+    torch.testing.assert_close(semantic.flatten(0, 1).T.cov(), torch.eye(3), atol=1e-2, rtol=0)
+    pooled = network(training.whole_photos(range(len(training))))[-1].mean((2, 3))
+    axes = torch.linalg.svd(pooled - pooled.mean(0)).U[:, :6]
+    own = semantic[:, 0] - semantic[:, 0].mean(0)
+    assert (axes.T @ own).norm() > 0.9 * own.norm()
+
+
 def test_other_photos_get_codes_on_the_same_axes(module):
     training = module.datasets["train"]
     fewer = replace(training, records=training.records[5:9], augment=False)
@@ -94,9 +105,18 @@ def test_a_prompt_gets_the_codes_of_photos_like_it_on_either_side():
 def test_the_redrawing_loss_compares_directions_of_three_stages_and_colours():
     real, photos = [torch.randn(2, 4, 3, 3) for _ in range(4)], torch.rand(2, 3, 32, 32)
     same = [3 * real[0], *real[1:3], -real[3]]
-    assert redrawing_loss(same, real, photos, photos) == pytest.approx(0, abs=1e-5)
-    assert redrawing_loss([-x for x in real], real, photos + 0.25, photos) == pytest.approx(12.5)
+    assert redrawing_loss(same, real, photos, photos, False) == pytest.approx(0, abs=1e-5)
+    opposite = [-x for x in real]
+    assert redrawing_loss(opposite, real, photos + 0.25, photos, False) == pytest.approx(12.5)
+    assert redrawing_loss(opposite + same, 2 * real, photos, photos, False) == pytest.approx(12)
     assert thumbnails(photos).shape == (2, 3, 8, 8)
+
+
+def test_a_semantic_code_adds_what_the_last_stage_sees_wherever_it_is():
+    real, photos = [torch.randn(2, 4, 3, 3) for _ in range(4)], torch.rand(2, 3, 32, 32)
+    moved, other = [*real[:3], real[3].roll(1, 3)], [*real[:3], -real[3]]
+    assert redrawing_loss(moved, real, photos, photos, True) == pytest.approx(0, abs=1e-5)
+    assert redrawing_loss(other, real, photos, photos, True) == pytest.approx(4)
 
 
 def test_a_photo_and_its_picture_get_the_same_augmentation(module, monkeypatch):
@@ -122,7 +142,7 @@ def test_the_penalty_of_a_projected_discriminator_reaches_its_heads():
 
 def test_a_stored_painter_draws_from_its_codes(coded_run):
     painter, prompts = tuwen.load(coded_run, "cpu"), ["a red circle", "a blue square"]
-    assert painter.code_bank.codes.shape[1:] == (1, 6)  # the demo's photos are not mirrored
+    assert painter.code_bank.codes.shape[1:] == (1, 6 + 3)  # the demo's photos are not mirrored
     first, _, last = painter.pictures(prompts, seed=3, steps=3)
     assert [first.tobytes(), last.tobytes()] == [
         painter.draw(prompt, seed=3)[0].tobytes() for prompt in prompts
@@ -138,7 +158,11 @@ def test_a_stored_painter_draws_from_its_codes(coded_run):
         ("model.noise_size=7", "at least 8"),
         ("model.mirror=true", "decides its side"),
         ("model.discriminator=one_way", "matching_weight=0 and model.code_size=0"),
-        ("model.code_size=40 model.noise_size=64", "more training photos"),
+        ("model.code_size=40 model.noise_size=64", "must each be fewer"),
+        ("model.semantic_code_size=40 model.noise_size=64", "must each be fewer"),
+        ("model.semantic_code_size=9", "at least 17"),
+        ("model.semantic_code_size=200 model.noise_size=256", "semantic_code_size to 96"),
+        ("model.semantic_code_size=-1", "semantic_code_size"),
         ("model.code_size=-1", "code_size"),
         ("model.redrawing_weight=-1", "negative"),
     ],
@@ -158,10 +182,8 @@ def test_an_export_chooses_the_same_codes(coded_run, tmp_path):
 
 @pytest.mark.slow
 def test_a_painter_learns_to_redraw_its_photos(tmp_path):
-    def loss_after(weight):
-        settings = [f"model.redrawing_weight={weight}", "trainer.max_epochs=12"]
-        run_training(tmp_path / str(weight), *CODED, *settings)
-        rows = csv.DictReader((tmp_path / str(weight) / "history.csv").read_text().splitlines())
-        return float([*rows][-1]["train/redrawing_loss"])
-
-    assert loss_after(50) < 0.9 * loss_after(0)
+    taught, untaught = (
+        final_loss(tmp_path, "redrawing", weight, *CODED, "trainer.max_epochs=12")
+        for weight in (50, 0)
+    )
+    assert taught < 0.9 * untaught

@@ -116,8 +116,8 @@ def test_each_photo_comes_with_any_of_its_own_captions_cropped_and_flipped(tmp_p
 
 def test_tight_crops_are_for_training_alone(cub):
     roomy, tight = (
-        load_data("cub", cub, "data.val_classes=1", f"experiment={name}").checked.records
-        for name in ("dfgan_cbam", "best_painter")
+        load_data("cub", cub, "data.val_classes=1", f"data.tight_crop={is_tight}").checked.records
+        for is_tight in (False, True)
     )
     assert tight["train"][0].box == pytest.approx((145 / 200, 0.35, 175 / 200, 0.65))
     assert roomy["train"][0].box == tight["val"][0].box == tight["test"][0].box

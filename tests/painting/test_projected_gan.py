@@ -1,12 +1,11 @@
 """The projected discriminator, and what keeps a painter's scores honest."""
 
-import csv
 from types import SimpleNamespace
 
 import pytest
 import timm
 import torch
-from helpers import MODELS, checkpoint, prepared, run_training
+from helpers import MODELS, checkpoint, final_loss, prepared, run_training
 from PIL import Image
 
 import tuwen
@@ -58,6 +57,18 @@ def test_one_pass_through_the_frozen_network_serves_both_updates(tmp_path, monke
     assert (tmp_path / "report.html").read_text("utf-8").count('alt="nearest"') == 6
 
 
+def test_a_second_network_has_verdicts_of_its_own_and_may_not_score_either():
+    module, _ = prepared(*BEST, "model.projection.second=test_efficientnet")
+    network, photos = module.discriminator, torch.rand(2, 3, 32, 32, requires_grad=True)
+    verdicts = network.judge(network.encode(network.project(photos)), torch.randn(2, 32))
+    assert len(verdicts) == 2 * (4 + 2)
+    assert torch.autograd.grad(verdicts[-1].sum(), photos)[0].any()
+    assert module.pipeline.adversary() == "test_resnet and test_efficientnet"
+    network.is_published = True
+    frozen = {k for k in module.state_dict() if k.split(".")[1] in ("frozen", "second")}
+    assert module.frozen_weights().keys() == frozen and any(".second." in k for k in frozen)
+
+
 def test_matched_pairs_have_the_lower_contrastive_loss():
     sentences = torch.eye(4)
     assert contrastive_loss(sentences, sentences) < 1e-3
@@ -93,13 +104,11 @@ def test_half_of_all_noises_mirror_the_picture():
 
 @pytest.mark.slow
 def test_a_painter_learns_to_take_its_background_from_the_noise(tmp_path):
-    def loss_after(weight):
-        settings = [f"model.background_weight={weight}", "trainer.max_epochs=8"]
-        run_training(tmp_path / str(weight), *BEST, *settings)
-        rows = csv.DictReader((tmp_path / str(weight) / "history.csv").read_text().splitlines())
-        return float([*rows][-1]["train/background_loss"])
-
-    assert loss_after(1000) < 0.7 * loss_after(1e-6)
+    taught, untaught = (
+        final_loss(tmp_path, "background", weight, *BEST, "trainer.max_epochs=8")
+        for weight in (1000, 1e-6)
+    )
+    assert taught < 0.7 * untaught
 
 
 def test_a_loss_of_variety_costs_recall_and_no_precision():

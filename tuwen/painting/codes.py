@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen.console import progress
+from tuwen.errors import require
 from tuwen.painting.batches import PictureDataset
 from tuwen.painting.networks.frozen_features import FrozenFeatures
 from tuwen.storage.stages import cached_folder, weights_fingerprint
@@ -69,17 +70,25 @@ class CodeBank:
 class PhotoEncoder(nn.Module):
     """From photos to codes: whitened principal components of their features.
 
+    The first `size` give a photo's layout and colours, and the semantic ones what it shows.
     It is fitted once and kept in the checkpoints, so later photos get codes of the same meaning.
     """
 
     mean: Tensor
     axes: Tensor
 
-    def __init__(self, network: FrozenFeatures, size: int) -> None:
+    def __init__(self, network: FrozenFeatures, size: int, semantic_size: int = 0) -> None:
         super().__init__()
-        features = network.channels[STAGE] * GRID**2 + COLOURS
-        self.register_buffer("mean", torch.zeros(features))
-        self.register_buffer("axes", torch.zeros(features, size))
+        self.sizes = size, semantic_size
+        self.parts = network.channels[STAGE] * GRID**2, COLOURS, network.channels[-1]
+        most = [min(FITTED_PHOTOS // 2, n) for n in (sum(self.parts[:2]), self.parts[2])]
+        require(
+            size <= most[0] and semantic_size <= most[1],
+            f"With {network.name}, model.code_size goes up to {most[0]:,}, and "
+            f"model.semantic_code_size to {most[1]:,}.",
+        )
+        self.register_buffer("mean", torch.zeros(sum(self.parts)))
+        self.register_buffer("axes", torch.zeros(sum(self.parts), sum(self.sizes)))
 
     @torch.no_grad()
     def codes(self, training: PictureDataset, network: FrozenFeatures) -> Tensor:
@@ -91,35 +100,44 @@ class PhotoEncoder(nn.Module):
             if axes.any():
                 codes = _projected(batches, mean, axes)
             else:
-                codes, mean, axes = _principal_components(batches, axes.shape[1])
+                codes, mean, axes = self._fitted(batches)
             found = {"mean": mean, "axes": axes, "codes": codes[torch.tensor(order).argsort()]}
             (folder / "codes.safetensors").write_bytes(safetensors.torch.save(found))
 
         weights = weights_fingerprint([*network.state_dict().values(), self.mean, self.axes])
         photos = [record.key for record in training.records]
-        key = [weights, network.size, photos, training.image_size, training.augment]
+        key = [weights, network.size, photos, training.image_size, training.augment, self.sizes]
         folder = cached_folder("photo-codes", key, build)
         found = safetensors.torch.load_file(folder / "codes.safetensors")
         codes = found.pop("codes")
         self.load_state_dict(found)
         return codes
 
+    def _fitted(self, batches: Iterator[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """The codes, with the mean and the axes that give them. The first photos decide those."""
+        first = torch.cat([*islice(batches, FITTED_PHOTOS // BATCH_SIZE)])
+        mean = first.mean((0, 1))
+        grid, colours, pooled = (first - mean).flatten(0, 1).split(self.parts, dim=1)
+        size, semantic_size = self.sizes
+        axes = torch.block_diag(
+            _principal_axes([grid, colours], size), _principal_axes([pooled], semantic_size)
+        )
+        codes = _projected(chain([first], batches), mean, axes)
+        # An axis has no sign of its own, and a resumed run needs the same on any machine.
+        whitening = torch.where(codes[0, 0] < 0, -1, 1) / codes.std((0, 1)).clamp(min=1e-9)
+        return codes * whitening, mean, (axes * whitening).contiguous()
 
-def _principal_components(batches: Iterator[Tensor], size: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The codes, with the mean and the axes that give them. The first photos decide the axes."""
-    first = torch.cat([*islice(batches, FITTED_PHOTOS // BATCH_SIZE)])
-    mean = first.mean((0, 1))
-    centred = (first - mean).flatten(0, 1)
-    parts = centred.tensor_split([-COLOURS], dim=1)  # the features and the colours count equally
+
+def _principal_axes(parts: Sequence[Tensor], size: int) -> Tensor:
+    """Of centred features, whose parts count equally: [features, size]."""
     scale = torch.cat([(1 / part.norm().clamp(min=1e-6)).expand(part.shape[1]) for part in parts])
-    with rewound_randomness(centred.device):
+    if not size:
+        return torch.zeros(len(scale), 0)
+    scaled = torch.cat([*parts], dim=1) * scale
+    with rewound_randomness(scaled.device):
         torch.default_generator.manual_seed(0)
-        _, _, axes = torch.svd_lowrank(centred * scale, min(2 * size, *centred.shape), niter=6)
-    axes = scale[:, None] * axes[:, :size]
-    codes = _projected(chain([first], batches), mean, axes)
-    # An axis has no sign of its own, and a resumed run needs the same on any machine.
-    whitening = torch.where(codes[0, 0] < 0, -1, 1) / codes.std((0, 1)).clamp(min=1e-9)
-    return codes * whitening, mean, (axes * whitening).contiguous()
+        _, _, axes = torch.svd_lowrank(scaled, min(2 * size, *scaled.shape), niter=6)
+    return scale[:, None] * axes[:, :size]
 
 
 def _projected(batches: Iterable[Tensor], mean: Tensor, axes: Tensor) -> Tensor:
@@ -137,9 +155,12 @@ def _feature_batches(
 def _features(training: PictureDataset, network: FrozenFeatures, rows: Sequence[int]) -> Tensor:
     """[photos, sides, features]"""
     photos = training.whole_photos(rows).to(network.get_buffer("mean").device)
-    sides = [photos, photos.flip(3)] if training.augment else [photos]
-    grids = ([pool_to_grid(network(side)[STAGE], GRID), thumbnails(side)] for side in sides)
-    return torch.stack([torch.cat([x.flatten(1) for x in each], 1) for each in grids], 1).cpu()
+    sides = []
+    for side in [photos, photos.flip(3)] if training.augment else [photos]:
+        stages = network(side)
+        parts = pool_to_grid(stages[STAGE], GRID), thumbnails(side), stages[-1].mean((2, 3))
+        sides.append(torch.cat([part.flatten(1) for part in parts], dim=1))
+    return torch.stack(sides, dim=1).cpu()
 
 
 def thumbnails(pictures: Tensor) -> Tensor:

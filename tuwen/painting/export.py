@@ -11,6 +11,7 @@ from torch import Tensor
 from tuwen.console import note
 from tuwen.errors import require
 from tuwen.painting import standalone
+from tuwen.painting.networks.generator import as_bytes
 from tuwen.painting.networks.text_encoders import (
     LSTMTextEncoder,
     PretrainedTextEncoder,
@@ -84,7 +85,7 @@ def _write_networks(painter: "GanPainter", folder: Path) -> None:
         pixels, _ = generator(
             inputs["sentence"], painter.steer(inputs["sentence"], inputs["noise"])
         )
-        return {"picture": ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)}
+        return {"picture": as_bytes(pixels)}
 
     tokens = {"tokens": torch.full((1, 5), UNKNOWN)}
     write_onnx(folder / "text_encoder.onnx", encode, [encoder], tokens, {"tokens": [1]})

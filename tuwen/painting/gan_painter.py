@@ -14,7 +14,7 @@ from tuwen.console import note, progress
 from tuwen.errors import require, require_extra
 from tuwen.hardware import inference_batch_size
 from tuwen.painting.codes import CodeBank
-from tuwen.painting.networks.generator import Generator
+from tuwen.painting.networks.generator import Generator, as_bytes
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder, TextEncoder
 from tuwen.painting.pipeline import Painter, require_prompt, validate_arguments
 from tuwen.painting.prompt_map import PromptMap, is_foreign
@@ -134,8 +134,7 @@ class GanPainter(Painter):
         device = self.generator.start.weight.device
         with torch.autocast(device.type, enabled=False):
             pixels, _ = self.generator(sentences.to(device), noise.to(device))
-        levels = ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
-        return [*map(Image.fromarray, levels.cpu().numpy())]
+        return [*map(Image.fromarray, as_bytes(pixels).cpu().numpy())]
 
     def check(self, prompt: str) -> None:
         """Refuses a prompt that cannot be drawn, and warns of words that will not count."""

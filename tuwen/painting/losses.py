@@ -8,11 +8,12 @@ from torch.nn import functional as F
 
 from tuwen.painting.codes import thumbnails
 from tuwen.painting.networks.discriminator import Discriminator
+from tuwen.painting.networks.frozen_features import STAGES
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
 from tuwen.painting.penalty import gradient_penalty, one_way_penalty
 
 SHARPNESS = 10  # of the contrastive softmax
-REDRAWN_STAGES, THUMBNAIL_WEIGHT = 3, 2
+THUMBNAIL_WEIGHT = 2
 
 
 def hinge_loss(matched: Tensor, fake: Tensor, mismatched: Tensor) -> Tensor:
@@ -29,10 +30,18 @@ def contrastive_loss(pictures: Tensor, sentences: Tensor) -> Tensor:
 
 
 def redrawing_loss(
-    fake: list[Tensor], real: list[Tensor], pictures: Tensor, photos: Tensor
+    fake: list[Tensor], real: list[Tensor], pictures: Tensor, photos: Tensor, is_semantic: bool
 ) -> Tensor:
-    """How far each picture is from its photo, in a frozen network's features and in colour."""
-    pairs = zip(fake[:REDRAWN_STAGES], real, strict=False)
+    """How far each picture is from its photo, in the frozen networks' features and in colour.
+
+    A network's last stage counts only with a semantic code, and as its mean over the picture.
+    """
+    pairs = []
+    for number, pair in enumerate(zip(fake, real, strict=True), start=1):
+        if number % STAGES:
+            pairs.append(pair)
+        elif is_semantic:
+            pairs.append((pair[0].mean((2, 3)), pair[1].mean((2, 3))))
     cosines = torch.stack([F.cosine_similarity(a.float(), b.float()).mean() for a, b in pairs])
     colours = F.l1_loss(thumbnails(pictures), thumbnails(photos))
     return (2 - 2 * cosines).sum() + THUMBNAIL_WEIGHT * colours  # 2 - 2 cos: the squared distance

@@ -1,6 +1,7 @@
 """A pretrained network's last four stages, through which a projected discriminator sees."""
 
 import copy
+import logging
 from itertools import pairwise
 from typing import Any, Self
 
@@ -19,6 +20,8 @@ class FrozenFeatures(nn.Module):
         import timm  # slow to import
 
         super().__init__()
+        # It warns of the classifier's weights, which are left out on purpose.
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
         require_counts(32, **{"model.projection.size": size})
         with loading(f"the network {name} of model.projection"):
             network = timm.create_model(name, pretrained, features_only=True).eval()

@@ -24,6 +24,11 @@ def doublings(image_size: int) -> int:
     return DOUBLINGS[image_size]
 
 
+def as_bytes(pictures: Tensor) -> Tensor:
+    """A generator's pictures as levels from 0 to 255: [pictures, height, width, 3]."""
+    return ((pictures.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
+
+
 class Generator(nn.Module):
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """Sauer et al. 2021: small heads judge a frozen network's features, here against a sentence."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import cast
 
 import torch
@@ -9,10 +10,11 @@ from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
 from tuwen.errors import require_counts
-from tuwen.painting.networks.frozen_features import FrozenFeatures
+from tuwen.painting.networks.frozen_features import STAGES, FrozenFeatures
 from tuwen.vision.pooling import GridPool
 
 WHOLE_GRID, WHOLE_SIZE = 3, 256
+EARLY_STAGES = 2  # their heads halve the grid; the later ones' are twice as wide
 
 
 class ProjectionHead(nn.Module):
@@ -65,34 +67,44 @@ class ProjectedDiscriminator(nn.Module):
         pretrained: bool = True,
         size: int | None = None,
         whole_picture: bool = True,
+        second: str | None = None,
     ) -> None:
         super().__init__()
         require_counts(width=width)
-        self.frozen = FrozenFeatures(name, pretrained, size or min(224, image_size * 3 // 2))
-        self.is_published, channels, widths = pretrained, self.frozen.channels, [1, 1, 2, 2]
+        size, self.is_published = size or min(224, image_size * 3 // 2), pretrained
+        self.frozen = FrozenFeatures(name, pretrained, size)
+        self.second = FrozenFeatures(second, pretrained, size) if second else None
+        channels = [count for network in self.networks().values() for count in network.channels]
+        self.is_late = [n % STAGES >= EARLY_STAGES for n in range(len(channels))]
+        widths = [2 * width if is_late else width for is_late in self.is_late]
         self.heads = nn.ModuleList(
-            Head(channels[n], widths[n] * width, halves=n < 2) for n in range(len(widths))
+            Head(channels[n], widths[n], halves=not self.is_late[n]) for n in range(len(widths))
         )
-        self.wholes = nn.ModuleList(  # on the last two stages
+        self.wholes = nn.ModuleList(  # on the late stages
             nn.Sequential(
                 GridPool(WHOLE_GRID),
                 nn.Flatten(),
                 spectral_norm(nn.Linear(WHOLE_GRID**2 * 2 * width, WHOLE_SIZE)),
                 nn.LeakyReLU(0.2),
             )
-            for _ in range(2 * whole_picture)
+            for _ in range(sum(self.is_late) * whole_picture)
         )
-        sizes = [n * width for n in widths] + [WHOLE_SIZE] * len(self.wholes)
+        sizes = widths + [WHOLE_SIZE] * len(self.wholes)
         self.verdicts = nn.ModuleList(ProjectionHead(sentence_size, size) for size in sizes)
         self.matching = nn.Sequential(nn.Dropout(0.2), nn.Linear(sum(channels), sentence_size))
         self.register_buffer("pooled_scale", torch.zeros(sum(channels)))
+
+    def networks(self) -> dict[str, FrozenFeatures]:
+        """The frozen ones, by attribute."""
+        return {key: each for key, each in self.named_children() if type(each) is FrozenFeatures}
 
     @torch.no_grad()
     def calibrate(self, photos: Tensor) -> None:
         """Takes each channel's mean and spread from some real photos, unless it has them."""
         if self.get_buffer("pooled_scale").any():
             return
-        stages = [torch.cat(each) for each in zip(*map(self.frozen, photos.split(16)), strict=True)]
+        batches = map(self._stages, photos.split(16))
+        stages = [torch.cat(each) for each in zip(*batches, strict=True)]
         for head, x in zip(cast(Sequence[Head], self.heads), stages, strict=True):
             head.centre.copy_(x.mean((0, 2, 3), keepdim=True))
             head.scale.copy_(1 / (x.std((0, 2, 3), keepdim=True) + 0.1 * x.std() + 1e-6))
@@ -101,12 +113,13 @@ class ProjectedDiscriminator(nn.Module):
 
     def project(self, pictures: Tensor) -> list[Tensor]:
         """The part that no update changes, so that one pass serves both networks'."""
-        return self._standardised(self.frozen(pictures))
+        return self._standardised(self._stages(pictures))
 
     def encode(self, projected: Sequence[Tensor]) -> list[Tensor]:
         """For each verdict: [pictures, places, size]. A whole picture is one place."""
         maps = [head(x) for head, x in zip(self.heads, projected, strict=True)]
-        wholes = [whole(x)[:, None] for whole, x in zip(self.wholes, maps[2:], strict=False)]
+        late = compress(maps, self.is_late)
+        wholes = [whole(x)[:, None] for whole, x in zip(self.wholes, late, strict=False)]
         return [x.flatten(2).mT for x in maps] + wholes
 
     def judge(self, encoded: Sequence[Tensor], sentences: Tensor) -> list[Tensor]:
@@ -115,6 +128,9 @@ class ProjectedDiscriminator(nn.Module):
     def as_sentences(self, projected: Sequence[Tensor]) -> Tensor:
         """Where the pictures lie among the sentences."""
         return self.matching(_pooled(projected) * self.get_buffer("pooled_scale"))
+
+    def _stages(self, pictures: Tensor) -> list[Tensor]:
+        return [x for network in self.networks().values() for x in network(pictures)]
 
     def _standardised(self, stages: Sequence[Tensor]) -> list[Tensor]:
         heads = cast(Sequence[Head], self.heads)
