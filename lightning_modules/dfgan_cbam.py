@@ -117,6 +117,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
             "model.background_weight needs a model.noise_size of at least 4.",
         )
         require(redrawing_weight >= 0, "model.redrawing_weight cannot be negative.")
+        require_counts(0, semantic_code_size=semantic_code_size)
         semantic_code_size = semantic_code_size if code_size else 0
         if code_size:
             self._validate_codes(
@@ -155,7 +156,6 @@ class DFGANCBAM(TaskModule[GanPainter]):
         self, size: int, semantic_size: int, generator: Generator, background_weight: float
     ) -> None:
         require_counts(code_size=size)
-        require_counts(0, semantic_code_size=semantic_size)
         require(
             self.task.crop_room == 1,
             "A code is of a whole photo, so a crop_room above 1 needs model.code_size=0.",
@@ -187,8 +187,8 @@ class DFGANCBAM(TaskModule[GanPainter]):
         scoring, stage, self._encoder_stage = task.scorer(setup.device), self._encoder_stage, None
         require(
             max(self.code_size, self.semantic_code_size) < len(photos["train"]),
-            f"There are {len(photos['train'])} training photos, and model.code_size and "
-            "model.semantic_code_size must each be fewer. Lower them.",
+            f"{len(photos['train'])} training photos are too few for codes of {self.code_size} "
+            f"numbers and {self.semantic_code_size} semantic ones. Add model.code_size=0.",
         )
         for split in ("val", "test"):
             scoring.warm_cache(painter, photos[split], split)

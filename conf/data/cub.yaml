@@ -5,4 +5,4 @@ root: data/cub
 language: en
 val_classes: 15  # of the training classes, held out for validation
 crop: true  # a GAN sees a square around the bird's box; captioners see the whole photo
-tight_crop: ${oc.select:tight_crops,false}  # in training, with no room around the box
+tight_crop: false  # true: in training, with no room around the box

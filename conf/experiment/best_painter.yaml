@@ -11,13 +11,12 @@ defaults:
 name: best_painter
 presets: best_painter
 crop_room: 1
-tight_crops: true  # crop to the object, if the data has bounding boxes
 backbone:
   grid_size: 4
 model:
   image_size: 64
-  width: 16
-  noise_size: 64
+  width: 24
+  noise_size: 128
   conditioning_augmentation: false
   cbam: false
   gates: false
@@ -27,7 +26,10 @@ model:
   discriminator: projected
   projection:
     name: convnext_tiny.in12k_ft_in1k
+    second: efficientnet_b0.ra_in1k
   matching_weight: 0.5
+  code_size: 64
+  semantic_code_size: 48
   discriminator_width: 64
   discriminator_lr_scale: 1.0
   penalty: false
@@ -47,7 +49,7 @@ optimizer:
   lr: 0.001
   betas: [0.0, 0.99]
 trainer:
-  max_epochs: 15
+  max_epochs: 12
   check_val_every_n_epoch: 2
   gradient_clip_val: null
 scoring:

@@ -37,7 +37,7 @@ model:
     whole_picture: true  # add two heads that score the whole picture to those that score each position
   matching_weight: 0.0  # the weight of a contrastive picture-sentence loss, for the projected discriminator
   code_size: 0  # the numbers in a photo's code, from which the generator learns to redraw it; 0 is off
-  semantic_code_size: 0  # so many more numbers in a code, which say what kind of thing the photo shows
+  semantic_code_size: 0  # more numbers in a code, which say what the photo shows; unused if code_size is 0
   redrawing_weight: 5.0  # of the distance from a redrawn picture to its photo
 
 text_encoder:

@@ -102,6 +102,17 @@ def test_a_prompt_gets_the_codes_of_photos_like_it_on_either_side():
     assert steered[:, 1:].equal(noise[:, 1:])
 
 
+def test_a_code_is_shifted_to_what_the_prompt_says():
+    """The first number of these codes follows the captions, and the second does not."""
+    angles, other = torch.linspace(0, 6.2, 200), torch.tensor([1.0, -1]).repeat(100)
+    captions = torch.stack([angles.cos(), angles.sin()], dim=1)
+    bank = CodeBank(torch.stack([10 * angles.sin(), other], dim=1)[:, None], captions)
+    noise = F.pad(torch.randn(300, 2), (2, 0))
+    found = bank.steer(torch.tensor([[3.0, 0]] * 300), noise)[:, :2] / KEPT
+    assert found[:, 0].abs().max() < 0.3  # the photos' own go up to 2.1
+    assert found[:, 1].abs().sub(1).abs().max() < 0.01 and found[:, 1].std() > 0.5
+
+
 def test_the_redrawing_loss_compares_directions_of_three_stages_and_colours():
     real, photos = [torch.randn(2, 4, 3, 3) for _ in range(4)], torch.rand(2, 3, 32, 32)
     same = [3 * real[0], *real[1:3], -real[3]]
@@ -158,8 +169,8 @@ def test_a_stored_painter_draws_from_its_codes(coded_run):
         ("model.noise_size=7", "at least 8"),
         ("model.mirror=true", "decides its side"),
         ("model.discriminator=one_way", "matching_weight=0 and model.code_size=0"),
-        ("model.code_size=40 model.noise_size=64", "must each be fewer"),
-        ("model.semantic_code_size=40 model.noise_size=64", "must each be fewer"),
+        ("model.code_size=40 model.noise_size=64", "32 training photos are too few"),
+        ("model.semantic_code_size=40 model.noise_size=64", "and 40 semantic ones"),
         ("model.semantic_code_size=9", "at least 17"),
         ("model.semantic_code_size=200 model.noise_size=256", "semantic_code_size to 96"),
         ("model.semantic_code_size=-1", "semantic_code_size"),

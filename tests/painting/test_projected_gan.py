@@ -57,7 +57,7 @@ def test_one_pass_through_the_frozen_network_serves_both_updates(tmp_path, monke
     assert (tmp_path / "report.html").read_text("utf-8").count('alt="nearest"') == 6
 
 
-def test_a_second_network_has_verdicts_of_its_own_and_may_not_score_either():
+def test_a_second_network_has_verdicts_of_its_own_and_is_named_but_not_stored():
     module, _ = prepared(*BEST, "model.projection.second=test_efficientnet")
     network, photos = module.discriminator, torch.rand(2, 3, 32, 32, requires_grad=True)
     verdicts = network.judge(network.encode(network.project(photos)), torch.randn(2, 32))

@@ -148,7 +148,7 @@ def test_birds_is_small_is_the_recipes_model_and_has_cubs_terms():
     folder, recipe = find_model("birds"), compose("experiment=best_painter", "data=cub")
     assert sum(file.stat().st_size for file in folder.iterdir()) < 10e6
     stored = read_json(folder / "model.json")
-    assert stored["projected_through"] == recipe.model.projection.name
+    assert stored["projected_through"] == "{name} and {second}".format(**recipe.model.projection)
     own = {key: value for key, value in stored["generator"].items() if key != "sentence_size"}
     assert own == {key: recipe.model[key] for key in own}
     card = (folder / "README.md").read_text(encoding="utf-8")

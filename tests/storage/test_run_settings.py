@@ -15,7 +15,7 @@ from tuwen.experiment.train import train
 from tuwen.experiment.wiring import without_wiring
 from tuwen.reports.tables.runs import find_runs
 from tuwen.storage import settings
-from tuwen.storage.migrations import _CPU_GAN, kept_defaults
+from tuwen.storage.migrations import _BEST_PAINTER, _CPU_GAN, kept_defaults
 from tuwen.storage.settings import deciding_settings, flatten, read_run_settings
 
 
@@ -103,10 +103,13 @@ def test_a_run_that_started_from_the_earlier_zh_keeps_that_model(tmp_path):
     assert kept == {"init_from": "zh_flickr8k", "backbone.name": "google/siglip-base-patch16-224"}
 
 
-def test_a_gan_of_the_earlier_cpu_preset_keeps_that_recipe_but_not_over_a_new_setting():
-    today = dict(flatten(recorded("experiment=dfgan_cbam", "preset=cpu")))
-    assert {name: today[name] for name in _CPU_GAN} == {n: new for n, (_, new) in _CPU_GAN.items()}
-    earlier = {name: was for name, (was, _) in _CPU_GAN.items()} | {"trainer.max_epochs": 16}
+@pytest.mark.parametrize(
+    ("experiment", "changes"), [("dfgan_cbam", _CPU_GAN), ("best_painter", _BEST_PAINTER)]
+)
+def test_a_gan_from_before_codes_keeps_its_recipe_but_not_over_a_new_setting(experiment, changes):
+    today = dict(flatten(recorded(f"experiment={experiment}", "preset=cpu", "data=cub")))
+    assert {name: today[name] for name in changes} == {n: new for n, (_, new) in changes.items()}
+    earlier = {name: was for name, (was, _) in changes.items()} | {"trainer.max_epochs": 16}
     stored = {name: value for name, value in (today | earlier).items() if name != "model.code_size"}
     assert kept_defaults(stored, today) == earlier and not kept_defaults(today, today)
-    assert "optimizer.lr" not in kept_defaults(stored, today | {"optimizer.lr": 0.01})
+    assert "model.noise_size" not in kept_defaults(stored, today | {"model.noise_size": 200})

@@ -28,6 +28,7 @@ STAGE, GRID, THUMBNAIL = 2, 4, 8  # a code sums up that stage's features and a c
 COLOURS = 3 * THUMBNAIL**2
 FITTED_PHOTOS, BANK_PHOTOS, BATCH_SIZE = 2048, 8192, 32
 NEIGHBOURS = 0.06  # the share of a bank's photos that may lend a prompt their code
+RIDGE = 0.1  # as a share of the sentences' sum of squares, in each dimension
 CHOOSING_NOISE = 2  # the numbers after a code's own, which choose the photo and its side
 
 
@@ -37,12 +38,18 @@ def with_codes(noise: Tensor, codes: Tensor) -> Tensor:
     return torch.cat([KEPT * codes + JITTER * near, rest], dim=1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class CodeBank:
     """The codes of training photos, in a random order."""
 
     codes: Tensor  # [photos, sides, size]
     sentences: Tensor  # [photos, sentence size]: the direction of each photo's mean caption
+
+    def __post_init__(self) -> None:
+        """Ridge regression tells how a code changes with its photo's captions."""
+        centred, (count, size) = self.sentences - self.sentences.mean(0), self.sentences.shape
+        gram = centred.T @ centred + RIDGE * count / size * torch.eye(size)
+        self.slope = torch.linalg.solve(gram, centred.T @ self.codes.mean(1))
 
     @classmethod
     def of(cls, training: PictureDataset) -> "CodeBank | None":
@@ -54,9 +61,13 @@ class CodeBank:
         return cls(training.codes[order], F.normalize(means))
 
     def steer(self, sentences: Tensor, noise: Tensor) -> Tensor:
-        """Each noise, near the code of a photo whose captions resemble its sentence."""
+        """Each noise, near the code of a photo whose captions resemble its sentence.
+
+        The code is shifted by what the sentence says and those captions do not.
+        """
         count, sides, size = self.codes.shape
-        cosines = sentences @ self.sentences.T
+        directions = F.normalize(sentences)
+        cosines = directions @ self.sentences.T
         nearest = cosines.topk(math.ceil(NEIGHBOURS * count)).indices
         quantiles = ((noise[:, size : size + CHOOSING_NOISE] / math.sqrt(2)).erf() + 1) / 2
         # The first of them after a random place in the bank. That is not uniform for one sentence,
@@ -64,7 +75,8 @@ class CodeBank:
         place = (quantiles[:, :1] * count).long()
         photos = (place + ((nearest + count - place) % count).amin(1, keepdim=True)) % count
         side = (quantiles[:, 1] * sides).long().clamp(max=sides - 1)
-        return with_codes(noise, self.codes[photos[:, 0], side])
+        shift = (directions - self.sentences[photos[:, 0]]) @ self.slope
+        return with_codes(noise, self.codes[photos[:, 0], side] + shift)
 
 
 class PhotoEncoder(nn.Module):

@@ -194,7 +194,7 @@ class PictureScorer:
         require(
             network not in adversary.lower(),
             f"The discriminator sees through {adversary}, so scoring.network={network} would "
-            "flatter the model. Change that, or model.projection.name.",
+            "flatter the model. Change that, or the networks of model.projection.",
         )
 
     def nearest(self, picture: Image.Image, training: Sequence[Record]) -> Record:

@@ -31,7 +31,7 @@ class GanPainter(Painter):
     centre: Tensor  # a sentence is shifted by this, and divided by `spread`
     spread: float
     trained_with: str  # the pretrained model behind its text encoder, which may not judge it
-    projected_through: str | None = None  # the frozen network of its discriminator
+    projected_through: str | None = None  # the frozen networks of its discriminator
     prompt_map: PromptMap | None = None  # for prompts in other languages than its captions'
     code_bank: CodeBank | None = None  # if it learned to redraw its photos from their codes
 

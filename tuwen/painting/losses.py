@@ -37,8 +37,8 @@ def redrawing_loss(
     A network's last stage counts only with a semantic code, and as its mean over the picture.
     """
     pairs = []
-    for number, pair in enumerate(zip(fake, real, strict=True), start=1):
-        if number % STAGES:
+    for number, pair in enumerate(zip(fake, real, strict=True)):
+        if number % STAGES < STAGES - 1:
             pairs.append(pair)
         elif is_semantic:
             pairs.append((pair[0].mean((2, 3)), pair[1].mean((2, 3))))

@@ -1,5 +1,6 @@
 """How what earlier releases stored is read today."""
 
+from collections.abc import Mapping
 from typing import Any
 
 # A model folder of format 1 names its kind, and no loader.
@@ -24,12 +25,14 @@ EARLIER_DEFAULTS = {
     "data.seen_photos": "score",
     "text_encoder.multilingual": None,
 }
-# Today's defaults of vlm_lora. They were others until search.repetition_penalty was added.
-_VLM_DEFAULTS = {
-    "search.max_length": 1000,
-    **dict.fromkeys(["model.max_tokens", "search.no_repeat_ngram", "search.repetition_penalty"]),
+# vlm_lora's defaults before there was a search.repetition_penalty, and today.
+_VLM_LORA = {
+    "search.max_length": (64, 1000),
+    "model.max_tokens": (64, None),
+    "search.no_repeat_ngram": (0, None),
+    "search.repetition_penalty": (1.0, None),
 }
-# The GAN's cpu preset before there were photo codes, and today.
+# The GAN's cpu preset and best_painter: before there were photo codes, and today.
 _CPU_GAN = {
     "crop_room": (1.1875, 1),
     "model.noise_size": (100, 64),
@@ -51,6 +54,15 @@ _CPU_GAN = {
     "trainer.max_epochs": (40, 10),
     "trainer.check_val_every_n_epoch": (8, 2),
 }
+_BEST_PAINTER = {
+    "data.tight_crop": (True, False),
+    "model.width": (16, 24),
+    "model.noise_size": (64, 128),
+    "model.projection.second": (None, "efficientnet_b0.ra_in1k"),
+    "model.code_size": (0, 64),
+    "model.semantic_code_size": (0, 48),
+    "trainer.max_epochs": (15, 12),
+}
 # These choices once took torchvision's latest weights, and now take those of the papers.
 _EARLIER_BACKBONES = {f"{name}.IMAGENET1K_V1": name for name in ("resnet101", "resnet152")}
 
@@ -62,7 +74,8 @@ def current_path(target: str) -> str:
 
 
 def with_current_names(run: dict[str, Any]) -> dict[str, Any]:
-    """Until data.sentences was added, `zh` was the model that is now `zh_flickr8k`."""
+    run = {name: value for name, value in run.items() if name != "tight_crops"}  # data.tight_crop
+    # Until data.sentences was added, `zh` was the model that is now `zh_flickr8k`.
     is_earlier = run.get("init_from") == "zh" and "sentences" not in run["data"]
     return run | {"init_from": "zh_flickr8k"} if is_earlier else run
 
@@ -75,14 +88,9 @@ def kept_defaults(stored: dict[str, Any], today: dict[str, Any]) -> dict[str, ob
     backbone = _EARLIER_BACKBONES.get(today.get("backbone.name", ""))
     if backbone and stored.get("backbone.name") == backbone:
         old["backbone.name"] = backbone
-    if "model.max_tokens" in stored and "search.repetition_penalty" not in stored:
-        began = {"search.repetition_penalty": 1.0, **stored}
-        old |= {name: began[name] for name, new in _VLM_DEFAULTS.items() if today.get(name) == new}
-    if today.get("model.code_size") and "model.code_size" not in stored:
-        changes = _CPU_GAN.items()
-        old |= {
-            name: stored.get(name, was) for name, (was, new) in changes if today.get(name) == new
-        }
+    for name, (was, new) in _changed_recipe(stored, today).items():
+        if name in today and today[name] == new:
+            old[name] = stored.get(name, was)
     is_earlier_zh = (stored.get("init_from"), today.get("init_from")) == ("zh_flickr8k", "zh")
     if is_earlier_zh and "data.sentences" not in stored:
         old |= {name: stored[name] for name in ("init_from", "backbone.name")}
@@ -90,6 +98,17 @@ def kept_defaults(stored: dict[str, Any], today: dict[str, Any]) -> dict[str, ob
     if uses_init_lr and "init_lr" not in stored:
         old["optimizer.lr"] = stored.get("optimizer.lr")
     return {name: value for name, value in old.items() if today.get(name, value) != value}
+
+
+def _changed_recipe(stored: dict[str, Any], today: dict[str, Any]) -> Mapping[str, tuple[Any, Any]]:
+    """The earlier and the current default of each setting, if the run's recipe has changed."""
+    if "model.max_tokens" in stored and "search.repetition_penalty" not in stored:
+        return _VLM_LORA
+    if "model.code_size" in today and "model.code_size" not in stored:
+        if stored.get("presets") == "best_painter":
+            return _BEST_PAINTER
+        return _CPU_GAN if today["model.code_size"] else {}
+    return {}
 
 
 def stored_data_settings(run: dict[str, Any]) -> dict[str, object]:

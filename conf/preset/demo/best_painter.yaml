@@ -9,7 +9,10 @@ model:
   discriminator_width: 16
   projection:
     name: test_resnet
+    second: null
     pretrained: false
+  code_size: 0
+  semantic_code_size: 0
 text_encoder:
   multilingual: null
 trainer:

@@ -2,6 +2,8 @@
 
 import copy
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, Self
 
@@ -20,10 +22,8 @@ class FrozenFeatures(nn.Module):
         import timm  # slow to import
 
         super().__init__()
-        # It warns of the classifier's weights, which are left out on purpose.
-        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
         require_counts(32, **{"model.projection.size": size})
-        with loading(f"the network {name} of model.projection"):
+        with loading(f"the network {name} of model.projection"), _without_timm_warnings():
             network = timm.create_model(name, pretrained, features_only=True).eval()
         self.name, self.size = name, size
         self.channels = network.feature_info.channels()[-STAGES:]
@@ -40,6 +40,17 @@ class FrozenFeatures(nn.Module):
         x = ((pictures + 1) / 2 - self.get_buffer("mean")) / self.get_buffer("std")
         x = F.interpolate(x, self.size, mode="bilinear", antialias=self.size < x.shape[-1])
         return self.network(x.contiguous(memory_format=torch.channels_last))[-STAGES:]
+
+
+@contextmanager
+def _without_timm_warnings() -> Iterator[None]:
+    """It warns of the classifier's weights, which are left out on purpose."""
+    logger = logging.getLogger("timm.models._builder")
+    logger.disabled = True
+    try:
+        yield
+    finally:
+        logger.disabled = False
 
 
 def _fold_batch_norms(network: Any) -> Any:

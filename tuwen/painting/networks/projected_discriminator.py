@@ -96,7 +96,7 @@ class ProjectedDiscriminator(nn.Module):
 
     def networks(self) -> dict[str, FrozenFeatures]:
         """The frozen ones, by attribute."""
-        return {key: each for key, each in self.named_children() if type(each) is FrozenFeatures}
+        return {"frozen": self.frozen} | ({"second": self.second} if self.second else {})
 
     @torch.no_grad()
     def calibrate(self, photos: Tensor) -> None:
