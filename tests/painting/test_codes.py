@@ -104,7 +104,8 @@ def test_a_prompt_gets_the_codes_of_photos_like_it_on_either_side():
 
 def test_a_code_is_shifted_to_what_the_prompt_says():
     """The first number of these codes follows the captions, and the second does not."""
-    angles, other = torch.linspace(0, 6.2, 200), torch.tensor([1.0, -1]).repeat(100)
+    order = torch.randperm(200)
+    angles, other = torch.linspace(0, 6.2, 200)[order], torch.tensor([1.0, -1]).repeat(100)[order]
     captions = torch.stack([angles.cos(), angles.sin()], dim=1)
     bank = CodeBank(torch.stack([10 * angles.sin(), other], dim=1)[:, None], captions)
     noise = F.pad(torch.randn(300, 2), (2, 0))
