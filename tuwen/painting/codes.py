@@ -48,7 +48,7 @@ class CodeBank:
     def __post_init__(self) -> None:
         """Ridge regression tells how a code changes with its photo's captions."""
         centred, (count, size) = self.sentences - self.sentences.mean(0), self.sentences.shape
-        gram = centred.T @ centred + RIDGE * count / size * torch.eye(size)
+        gram = centred.T @ centred + RIDGE * count / size * torch.eye(size).to(centred)
         self.slope = torch.linalg.solve(gram, centred.T @ self.codes.mean(1))
 
     @classmethod
