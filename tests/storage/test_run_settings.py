@@ -112,4 +112,5 @@ def test_a_gan_from_before_codes_keeps_its_recipe_but_not_over_a_new_setting(exp
     earlier = {name: was for name, (was, _) in changes.items()} | {"trainer.max_epochs": 16}
     stored = {name: value for name, value in (today | earlier).items() if name != "model.code_size"}
     assert kept_defaults(stored, today) == earlier and not kept_defaults(today, today)
+    assert "optimizer.lr" not in kept_defaults(stored, today | {"optimizer.lr": 0.01})
     assert "model.noise_size" not in kept_defaults(stored, today | {"model.noise_size": 200})
