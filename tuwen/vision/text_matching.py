@@ -54,14 +54,18 @@ class ImageTextModel:
     def weights_key(self) -> str:
         return weights_fingerprint(self.network.state_dict().values())
 
-    def keyed_by_revision(self) -> Self:
-        """For a hub's model. Hashing its weights for the cache would read them all into memory."""
-        self.weights_key = fingerprint([self.name, Path(self.network.name_or_path).name])
+    def keyed_by(self, *facts: str) -> Self:
+        """In place of a hash of the weights, which would read them all into memory."""
+        self.weights_key = fingerprint([*facts])
         return self
+
+    def keyed_by_revision(self) -> Self:
+        """For a hub's model, whose folder is named after its revision."""
+        return self.keyed_by(self.name, Path(self.network.name_or_path).name)
 
     def text_in_bfloat16(self) -> Self:
         """For many training sentences, where it is twice as fast. Scores keep float32."""
-        self.weights_key = fingerprint([self.weights_key, "bfloat16"])
+        self.keyed_by(self.weights_key, "bfloat16")
         self.network.text_model.to(torch.bfloat16)
         return self
 
@@ -155,9 +159,7 @@ def require_siglip(setting: str, name: str) -> None:
 
 def text_model(name: str, weights_key: str, device: torch.device) -> ImageTextModel:
     """For a caller that has the weights' fingerprint already."""
-    model = ImageTextModel(name, device)
-    model.weights_key = fingerprint([name, weights_key])
-    return model
+    return ImageTextModel(name, device).keyed_by(name, weights_key)
 
 
 def embed_texts(name: str, texts: Sequence[str], weights_key: str, device: torch.device) -> Tensor:
