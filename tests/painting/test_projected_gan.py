@@ -7,6 +7,7 @@ import timm
 import torch
 from helpers import MODELS, checkpoint, final_loss, prepared, run_training
 from PIL import Image
+from torch.nn import functional as F
 
 import tuwen
 from tuwen import UserError
@@ -30,6 +31,22 @@ def test_folding_batch_norm_keeps_the_features(monkeypatch):
     expected = network.eval()(((pictures + 1) / 2 - frozen.mean) / frozen.std)[-4:]
     torch.testing.assert_close(frozen.train()(pictures), expected, atol=1e-4, rtol=1e-4)
     assert repr(frozen).count("BatchNorm") < repr(network).count("BatchNorm") / 2
+
+
+def test_only_strided_depthwise_convolutions_leave_bfloat16(monkeypatch):
+    frozen, types = FrozenFeatures("test_efficientnet", False, 32), {True: set(), False: set()}
+    convolve = F.conv2d
+
+    def recording(x, weight, bias, stride, padding, dilation, groups):
+        result = convolve(x, weight, bias, stride, padding, dilation, groups)
+        types[groups > 1 and max(stride) > 1].add(result.dtype)
+        return result
+
+    monkeypatch.setattr(F, "conv2d", recording)
+    with torch.autocast("cpu"):
+        stages = frozen(torch.rand(2, 3, 32, 32))
+    assert types == {True: {torch.float32}, False: {torch.bfloat16}}
+    assert {stage.dtype for stage in stages} == {torch.bfloat16}
 
 
 @pytest.mark.parametrize(("size", "count"), [(32, 1), (64, 2), (128, 2), (256, 2)])

@@ -17,6 +17,16 @@ from tuwen.storage.hub import loading
 STAGES = 4
 
 
+class _StridedDepthwise(nn.Conv2d):
+    """In float32 on a CPU, where oneDNN has no fast bfloat16 kernel for its gradient."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cpu:
+            return super().forward(x)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(x.to(self.weight.dtype)).to(x.dtype)
+
+
 class FrozenFeatures(nn.Module):
     def __init__(self, name: str, pretrained: bool, size: int) -> None:
         import timm  # slow to import
@@ -29,6 +39,9 @@ class FrozenFeatures(nn.Module):
         self.channels = network.feature_info.channels()[-STAGES:]
         require(len(self.channels) == STAGES, f"{name} has fewer than four stages.")
         network = _fold_batch_norms(network)
+        for layer in network.modules():
+            if type(layer) is nn.Conv2d and layer.groups > 1 and max(layer.stride) > 1:
+                layer.__class__ = _StridedDepthwise
         self.network = network.requires_grad_(False).to(memory_format=torch.channels_last)
         for key in ("mean", "std"):
             self.register_buffer(key, torch.tensor(network.pretrained_cfg[key]).view(1, 3, 1, 1))
