@@ -25,7 +25,8 @@ from tuwen.experiment.trainers import with_scheduler
 from tuwen.metrics.distances import frechet_distance
 from tuwen.metrics.picture_networks import PictureNetwork
 from tuwen.painting.batches import PictureDataset, PromptDataset
-from tuwen.painting.codes import CHOOSING_NOISE, CodeBank, PhotoEncoder, with_codes
+from tuwen.painting.code_bank import CHOOSING_NOISE, CodeBank
+from tuwen.painting.codes import PhotoEncoder, with_codes
 from tuwen.painting.collapse import describe_collapse
 from tuwen.painting.diff_augment import AUGMENTATIONS, diff_augment
 from tuwen.painting.gan_painter import GanPainter
@@ -96,6 +97,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
         code_size: int = 0,
         semantic_code_size: int = 0,
         redrawing_weight: float = 5.0,
+        typical_share: float = 1.0,
         **generator: object,
     ) -> None:
         """Around a new generator of the remaining settings, or around a checkpoint's painter."""
@@ -117,6 +119,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
             "model.background_weight needs a model.noise_size of at least 4.",
         )
         require(redrawing_weight >= 0, "model.redrawing_weight cannot be negative.")
+        require(0 < typical_share <= 1, "model.typical_share must be above 0, and at most 1.")
         require_counts(0, semantic_code_size=semantic_code_size)
         semantic_code_size = semantic_code_size if code_size else 0
         if code_size:
@@ -147,9 +150,8 @@ class DFGANCBAM(TaskModule[GanPainter]):
         self.pipeline = replace(painter, generator=self.averaged or self.generator)
         self.discriminator_lr_scale, self.kl_weight = discriminator_lr_scale, kl_weight
         self.penalty, self.penalty_every = penalty, penalty_every
-        self.background_weight = background_weight
-        self.code_size, self.semantic_code_size = code_size, semantic_code_size
-        self.redrawing_weight = redrawing_weight
+        self.background_weight, self.typical_share = background_weight, typical_share
+        self.redrawing_weight, self.is_semantic = redrawing_weight, semantic_code_size > 0
         self.average, self.augment, self.drawn = average, augment, CatMetric("disable")
 
     def _validate_codes(
@@ -185,11 +187,8 @@ class DFGANCBAM(TaskModule[GanPainter]):
         """Runs the stages: the text encoder, its sentence vectors and the resized photos."""
         task, painter, photos = self.task, self.pipeline, setup.data.photos_of()
         scoring, stage, self._encoder_stage = task.scorer(setup.device), self._encoder_stage, None
-        require(
-            max(self.code_size, self.semantic_code_size) < len(photos["train"]),
-            f"{len(photos['train'])} training photos are too few for codes of {self.code_size} "
-            f"numbers and {self.semantic_code_size} semantic ones. Add model.code_size=0.",
-        )
+        if self.photo_encoder:
+            self.photo_encoder.require_photos(len(photos["train"]))
         for split in ("val", "test"):
             scoring.warm_cache(painter, photos[split], split)
         if stage:
@@ -212,8 +211,9 @@ class DFGANCBAM(TaskModule[GanPainter]):
             real = training.collate(rows)[0].to(setup.device)
             self.discriminator.to(setup.device).calibrate(real)
         if self.photo_encoder:
-            training.codes = self.photo_encoder.codes(training, self.discriminator.frozen)
-            painter.code_bank = painter.code_bank or CodeBank.of(training)
+            encoded = self.photo_encoder.encode(training, self.discriminator.frozen)
+            training.codes, training.typicality = encoded
+            painter.code_bank = painter.code_bank or CodeBank.of(training, self.typical_share)
         if not hasattr(self, "feature_network"):  # a restored module gets it with its data
             self.feature_network = scoring.network
         self.real_features = scoring.real_features(
@@ -225,7 +225,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
     def on_train_start(self) -> None:
         """A restored painter goes on to draw from the photos that it now learns."""
         if isinstance(training := self.datasets.get("train"), PictureDataset):
-            self.pipeline.code_bank = CodeBank.of(training)
+            self.pipeline.code_bank = CodeBank.of(training, self.typical_share)
 
     def training_step(self, batch: Sequence[Tensor], batch_index: int) -> None:
         count = len(batch[0])
@@ -291,9 +291,7 @@ class DFGANCBAM(TaskModule[GanPainter]):
                 loss = self.losses.generator_loss(fakes, sentences)
                 total = loss + self.kl_weight * kl
                 if real:
-                    redrawing = redrawing_loss(
-                        fakes, real, pictures, photos, self.semantic_code_size > 0
-                    )
+                    redrawing = redrawing_loss(fakes, real, pictures, photos, self.is_semantic)
                     losses["redrawing_loss"] += share * redrawing.detach()
                     total = total + self.redrawing_weight * redrawing
                 if self.background_weight:

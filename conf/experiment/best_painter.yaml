@@ -30,6 +30,7 @@ model:
   matching_weight: 0.5
   code_size: 64
   semantic_code_size: 48
+  typical_share: 0.2
   discriminator_width: 64
   discriminator_lr_scale: 1.0
   penalty: false

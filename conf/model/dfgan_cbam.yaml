@@ -39,6 +39,7 @@ model:
   code_size: 0  # the numbers in a photo's code, from which the generator learns to redraw it; 0 is off
   semantic_code_size: 0  # more numbers in a code, which say what the photo shows; unused if code_size is 0
   redrawing_weight: 5.0  # of the distance from a redrawn picture to its photo
+  typical_share: 1.0  # pictures start from the codes of this share of the training photos, the most typical
 
 text_encoder:
   source: lstm  # or a frozen one: transformers, by its name, or attngan, from its two files

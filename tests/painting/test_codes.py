@@ -11,8 +11,9 @@ from torch.nn import functional as F
 import tuwen
 from lightning_modules.dfgan_cbam import DFGANCBAM, MicroBatch
 from tuwen import UserError
-from tuwen.painting import codes, standalone
-from tuwen.painting.codes import JITTER, KEPT, CodeBank, PhotoEncoder, thumbnails
+from tuwen.painting import code_bank, codes, standalone
+from tuwen.painting.code_bank import CodeBank, most_typical
+from tuwen.painting.codes import JITTER, KEPT, PhotoEncoder, thumbnails
 from tuwen.painting.diff_augment import AUGMENTATIONS
 from tuwen.painting.losses import ProjectedLosses, redrawing_loss
 from tuwen.painting.networks.projected_discriminator import ProjectedDiscriminator
@@ -22,8 +23,8 @@ CODED = ["experiment=best_painter", *MODELS["best_painter"], "model.code_size=6"
 RICHER = ["model.semantic_code_size=3", "model.projection.second=test_efficientnet"]
 
 
-def photo_codes(training, network, size):
-    return PhotoEncoder(network, size).codes(training, network)
+def photo_codes(training, network, *sizes):
+    return PhotoEncoder(network, *sizes).encode(training, network)[0]
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def test_a_batch_has_the_code_of_each_photo_as_it_is_shown(
 
 def test_a_semantic_code_follows_the_same_layout_code_and_reads_the_last_stage(module):
     training, network = module.datasets["train"], module.discriminator.frozen
-    layout, semantic = PhotoEncoder(network, 6, 3).codes(training, network).split([6, 3], dim=2)
+    layout, semantic = photo_codes(training, network, 6, 3).split([6, 3], dim=2)
     torch.testing.assert_close(layout, training.codes, atol=1e-3, rtol=0)
     torch.testing.assert_close(semantic.flatten(0, 1).T.cov(), torch.eye(3), atol=1e-2, rtol=0)
     pooled = network(training.whole_photos(range(len(training))))[-1].mean((2, 3))
@@ -79,8 +80,49 @@ def test_a_semantic_code_follows_the_same_layout_code_and_reads_the_last_stage(m
 def test_other_photos_get_codes_on_the_same_axes(module):
     training = module.datasets["train"]
     fewer = replace(training, records=training.records[5:9], augment=False)
-    found = module.photo_encoder.codes(fewer, module.discriminator.frozen)
+    found, typicality = module.photo_encoder.encode(fewer, module.discriminator.frozen)
     torch.testing.assert_close(found, training.codes[5:9, :1], atol=1e-3, rtol=0)
+    torch.testing.assert_close(typicality, training.typicality[5:9])
+
+
+def test_typicality_is_the_cosine_to_the_mean_photo_in_the_last_stage(module):
+    training, network = module.datasets["train"], module.discriminator.frozen
+    photos = training.whole_photos(range(len(training)))
+    pooled = network(torch.cat([photos, photos.flip(3)]))[-1].mean((2, 3))
+    expected = F.cosine_similarity(pooled[: len(photos)], pooled.mean(0, keepdim=True))
+    torch.testing.assert_close(training.typicality, expected, atol=1e-6, rtol=0)
+    assert expected.std() > 1e-4
+
+
+def test_a_rare_subject_keeps_its_own_most_typical_photos():
+    """The last 300 photos have captions of their own, and are less typical than any other."""
+    sentences = F.one_hot((torch.arange(5000) >= 4700).long()) + 0.01 * torch.randn(5000, 2)
+    typicality = torch.cat([1 + torch.rand(4700), torch.linspace(0, 1, 300)])
+    kept = most_typical(typicality, F.normalize(sentences), 0.2)
+    rare = kept[kept >= 4700]
+    assert len(kept) == 1000 and typicality[kept[kept < 4700]].min() > 1.7
+    assert 55 <= len(rare) <= 65 and rare.tolist() == [*range(5000 - len(rare), 5000)]
+
+
+@pytest.mark.parametrize(
+    ("count", "share", "kept"), [(40, 0.2, 40), (900, 0.2, 500), (900, 1, 900)]
+)
+def test_a_small_dataset_keeps_enough_photos_to_choose_from(count, share, kept):
+    rows = most_typical(torch.rand(count), F.normalize(torch.randn(count, 4)), share).tolist()
+    assert rows == sorted(set(rows)) and len(rows) == kept
+
+
+def test_a_bank_has_the_codes_and_the_captions_of_its_typical_photos(monkeypatch):
+    monkeypatch.setattr(code_bank, "FEWEST_TYPICAL", 1)
+    monkeypatch.setattr(code_bank, "NEIGHBOURS", 1)
+    module = prepared(*CODED, "model.typical_share=0.25")[0]
+    training, bank = module.datasets["train"], module.pipeline.code_bank
+    rows = torch.cdist(bank.codes[:, 0], training.codes[:, 0]).argmin(1).tolist()
+    assert set(rows) == set(training.typicality.topk(8).indices.tolist())
+    own = [training.sentences[training.starts[n] : training.starts[n + 1]].float() for n in rows]
+    torch.testing.assert_close(bank.sentences, F.normalize(torch.stack([x.mean(0) for x in own])))
+    module.on_train_start()
+    assert module.pipeline.code_bank.codes.equal(bank.codes)
 
 
 def test_a_checkpoint_keeps_its_axes_and_its_bank(coded_run):
@@ -177,6 +219,7 @@ def test_a_stored_painter_draws_from_its_codes(coded_run):
         ("model.semantic_code_size=-1", "semantic_code_size"),
         ("model.code_size=-1", "code_size"),
         ("model.redrawing_weight=-1", "negative"),
+        ("model.typical_share=0", "above 0"),
     ],
 )
 def test_a_setting_that_codes_cannot_have_is_refused(setting, cause):

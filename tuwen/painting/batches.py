@@ -63,6 +63,7 @@ class PictureDataset(_EachPhoto):
     augment: bool
     batches_at_once: int = 1  # the module accumulates its gradient over so many
     codes: Tensor | None = None  # [photos, sides, size]
+    typicality: Tensor | None = None  # of each photo, which comes with the codes
 
     def collate(self, rows: Sequence[int]) -> tuple[Tensor, ...]:
         """Photos from -1 to 1, their sentences, and any codes."""

@@ -4,9 +4,7 @@ The generator learns to redraw each training photo from a short code of it, and 
 codes near those. See docs/better_pictures.md.
 """
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -26,57 +24,13 @@ from tuwen.vision.pooling import pool_to_grid
 KEPT, JITTER = 0.95, 0.3  # of the code, and of the noise: together they have a variance near 1
 STAGE, GRID, THUMBNAIL = 2, 4, 8  # a code sums up that stage's features and a copy of that size
 COLOURS = 3 * THUMBNAIL**2
-FITTED_PHOTOS, BANK_PHOTOS, BATCH_SIZE = 2048, 8192, 32
-NEIGHBOURS = 0.06  # the share of a bank's photos that may lend a prompt their code
-RIDGE = 0.1  # as a share of the sentences' sum of squares, in each dimension
-CHOOSING_NOISE = 2  # the numbers after a code's own, which choose the photo and its side
+FITTED_PHOTOS, BATCH_SIZE = 2048, 32
 
 
 def with_codes(noise: Tensor, codes: Tensor) -> Tensor:
     """The noise, with its first numbers moved near the codes."""
     near, rest = noise[:, : codes.shape[1]], noise[:, codes.shape[1] :]
     return torch.cat([KEPT * codes + JITTER * near, rest], dim=1)
-
-
-@dataclass
-class CodeBank:
-    """The codes of training photos, in a random order."""
-
-    codes: Tensor  # [photos, sides, size]
-    sentences: Tensor  # [photos, sentence size]: the direction of each photo's mean caption
-
-    def __post_init__(self) -> None:
-        """Ridge regression tells how a code changes with its photo's captions."""
-        centred, (count, size) = self.sentences - self.sentences.mean(0), self.sentences.shape
-        gram = centred.T @ centred + RIDGE * count / size * torch.eye(size).to(centred)
-        self.slope = torch.linalg.solve(gram, centred.T @ self.codes.mean(1))
-
-    @classmethod
-    def of(cls, training: PictureDataset) -> "CodeBank | None":
-        if training.codes is None:
-            return None
-        order = _shuffled(len(training))[:BANK_PHOTOS]
-        captions = (training.sentences[training.starts[n] : training.starts[n + 1]] for n in order)
-        means = torch.stack([each.float().mean(0) for each in captions])
-        return cls(training.codes[order], F.normalize(means))
-
-    def steer(self, sentences: Tensor, noise: Tensor) -> Tensor:
-        """Each noise, near the code of a photo whose captions resemble its sentence.
-
-        The code is shifted by what the sentence says and those captions do not.
-        """
-        count, sides, size = self.codes.shape
-        directions = F.normalize(sentences)
-        cosines = directions @ self.sentences.T
-        nearest = cosines.topk(math.ceil(NEIGHBOURS * count)).indices
-        quantiles = ((noise[:, size : size + CHOOSING_NOISE] / math.sqrt(2)).erf() + 1) / 2
-        # The first of them after a random place in the bank. That is not uniform for one sentence,
-        # but a random rank would give another photo whenever rounding swapped two cosines.
-        place = (quantiles[:, :1] * count).long()
-        photos = (place + ((nearest + count - place) % count).amin(1, keepdim=True)) % count
-        side = (quantiles[:, 1] * sides).long().clamp(max=sides - 1)
-        shift = (directions - self.sentences[photos[:, 0]]) @ self.slope
-        return with_codes(noise, self.codes[photos[:, 0], side] + shift)
 
 
 class PhotoEncoder(nn.Module):
@@ -102,42 +56,63 @@ class PhotoEncoder(nn.Module):
         self.register_buffer("mean", torch.zeros(sum(self.parts)))
         self.register_buffer("axes", torch.zeros(sum(self.parts), sum(self.sizes)))
 
+    def require_photos(self, count: int) -> None:
+        size, semantic_size = self.sizes
+        require(
+            max(self.sizes) < count,
+            f"{count} training photos are too few for codes of {size} numbers and "
+            f"{semantic_size} semantic ones. Add model.code_size=0.",
+        )
+
     @torch.no_grad()
-    def codes(self, training: PictureDataset, network: FrozenFeatures) -> Tensor:
-        """[photos, sides, size], through the cache. A mirrored photo has its own."""
+    def encode(self, training: PictureDataset, network: FrozenFeatures) -> tuple[Tensor, Tensor]:
+        """The photos' codes and their typicality, through the cache.
+
+        Codes are [photos, sides, size]: a mirrored photo has its own.
+        """
 
         def build(folder: Path) -> None:
-            order, mean, axes = _shuffled(len(training)), self.mean.cpu(), self.axes.cpu()
-            batches = _feature_batches(training, network, order)
-            if axes.any():
-                codes = _projected(batches, mean, axes)
-            else:
-                codes, mean, axes = self._fitted(batches)
-            found = {"mean": mean, "axes": axes, "codes": codes[torch.tensor(order).argsort()]}
-            (folder / "codes.safetensors").write_bytes(safetensors.torch.save(found))
+            order, mean, axes = shuffled(len(training)), self.mean.cpu(), self.axes.cpu()
+            batches, is_new = _feature_batches(training, network, order), not axes.any()
+            if is_new:
+                first = torch.cat([*islice(batches, FITTED_PHOTOS // BATCH_SIZE)])
+                batches, (mean, axes) = chain([first], batches), self._fitted(first)
+            found = [((x - mean) @ axes, self._typicality(x, mean)) for x in batches]
+            codes, typicality = map(torch.cat, zip(*found, strict=True))
+            if is_new:
+                whitening = _whitening(codes)
+                codes, axes = codes * whitening, (axes * whitening).contiguous()
+            rows = torch.tensor(order).argsort()
+            each = {"codes": codes[rows], "typicality": typicality[rows]}
+            saved = safetensors.torch.save({"mean": mean, "axes": axes, **each})
+            (folder / "encoded.safetensors").write_bytes(saved)
 
         weights = weights_fingerprint([*network.state_dict().values(), self.mean, self.axes])
         photos = [record.key for record in training.records]
         key = [weights, network.size, photos, training.image_size, training.augment, self.sizes]
-        folder = cached_folder("photo-codes", key, build)
-        found = safetensors.torch.load_file(folder / "codes.safetensors")
-        codes = found.pop("codes")
+        folder = cached_folder("encoded-photos", key, build)
+        found = safetensors.torch.load_file(folder / "encoded.safetensors")
+        codes, typicality = found.pop("codes"), found.pop("typicality")
         self.load_state_dict(found)
-        return codes
+        return codes, typicality
 
-    def _fitted(self, batches: Iterator[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """The codes, with the mean and the axes that give them. The first photos decide those."""
-        first = torch.cat([*islice(batches, FITTED_PHOTOS // BATCH_SIZE)])
-        mean = first.mean((0, 1))
-        grid, colours, pooled = (first - mean).flatten(0, 1).split(self.parts, dim=1)
+    def _fitted(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Their mean, and their principal axes."""
+        mean = features.mean((0, 1))
+        grid, colours, pooled = (features - mean).flatten(0, 1).split(self.parts, dim=1)
         size, semantic_size = self.sizes
-        axes = torch.block_diag(
-            _principal_axes([grid, colours], size), _principal_axes([pooled], semantic_size)
-        )
-        codes = _projected(chain([first], batches), mean, axes)
-        # An axis has no sign of its own, and a resumed run needs the same on any machine.
-        whitening = torch.where(codes[0, 0] < 0, -1, 1) / codes.std((0, 1)).clamp(min=1e-9)
-        return codes * whitening, mean, (axes * whitening).contiguous()
+        axes = _principal_axes([grid, colours], size), _principal_axes([pooled], semantic_size)
+        return mean, torch.block_diag(*axes)
+
+    def _typicality(self, features: Tensor, mean: Tensor) -> Tensor:
+        """The cosine of each photo to the mean one, in the last stage. A clear view scores high."""
+        pooled = slice(-self.parts[2], None)
+        return F.cosine_similarity(features[:, 0, pooled], mean[None, pooled])
+
+
+def _whitening(codes: Tensor) -> Tensor:
+    """An axis has no sign of its own, and a resumed run needs the same on any machine."""
+    return torch.where(codes[0, 0] < 0, -1, 1) / codes.std((0, 1)).clamp(min=1e-9)
 
 
 def _principal_axes(parts: Sequence[Tensor], size: int) -> Tensor:
@@ -150,10 +125,6 @@ def _principal_axes(parts: Sequence[Tensor], size: int) -> Tensor:
         torch.default_generator.manual_seed(0)
         _, _, axes = torch.svd_lowrank(scaled, min(2 * size, *scaled.shape), niter=6)
     return scale[:, None] * axes[:, :size]
-
-
-def _projected(batches: Iterable[Tensor], mean: Tensor, axes: Tensor) -> Tensor:
-    return torch.cat([(batch - mean) @ axes for batch in batches])
 
 
 def _feature_batches(
@@ -179,5 +150,5 @@ def thumbnails(pictures: Tensor) -> Tensor:
     return F.avg_pool2d(pictures.float(), pictures.shape[-1] // THUMBNAIL)
 
 
-def _shuffled(count: int) -> list[int]:
+def shuffled(count: int) -> list[int]:
     return torch.randperm(count, generator=torch.Generator().manual_seed(0)).tolist()

@@ -13,7 +13,7 @@ from torch import Tensor
 from tuwen.console import note, progress
 from tuwen.errors import require, require_extra
 from tuwen.hardware import inference_batch_size
-from tuwen.painting.codes import CodeBank
+from tuwen.painting.code_bank import CodeBank
 from tuwen.painting.networks.generator import Generator, as_bytes
 from tuwen.painting.networks.text_encoders import LSTMTextEncoder, TextEncoder
 from tuwen.painting.pipeline import Painter, require_prompt, validate_arguments

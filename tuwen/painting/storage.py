@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from tuwen.errors import require
-from tuwen.painting.codes import CodeBank
+from tuwen.painting.code_bank import CodeBank
 from tuwen.painting.gan_painter import GanPainter
 from tuwen.painting.networks.generator import Generator
 from tuwen.painting.networks.text_encoders import (

@@ -46,6 +46,7 @@ _CPU_GAN = {
     "model.discriminator_lr_scale": (3.0, 1.0),
     "model.matching_weight": (0.0, 0.5),
     "model.code_size": (0, 48),
+    "model.typical_share": (1.0, 0.2),
     "model.penalty_every": (4, 8),
     "model.augment": (["translation"], ["brightness", "translation"]),
     "optimizer.lr": (0.0003, 0.001),
@@ -61,6 +62,7 @@ _BEST_PAINTER = {
     "model.projection.second": (None, "efficientnet_b0.ra_in1k"),
     "model.code_size": (0, 64),
     "model.semantic_code_size": (0, 48),
+    "model.typical_share": (1.0, 0.2),
     "trainer.max_epochs": (15, 12),
 }
 # These choices once took torchvision's latest weights, and now take those of the papers.

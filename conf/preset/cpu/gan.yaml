@@ -20,6 +20,7 @@ model:
   discriminator_lr_scale: 1.0
   matching_weight: 0.5
   code_size: 48
+  typical_share: 0.2
   penalty_every: 8
   augment: [brightness, translation]
   average: 0.998
