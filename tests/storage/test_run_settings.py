@@ -103,6 +103,16 @@ def test_a_run_that_started_from_the_earlier_zh_keeps_that_model(tmp_path):
     assert kept == {"init_from": "zh_flickr8k", "backbone.name": "google/siglip-base-patch16-224"}
 
 
+@pytest.mark.parametrize("experiment", ["dfgan_cbam", "best_painter"])
+def test_without_codes_their_other_settings_decide_nothing(experiment):
+    recipe = f"experiment={experiment}", "preset=cpu", "data=cub"
+    today, earlier = (recorded(*recipe, "model.code_size=0") for _ in range(2))
+    for name in ("code_size", "semantic_code_size", "redrawing_weight", "typical_share"):
+        del earlier["model"][name]
+    assert deciding_settings(earlier) == deciding_settings(today)
+    assert deciding_settings(recorded(*recipe))["model.typical_share"] == 0.2
+
+
 @pytest.mark.parametrize(
     ("experiment", "changes"), [("dfgan_cbam", _CPU_GAN), ("best_painter", _BEST_PAINTER)]
 )

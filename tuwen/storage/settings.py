@@ -29,6 +29,10 @@ INCIDENTAL = (
     *("init_lr", "with_sentences."),  # the settings that they replace record their effect
     *("data.group_copies", "data.seen_photos"),  # the data's fingerprint records theirs
 )
+# While one of these switches is off, the settings that go with it change no result either.
+SWITCHES = {
+    "model.code_size": ("model.semantic_code_size", "model.redrawing_weight", "model.typical_share")
+}
 
 
 def flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -70,10 +74,11 @@ def deciding_settings(config: Tree, portable: bool = True) -> Tree:
     if not of_task.get("_target_", "tuwen.").startswith("tuwen."):  # ours only repeat settings
         own = {name: value for name, value in flatten(of_task) if settings.get(name, ...) != value}
         settings |= {f"tasks.{task}.{name}": value for name, value in own.items()}
+    unused = [name for key, names in SWITCHES.items() if not settings.get(key, 1) for name in names]
     return {
         name: comparable(name, value)
         for name, value in settings.items()
-        if not name.startswith(INCIDENTAL) and not _is_under(config["run_dir"], value)
+        if not name.startswith((*INCIDENTAL, *unused)) and not _is_under(config["run_dir"], value)
     }
 
 

@@ -17,8 +17,8 @@ from tuwen.storage.hub import loading
 STAGES = 4
 
 
-class _StridedDepthwise(nn.Conv2d):
-    """In float32 on a CPU, where oneDNN has no fast bfloat16 kernel for its gradient."""
+class _Float32Convolution(nn.Conv2d):
+    """It ignores autocast on a CPU."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not x.is_cpu:
@@ -39,9 +39,8 @@ class FrozenFeatures(nn.Module):
         self.channels = network.feature_info.channels()[-STAGES:]
         require(len(self.channels) == STAGES, f"{name} has fewer than four stages.")
         network = _fold_batch_norms(network)
-        for layer in network.modules():
-            if type(layer) is nn.Conv2d and layer.groups > 1 and max(layer.stride) > 1:
-                layer.__class__ = _StridedDepthwise
+        for layer in filter(_is_strided_depthwise, network.modules()):
+            layer.__class__ = _Float32Convolution
         self.network = network.requires_grad_(False).to(memory_format=torch.channels_last)
         for key in ("mean", "std"):
             self.register_buffer(key, torch.tensor(network.pretrained_cfg[key]).view(1, 3, 1, 1))
@@ -64,6 +63,12 @@ def _without_timm_warnings() -> Iterator[None]:
         yield
     finally:
         logger.disabled = False
+
+
+def _is_strided_depthwise(layer: nn.Module) -> bool:
+    """On a CPU, oneDNN has no fast bfloat16 kernel for the gradient of such a convolution."""
+    is_depthwise = type(layer) is nn.Conv2d and 1 < layer.groups == layer.in_channels
+    return is_depthwise and layer.stride != (1, 1)
 
 
 def _fold_batch_norms(network: Any) -> Any:
