@@ -23,6 +23,11 @@ STORY_RECIPE = [
     *("trainer.check_val_every_n_epoch=9", "callbacks.samples=null"),
     "callbacks.last_checkpoint=null",
 ]
+PICTURE_RECIPE = [
+    *("preset=cpu", "data=cub", "data.bad_files=skip", "model.image_size=32"),
+    *("model.discriminator_width=32", "trainer.max_epochs=6"),
+    *("scoring.val_samples=150", "scoring.samples=500", "scoring.r_precision=null"),
+]
 
 Run = dict[str, Any]
 
@@ -36,6 +41,11 @@ class Claim(NamedTuple):
     is_relative: bool = False  # they are shares of the baseline's score, and not points
     shown: tuple[str, ...] = ("bleu4", "cider")
     rates: tuple[float, ...] = RATES
+    ablations: tuple[str, ...] = ()  # the model with some of its parts
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        return self.baseline, *self.ablations, self.model
 
 
 CAPTION_CLAIMS = {
@@ -95,7 +105,19 @@ STORY_CLAIMS = {
         rates=(0.002,),
     ),
 }
-CLAIMS = CAPTION_CLAIMS | STORY_CLAIMS
+PICTURE_CLAIMS = {
+    "gan_parts": Claim(
+        "gan",
+        "dfgan",
+        "dfgan_cbam",
+        PICTURE_RECIPE,
+        {"fd_dinov2": 0},  # the paper's gain is in Inception's features, on another scale
+        shown=("fd_dinov2", "kd_dinov2"),
+        rates=(0.001,),
+        ablations=("dfgan model.conditioning_augmentation=true", "dfgan model.cbam=true"),
+    ),
+}
+CLAIMS = CAPTION_CLAIMS | STORY_CLAIMS | PICTURE_CLAIMS
 
 
 def _rows(file: Path) -> list[dict[str, str]]:
@@ -120,5 +142,6 @@ def append_run(file: Path, run: Run) -> None:
 
 
 def chosen_rate(runs: list[Run]) -> float:
+    """Only the claims about captions try several."""
     searched = (run for run in runs if run["seed"] == SEEDS[0])
-    return max(searched, key=lambda run: run["val_cider"])["lr"]
+    return max(searched, key=lambda run: run.get("val_cider", 0))["lr"]

@@ -1,7 +1,8 @@
-"""Trains both arms of each paper's headline claims, and adds the runs to a CSV.
+"""Trains the arms of each paper's headline claims, and adds the runs to a CSV.
 
 python benchmarks/claims.py FLICKR8K [CLAIM...] [--runs runs/claims] [--csv docs/claims.csv]
 python benchmarks/claims.py VIST knowledge_graph scene_graphs --relations FOLDER --triples FILE...
+python benchmarks/claims.py CUB gan_parts
 
 Runs that the CSV has are not trained again. claim_tables.py makes the docs' tables from it.
 """
@@ -15,6 +16,7 @@ from typing import Any
 from claim_runs import (
     CAPTION_CLAIMS,
     CLAIMS,
+    PICTURE_CLAIMS,
     RUNS,
     SEEDS,
     STORY_CLAIMS,
@@ -28,14 +30,20 @@ from tuwen.experiment.composition import ConfigLoader
 from tuwen.experiment.job import run_apart
 from tuwen.storage.files import read_json, read_text
 
-SCORES = ("bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider")
-STORY_SCORES = ("distinct2", "distinct3", "distinct4", "ttr", "words")
+SCORES = (  # each run has those of its task
+    *("bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider"),
+    *("distinct2", "distinct3", "distinct4", "ttr", "words"),
+    *("fd_dinov2", "kd_dinov2"),
+)
+CURVE = "fd_dinov2"  # recorded at each validation, to show whether a GAN has levelled off
 
 
 def record_of(folder: Path) -> dict[str, Any]:
     metrics, provenance = (read_json(folder / f"{name}.json") for name in ("metrics", "provenance"))
     epochs = list(csv.DictReader(read_text(folder / "history.csv").splitlines()))
-    keys = [*SCORES, *(key for key in STORY_SCORES if key in metrics["test"])]
+    keys = [key for key in SCORES if key in metrics["test"]]
+    pictures = metrics["protocol"]["test"].get("real_pictures")
+    curve = {epoch["epoch"]: epoch.get(f"val/{CURVE}") for epoch in epochs}
     return {
         "best_epoch": metrics["model"]["best_epoch"],
         "epochs": len(epochs),
@@ -43,8 +51,9 @@ def record_of(folder: Path) -> dict[str, Any]:
         "minutes": round(sum(float(epoch["seconds"]) for epoch in epochs) / 60, 1),
         "processor": provenance["hardware"]["processor"],
         "precision": metrics["model"]["training_precision"],
-        "tested": len(read_json(folder / "references.json")),
+        "tested": pictures or len(read_json(folder / "references.json")),
         **{f"{split}_{key}": metrics[split][key] for split in ("val", "test") for key in keys},
+        **{f"val_{CURVE}@{epoch}": score for epoch, score in curve.items() if score},
     }
 
 
@@ -67,8 +76,9 @@ def train_arm(claim: Claim, arm: str, paths: list[str], runs: Path, file: Path) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", metavar="DATA", help="Flickr8k with Flickr8k-CN in it, or VIST")
-    choices = f"on Flickr8k {', '.join(CAPTION_CLAIMS)}; on VIST {', '.join(STORY_CLAIMS)}"
+    parser.add_argument("root", metavar="DATA", help="Flickr8k with Flickr8k-CN, VIST or CUB")
+    by_data = {"Flickr8k": CAPTION_CLAIMS, "VIST": STORY_CLAIMS, "CUB": PICTURE_CLAIMS}
+    choices = "; ".join(f"on {data} {', '.join(names)}" for data, names in by_data.items())
     parser.add_argument(
         "claims", nargs="*", metavar="CLAIM", help=f"{choices}. Default: Flickr8k's"
     )
@@ -84,7 +94,7 @@ def main() -> None:
         if name in STORY_CLAIMS:
             given |= {"visual_genome": options.relations, "knowledge.file": options.triples}
         paths = [f"{key}={json.dumps(path, ensure_ascii=False)}" for key, path in given.items()]
-        for arm in (CLAIMS[name].baseline, CLAIMS[name].model):
+        for arm in CLAIMS[name].arms:
             train_arm(CLAIMS[name], arm, paths, options.runs, options.csv)
 
 
